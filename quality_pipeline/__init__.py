@@ -1,0 +1,48 @@
+"""Tables that are staged, audited and only then published. Each name is imported on first use."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from quality_pipeline.audit.validate import validate as validate
+    from quality_pipeline.contracts.model import Column as Column
+    from quality_pipeline.contracts.model import Contract as Contract
+    from quality_pipeline.errors import ContractError as ContractError
+    from quality_pipeline.errors import DataQualityError as DataQualityError
+    from quality_pipeline.errors import QualityPipelineError as QualityPipelineError
+    from quality_pipeline.orchestration.io_manager import StoreIOManager as StoreIOManager
+    from quality_pipeline.orchestration.pipeline import load_pipeline as load_pipeline
+    from quality_pipeline.project.decorators import check as check
+    from quality_pipeline.project.decorators import table as table
+    from quality_pipeline.results import CheckResult as CheckResult
+    from quality_pipeline.results import TableResult as TableResult
+    from quality_pipeline.stores.urls import open_store as open_store
+
+_HOMES = {
+    "CheckResult": "results",
+    "Column": "contracts.model",
+    "Contract": "contracts.model",
+    "ContractError": "errors",
+    "DataQualityError": "errors",
+    "QualityPipelineError": "errors",
+    "StoreIOManager": "orchestration.io_manager",
+    "TableResult": "results",
+    "check": "project.decorators",
+    "load_pipeline": "orchestration.pipeline",
+    "open_store": "stores.urls",
+    "table": "project.decorators",
+    "validate": "audit.validate",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

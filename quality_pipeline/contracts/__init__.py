@@ -1,0 +1,1 @@
+"""What a table promises: the model, its rules and its YAML form. No database is touched here."""

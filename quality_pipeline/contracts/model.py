@@ -1,0 +1,177 @@
+"""The contract: one model, declared in YAML or with the same keys in Python."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, TypedDict, Unpack
+from zoneinfo import ZoneInfo
+
+from quality_pipeline.contracts.declaration import Allowance, Node, as_text
+from quality_pipeline.contracts.partitions import Partitions
+from quality_pipeline.contracts.reading import ReadOptions, parse_source
+from quality_pipeline.contracts.rule import ON_FAILURE
+from quality_pipeline.contracts.rules import COLUMN_RULES, RuleReader, complete
+from quality_pipeline.contracts.types import MOMENTS, ColumnType
+from quality_pipeline.contracts.yaml_file import YamlFile
+from quality_pipeline.errors import ContractError
+
+MAX_COLUMNS = 5_000
+COLUMN_SETTINGS = ("description", "sensitive", "format", "on_failure")
+EXTRA_COLUMNS = ("warn", "fail", "keep", "drop")
+
+
+class Column(TypedDict, total=False):
+    """A column's keys, for contracts written in Python. A rule may also be a dict with `value` and its options."""
+
+    type: Any
+    required: Any
+    unique: Any
+    references: Any
+    min: Any
+    max: Any
+    above: Any
+    below: Any
+    allowed: Any
+    min_length: Any
+    max_length: Any
+    pattern: Any
+    description: str
+    sensitive: bool
+    format: str
+    on_failure: str
+
+
+class ContractKeys(TypedDict, total=False):
+    description: str
+    source: Any
+    external: bool
+    read: Mapping[str, Any]
+    timezone: str
+    partitions: Mapping[str, Any]
+    schedule: str
+    on_failure: str
+    max_quarantined: int | str
+    extra_columns: str
+    columns: Mapping[str, Column | Mapping[str, Any]]
+    checks: Sequence[Mapping[str, Any]]
+
+
+@dataclass(frozen=True)
+class ColumnSpec:
+    name: str
+    type: ColumnType | None = None
+    format: str | None = None
+    sensitive: bool = False
+    description: str | None = None
+
+
+class Contract:
+    """What a table promises. Takes the keys of the YAML form, and raises `ContractError` on a wrong one.
+
+    `declaration` keeps those keys, with every scalar as text. `path` is the file that they came from.
+    """
+
+    def __init__(self, **keys: Unpack[ContractKeys]) -> None:
+        self._declare(as_text(keys), None)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Contract:
+        file = YamlFile(Path(path))
+        contract = cls.__new__(cls)
+        try:
+            contract._declare(file.content, file.path)
+        except ContractError as error:
+            raise file.placed(error) from None
+        return contract
+
+    def _declare(self, declaration: Any, path: Path | None) -> None:
+        keys = Node(declaration).mapping(list(ContractKeys.__annotations__))
+        self.declaration: dict[str, Any] = declaration or {}
+        self.path = path
+        self.description = keys["description"].text(blank=True) if "description" in keys else None
+        self.timezone = keys["timezone"].parsed(_timezone) if "timezone" in keys else None
+        for key in ("partitions", "schedule"):
+            if key in keys and not self.timezone:
+                keys[key].fail("this needs the contract's `timezone`, such as `timezone: UTC`. There is no default.")
+        self.partitions = Partitions.parse(keys["partitions"], self.timezone or "") if "partitions" in keys else None
+        self.schedule = keys["schedule"].text() if "schedule" in keys else None
+        self.source = parse_source(keys["source"], partitioned=bool(self.partitions)) if "source" in keys else None
+        self.external = "external" in keys and keys["external"].flag()
+        if self.external and self.source:
+            keys["external"].fail("an external table is read in place, so it has no `source`. Keep one of the two.")
+        self.read = ReadOptions.from_node(keys["read"]) if "read" in keys else ReadOptions()
+        self.extra_columns = keys["extra_columns"].choice(EXTRA_COLUMNS) if "extra_columns" in keys else "warn"
+        ceiling = keys.get("max_quarantined")
+        self.max_quarantined = ceiling.allowance() if ceiling else Allowance(Decimal(10), percent=True)
+        self._declare_rules(keys)
+
+    def _declare_rules(self, keys: Mapping[str, Node]) -> None:
+        written = _column_keys(keys["columns"]) if "columns" in keys else {}
+        self.columns = {name: _column(name, column) for name, column in written.items()}
+        on_failure = keys["on_failure"].choice(ON_FAILURE) if "on_failure" in keys else "block"
+        types = {name: column.type for name, column in self.columns.items()}
+        reader = RuleReader(self.path.stem if self.path else None, types, self.timezone, on_failure)
+        rules = [rule for name, column in written.items() for rule in reader.of_column(name, column)]
+        rules += reader.of_checks(keys["checks"]) if "checks" in keys else ()
+        self.rules = complete(rules, on_failure, partitioned=bool(self.partitions))
+        if self.partitions and self.source:
+            kind = types.get(self.partitions.column)
+            if not kind or kind.kind not in MOMENTS:
+                keys["partitions"].fail(f"declare `{self.partitions.column}` under `columns`, as a date or timestamp.")
+
+    @property
+    def sensitive(self) -> frozenset[str]:
+        """The sensitive columns' names, in lower case."""
+        return frozenset(name.lower() for name, column in self.columns.items() if column.sensitive)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Contract) and self.declaration == other.declaration
+
+    def __hash__(self) -> int:
+        return hash(tuple(sorted(self.columns)))
+
+    def __repr__(self) -> str:
+        return f"<Contract of {len(self.columns)} columns and {len(self.rules)} rules>"
+
+
+def _timezone(name: str) -> str:
+    try:
+        return ZoneInfo(name).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f"`{name}` is not a timezone. Use a name such as UTC or Europe/Amsterdam.") from None
+
+
+def _column_keys(node: Node) -> dict[str, dict[str, Node]]:
+    columns = node.mapping()
+    if len(columns) > MAX_COLUMNS:
+        node.fail(f"a contract may have {MAX_COLUMNS:,} columns.")
+    seen: dict[str, str] = {}
+    for name, column in columns.items():
+        if seen.setdefault(Node(name, column.path).text().lower(), name) != name:
+            column.fail(f"`{name}` and `{seen[name.lower()]}` differ only in letter case, which SQL ignores. Keep one.")
+    return {name: column.mapping((*COLUMN_RULES, *COLUMN_SETTINGS)) for name, column in columns.items()}
+
+
+def _column(name: str, keys: Mapping[str, Node]) -> ColumnSpec:
+    node = keys.get("type")
+    if node and isinstance(node.value, dict):
+        node = node.mapping(("value", "name", "description", "on_failure"), required=("value",))["value"]
+    kind = node.parsed(ColumnType.named) if node else None
+    if "format" in keys:
+        if not kind or kind.kind not in MOMENTS:
+            keys["format"].fail("`format` spells dates and times. Give the column a date or timestamp `type`.")
+        directives = re.findall(r"%-?(.?)", keys["format"].text())
+        if not directives or not set(directives) <= set("aAbBcdfgGhHIjmMnpSTuUVwWxXyYzZ%"):
+            keys["format"].fail('this is not a strptime format. Write it as in "%d/%m/%Y" or "%Y-%m-%d %H:%M".')
+    return ColumnSpec(
+        name,
+        kind,
+        keys["format"].text() if "format" in keys else None,
+        "sensitive" in keys and keys["sensitive"].flag(),
+        keys["description"].text(blank=True) if "description" in keys else None,
+    )

@@ -1,0 +1,275 @@
+"""Rules that judge each row by itself. A row whose value is missing is judged by `required` alone."""
+
+from __future__ import annotations
+
+import operator
+import re
+import warnings
+from abc import abstractmethod
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, ClassVar
+
+from quality_pipeline.contracts.declaration import Node
+from quality_pipeline.contracts.rule import Declared, Rule, Scope, parse_expression
+from quality_pipeline.contracts.types import KINDS, MOMENTS, NUMBERS, ColumnType
+from quality_pipeline.errors import QueryError
+
+if TYPE_CHECKING:
+    from quality_pipeline.contracts.expressions import Expression
+
+# key: (the SQL operator that breaks the bound, Python's that keeps it, the promise, the complaint)
+BOUNDS = {
+    "min": ("<", operator.ge, "at least", "below"),
+    "max": (">", operator.le, "at most", "above"),
+    "above": ("<=", operator.gt, "above", "not above"),
+    "below": (">=", operator.lt, "below", "not below"),
+}
+
+
+@dataclass(frozen=True, kw_only=True)
+class CountingRule(Rule):
+    """A rule whose verdict is a count of offending rows."""
+
+    @property
+    @abstractmethod
+    def complaint(self) -> str:
+        """What the offenders do: "2 of 120 rows ..."."""
+
+    def judged(self, scope: Scope) -> list[str]:
+        """The conditions under which a row is judged, apart from `where`."""
+        return [scope.present(column) for column in self.subjects]
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowRule(CountingRule):
+    column: str
+
+    @abstractmethod
+    def offends(self, scope: Scope) -> str:
+        """True for a judged row that breaks the rule."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValueRule(RowRule):
+    """A rule that fits some types only."""
+
+    fits: ClassVar[tuple[str, ...]]
+
+    @classmethod
+    def declared_type(cls, key: str, declared: Declared) -> ColumnType | None:
+        kind = declared.type_of(declared.column)
+        if kind and kind.kind not in cls.fits:
+            declared.value.fail(f"`{key}` does not apply to a {kind} column, only to {', '.join(cls.fits)}.")
+        return kind
+
+    def literal(self, scope: Scope, text: str) -> str:
+        kind = scope.type(self.column)
+        if kind.kind == "null":
+            return "NULL"
+        if kind.kind not in self.fits:
+            raise QueryError(f"`{self.key}` does not apply to {self.column}, which holds {kind}. Give it a `type`.")
+        try:
+            return scope.literal(kind.value(text), self.column)
+        except ValueError as error:
+            raise QueryError(f"{self.column} holds {kind}, and {error}") from None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Required(RowRule):
+    """NULL, NaN, NaT and empty text offend."""
+
+    @classmethod
+    def arguments(cls, key: str, declared: Declared) -> dict[str, Any] | None:
+        return {} if declared.value.flag() else None
+
+    @property
+    def promise(self) -> str:
+        return f"{self.column} is never missing"
+
+    @property
+    def complaint(self) -> str:
+        return f"have no {self.column}"
+
+    def judged(self, scope: Scope) -> list[str]:
+        return []
+
+    def offends(self, scope: Scope) -> str:
+        return scope.missing(self.column)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bound(ValueRule):
+    fits = NUMBERS + MOMENTS
+    bound: str
+
+    @classmethod
+    def arguments(cls, key: str, declared: Declared) -> dict[str, Any]:
+        if kind := cls.declared_type(key, declared):
+            declared.value.parsed(kind.value)
+        return {"bound": declared.value.text()}
+
+    @property
+    def promise(self) -> str:
+        return f"{self.column} is {BOUNDS[self.key][2]} {self.bound}"
+
+    @property
+    def complaint(self) -> str:
+        return f"are {BOUNDS[self.key][3]} {self.bound}"
+
+    def offends(self, scope: Scope) -> str:
+        return f"{scope.value(self.column)} {BOUNDS[self.key][0]} {self.literal(scope, self.bound)}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Allowed(ValueRule):
+    fits = KINDS
+    values: tuple[str, ...]
+
+    @classmethod
+    def arguments(cls, key: str, declared: Declared) -> dict[str, Any]:
+        if not isinstance(declared.value.value, list):
+            declared.value.fail("expected a list, as in [open, paid].")
+        if kind := cls.declared_type(key, declared):
+            for item in declared.value.items():
+                item.parsed(kind.value)
+        return {"values": declared.value.texts()}
+
+    @property
+    def promise(self) -> str:
+        return f"{self.column} is one of {len(self.values)} allowed values"
+
+    @property
+    def complaint(self) -> str:
+        return "have a value that is not allowed"
+
+    def offends(self, scope: Scope) -> str:
+        return f"{scope.value(self.column)} NOT IN ({', '.join(self.literal(scope, text) for text in self.values)})"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Length(ValueRule):
+    """Counts characters, not bytes."""
+
+    fits = ("string",)
+    length: int
+
+    @classmethod
+    def arguments(cls, key: str, declared: Declared) -> dict[str, Any]:
+        cls.declared_type(key, declared)
+        return {"length": declared.value.whole()}
+
+    @property
+    def promise(self) -> str:
+        return f"{self.column} has at {'least' if self.key == 'min_length' else 'most'} {self.length} characters"
+
+    @property
+    def complaint(self) -> str:
+        return f"are {'shorter' if self.key == 'min_length' else 'longer'} than {self.length} characters"
+
+    def offends(self, scope: Scope) -> str:
+        return f"{scope.length(self.column)} {'<' if self.key == 'min_length' else '>'} {self.length}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Pattern(ValueRule):
+    """Matches the whole value, in RE2's syntax."""
+
+    fits = ("string",)
+    pattern: str
+
+    @classmethod
+    def arguments(cls, key: str, declared: Declared) -> dict[str, Any]:
+        cls.declared_type(key, declared)
+        _refuse_bad_pattern(declared.value)
+        return {"pattern": declared.value.text()}
+
+    @property
+    def promise(self) -> str:
+        return f"{self.column} matches {self.pattern}"
+
+    @property
+    def complaint(self) -> str:
+        return f"do not match {self.pattern}"
+
+    def offends(self, scope: Scope) -> str:
+        return f"NOT {scope.matches(self.column, self.pattern)}"
+
+
+def _refuse_bad_pattern(node: Node) -> None:
+    # Python's parser finds the mistakes, once the escapes that only RE2 knows are out of its way.
+    plain = re.sub(r"\\(?:[pPx]\{[^}]*\}|[pP]\w|z|Q.*?\\E|(\\))", lambda m: "_" if m[1] else "a", node.text())
+    if re.search(r"(?<!\\)\(\?<?[=!]|\\[1-9]", plain):
+        node.fail("look-around and back-references do not run on every engine. Rewrite the pattern without them.")
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            re.compile(re.sub(r"\(\?<", "(?P<", plain))
+    except (re.error, OverflowError, RecursionError) as error:
+        node.fail(f"not a valid pattern: {getattr(error, 'msg', 'it is too large')}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Expect(RowRule):
+    """A condition that gives NULL passes."""
+
+    condition: Expression
+
+    @classmethod
+    def arguments(cls, key: str, declared: Declared) -> dict[str, Any]:
+        return {"condition": parse_expression(declared.value)}
+
+    @property
+    def subjects(self) -> tuple[str, ...]:
+        return self.condition.columns
+
+    @property
+    def reads_clock(self) -> bool:
+        return super().reads_clock or self.condition.reads_clock
+
+    @property
+    def promise(self) -> str:
+        return self.condition.text
+
+    @property
+    def complaint(self) -> str:
+        return f"break {self.condition.text}"
+
+    def judged(self, scope: Scope) -> list[str]:
+        return [f"{scope.expression(self.condition)} IS NOT NULL"]
+
+    def offends(self, scope: Scope) -> str:
+        return f"NOT {scope.expression(self.condition)}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Type(CountingRule):
+    """Counts values that cannot take the column's type without loss. It never warns or tolerates."""
+
+    options = ()
+    column: str
+    type: ColumnType
+
+    @classmethod
+    def arguments(cls, key: str, declared: Declared) -> dict[str, Any]:
+        if "on_failure" in declared.options and declared.options["on_failure"].value == "warn":
+            declared.options["on_failure"].fail("a value of the wrong type cannot be stored. Use block or quarantine.")
+        return {"type": declared.type_of(declared.column)}
+
+    @property
+    def promise(self) -> str:
+        return f"{self.column} is of type {self.type}"
+
+    @property
+    def complaint(self) -> str:
+        return f"are not of type {self.type}"
+
+
+COLUMN_RULES: dict[str, type[Rule]] = {
+    "type": Type,
+    "required": Required,
+    **dict.fromkeys(BOUNDS, Bound),
+    "allowed": Allowed,
+    "min_length": Length,
+    "max_length": Length,
+    "pattern": Pattern,
+}
+CHECK_RULES: dict[str, type[Rule]] = {"expect": Expect}

@@ -1,0 +1,145 @@
+"""What all rules share: how one is declared, and how it asks an audit for SQL."""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+
+from quality_pipeline.contracts.declaration import Allowance, Node
+from quality_pipeline.contracts.partitions import Window
+from quality_pipeline.contracts.types import ColumnType, Value
+
+if TYPE_CHECKING:
+    from quality_pipeline.contracts.expressions import Expression
+
+ON_FAILURE = ("block", "quarantine", "warn")
+
+
+class Scope(Protocol):
+    """A table's columns as SQL for one engine. An unusable column raises QueryError."""
+
+    def type(self, column: str) -> ColumnType: ...
+    def value(self, column: str) -> str: ...
+    def present(self, column: str) -> str: ...
+    def missing(self, column: str) -> str: ...
+    def literal(self, value: Value, column: str) -> str: ...
+    def matches(self, column: str, pattern: str) -> str: ...
+    def length(self, column: str) -> str: ...
+    def expression(self, expression: Expression) -> str: ...
+
+
+@dataclass(frozen=True)
+class Occasion:
+    """When, and for which partition, a table is judged."""
+
+    now: datetime
+    timezone: str | None = None
+    window: Window | None = None
+
+
+@dataclass(frozen=True)
+class Declared:
+    """A rule as written: its value, the keys beside it, and what the contract says around it."""
+
+    value: Node
+    options: Mapping[str, Node] = field(default_factory=dict)
+    column: str | None = None
+    types: Mapping[str, ColumnType | None] = field(default_factory=dict)
+    timezone: str | None = None
+
+    def type_of(self, column: str | None) -> ColumnType | None:
+        return next((kind for name, kind in self.types.items() if name.lower() == (column or "").lower()), None)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rule(ABC):
+    """`key` is the contract's word for the rule, and `options` the further keys that it takes."""
+
+    options: ClassVar[tuple[str, ...]] = ("where", "tolerance")
+    quarantines: ClassVar[bool] = True
+    default_on_failure: ClassVar[str | None] = None
+
+    key: str
+    name: str
+    column: str | None = None
+    on_failure: str = "block"
+    tolerance: Allowance | None = None
+    where: Expression | None = None
+    description: str | None = None
+
+    @classmethod
+    def arguments(cls, key: str, declared: Declared) -> dict[str, Any] | None:
+        """The rule's own fields, or None if it is switched off."""
+        return {}
+
+    @property
+    @abstractmethod
+    def promise(self) -> str:
+        """What holds when the rule passes, in plain words."""
+
+    @property
+    def subjects(self) -> tuple[str, ...]:
+        """The columns that the rule judges."""
+        return (self.column,) if self.column else ()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        """Every column that the rule reads."""
+        return tuple(dict.fromkeys(self.subjects + (self.where.columns if self.where else ())))
+
+    @property
+    def reads_clock(self) -> bool:
+        return bool(self.where and self.where.reads_clock)
+
+    def describe(self) -> str:
+        return self.description or self.promise + (f" where {self.where.text}" if self.where else "")
+
+
+def parse_expression(node: Node, *, aggregate: bool = False) -> Expression:
+    from quality_pipeline.contracts.expressions import Expression
+
+    return node.parsed(lambda text: Expression.parse(text, aggregate=aggregate))
+
+
+def declare(kind: type[Rule], key: str, declared: Declared, default_on_failure: str) -> Rule | None:
+    options = declared.options
+    arguments = kind.arguments(key, declared)
+    if arguments is None:
+        return None
+    on_failure = kind.default_on_failure or default_on_failure
+    if "on_failure" in options:
+        on_failure = options["on_failure"].choice(ON_FAILURE)
+        if on_failure == "quarantine" and not kind.quarantines:
+            options["on_failure"].fail(f"`{key}` judges the whole table, so it cannot quarantine. Use block or warn.")
+    if on_failure == "quarantine" and not kind.quarantines:
+        on_failure = "block"
+    if on_failure == "quarantine" and "tolerance" in options:
+        options["tolerance"].fail(
+            "a rule that quarantines takes no tolerance. Set `max_quarantined`, or `on_failure: block` on this rule."
+        )
+    default_name = f"{declared.column}_{key}" if declared.column else key
+    return kind(
+        key=key,
+        name=options["name"].text() if "name" in options else default_name,
+        on_failure=on_failure,
+        tolerance=options["tolerance"].allowance() if "tolerance" in options else None,
+        where=parse_expression(options["where"]) if "where" in options else None,
+        description=options["description"].text() if "description" in options else None,
+        **{"column": declared.column, **arguments},
+    )
+
+
+def check_name(wanted: str, taken: Collection[str]) -> str:
+    """`wanted` as a name that Dagster accepts and that is not yet taken."""
+    unaccented = "".join(c for c in unicodedata.normalize("NFKD", wanted) if not unicodedata.combining(c))
+    base = name = re.sub(r"[^A-Za-z0-9_]+", "_", unaccented.replace("ß", "ss"))[:150] or "check"
+    copies = 1
+    while name in taken:
+        copies += 1
+        name = f"{base}_{copies}"
+    return name

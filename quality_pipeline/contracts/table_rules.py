@@ -1,0 +1,155 @@
+"""Rules that judge one measure of the rows that would be published. They cannot quarantine."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from decimal import Decimal
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
+
+from quality_pipeline.contracts.row_rules import BOUNDS
+from quality_pipeline.contracts.rule import Declared, Occasion, Rule, Scope, parse_expression
+from quality_pipeline.contracts.types import MOMENTS, parse_number
+from quality_pipeline.errors import QueryError
+
+if TYPE_CHECKING:
+    from quality_pipeline.contracts.expressions import Expression
+
+Bounds = tuple[tuple[str, Decimal], ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableRule(Rule):
+    options = ("where",)
+    quarantines = False
+
+    @abstractmethod
+    def measure(self, scope: Scope) -> str:
+        """The aggregate to judge."""
+
+    @abstractmethod
+    def judge(self, value: Any, occasion: Occasion) -> tuple[bool, str]:
+        """Whether the measure passes, and a sentence that says so. Raises QueryError if that cannot be told."""
+
+
+def _within(value: Decimal, bounds: Bounds) -> bool:
+    return all(BOUNDS[key][1](value, bound) for key, bound in bounds)
+
+
+def _spell(bounds: Bounds) -> str:
+    return " and ".join(f"{BOUNDS[key][2]} {bound:,f}" for key, bound in bounds)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RowCount(TableRule):
+    bounds: Bounds
+
+    @classmethod
+    def arguments(cls, key: str, declared: Declared) -> dict[str, Any]:
+        limits = {key: Decimal(node.whole()) for key, node in declared.value.mapping(("min", "max")).items()}
+        if not limits:
+            declared.value.fail("give `min`, `max` or both.")
+        limits = {"min": Decimal(0 if "where" in declared.options or limits.get("max") == 0 else 1)} | limits
+        if limits["min"] > limits.get("max", limits["min"]):
+            declared.value.fail("`min` is above `max`, so no table could pass.")
+        return {"bounds": tuple(limits.items())}
+
+    @property
+    def promise(self) -> str:
+        return f"the number of rows is {_spell(self.bounds)}"
+
+    def measure(self, scope: Scope) -> str:
+        return "count(*)"
+
+    def judge(self, value: Any, occasion: Occasion) -> tuple[bool, str]:
+        return _within(value, self.bounds), f"{value:,} rows; expected {_spell(self.bounds)}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Metric(TableRule):
+    """Missing values are skipped. With nothing to measure it fails."""
+
+    options = ("where", *BOUNDS)
+    aggregate: Expression
+    bounds: Bounds
+
+    @classmethod
+    def arguments(cls, key: str, declared: Declared) -> dict[str, Any]:
+        bounds = tuple((key, node.parsed(parse_number)) for key, node in declared.options.items() if key in BOUNDS)
+        if not bounds:
+            declared.value.fail("a metric needs a bound beside it: `min`, `max`, `above` or `below`.")
+        return {"aggregate": parse_expression(declared.value, aggregate=True), "bounds": bounds}
+
+    @property
+    def subjects(self) -> tuple[str, ...]:
+        return self.aggregate.columns
+
+    @property
+    def reads_clock(self) -> bool:
+        return super().reads_clock or self.aggregate.reads_clock
+
+    @property
+    def promise(self) -> str:
+        return f"{self.aggregate.text} is {_spell(self.bounds)}"
+
+    def measure(self, scope: Scope) -> str:
+        return scope.expression(self.aggregate)
+
+    def judge(self, value: Any, occasion: Occasion) -> tuple[bool, str]:
+        if value is not None and not isinstance(value, int | float | Decimal):
+            raise QueryError(f"{self.aggregate.text} is not a number. Give its columns a `type`.")
+        if value is None or math.isnan(value):
+            return False, f"{self.aggregate.text} has nothing to measure"
+        # Engines add floats in different orders; twelve digits are the same on all of them.
+        number = Decimal(f"{value:.12g}") if isinstance(value, float) and value % 1 else Decimal(value)
+        return _within(number, self.bounds), f"{self.aggregate.text} is {number:,f}; expected {_spell(self.bounds)}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fresh(TableRule):
+    """The newest value is recent. A date counts for its whole day; with no value at all it fails."""
+
+    column: str
+    within: timedelta
+    within_text: str
+
+    @classmethod
+    def arguments(cls, key: str, declared: Declared) -> dict[str, Any]:
+        keys = declared.value.mapping(("column", "within"), required=("column", "within"))
+        kind = declared.type_of(keys["column"].text())
+        if kind and kind.kind not in MOMENTS:
+            keys["column"].fail(f"`fresh` needs a date or timestamp column, not {kind}.")
+        if kind and kind.kind != "timestamptz" and not declared.timezone:
+            keys["column"].fail(f"a {kind} has no zone. Give the contract a `timezone`, such as UTC.")
+        within = keys["within"]
+        return {"column": keys["column"].text(), "within": within.duration(), "within_text": within.text()}
+
+    @property
+    def reads_clock(self) -> bool:
+        return True
+
+    @property
+    def promise(self) -> str:
+        return f"the newest {self.column} is at most {self.within_text} old"
+
+    def measure(self, scope: Scope) -> str:
+        if scope.type(self.column).kind not in (*MOMENTS, "null"):
+            raise QueryError(f"{self.column} is not a date or timestamp. Give it a `type`.")
+        return f"max({scope.value(self.column)})"
+
+    def judge(self, value: Any, occasion: Occasion) -> tuple[bool, str]:
+        if value is None:
+            return False, f"{self.column} has no value to measure"
+        oldest = (min(occasion.now, occasion.window.end) if occasion.window else occasion.now) - self.within
+        if getattr(value, "tzinfo", None) is None:
+            if not occasion.timezone:
+                raise QueryError(f"{self.column} has no zone. Give the contract a `timezone`.")
+            oldest = oldest.astimezone(ZoneInfo(occasion.timezone)).replace(tzinfo=None)
+        passed = value >= (oldest if isinstance(value, datetime) else oldest.date())
+        return passed, f"the newest {self.column} is {value}; expected one within {self.within_text}"
+
+
+CHECK_RULES: dict[str, type[Rule]] = {"rows": RowCount, "metric": Metric, "fresh": Fresh}

@@ -1,0 +1,1 @@
+"""The shipped pipelines, written on the public API alone."""

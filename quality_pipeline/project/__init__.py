@@ -1,0 +1,1 @@
+"""A pipeline folder as a graph of tables and checks."""

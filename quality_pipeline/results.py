@@ -1,0 +1,99 @@
+"""What an audit or a build found, and its JSON form."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
+
+from quality_pipeline.errors import DataQualityError
+
+Status = Literal["passed", "warned", "failed", "error"]
+Outcome = Literal["published", "unchanged", "rejected", "crashed", "blocked", "checked"]
+
+MASK = "***"
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckResult:
+    """One check's verdict. `sample` holds JSON values, sensitive ones masked; `sql` selects every offender."""
+
+    name: str
+    column: str | None = None
+    rule: str
+    status: Status
+    failed_rows: int | None = None
+    message: str = ""
+    sample: list[dict[str, Any]] = field(default_factory=list)
+    sql: str | None = None
+    file: str | None = None
+
+    @property
+    def blocks(self) -> bool:
+        return self.status in ("failed", "error")
+
+
+@dataclass(frozen=True, kw_only=True)
+class TableResult:
+    """What became of one table, or one partition of it. `rows` counts the rows that came in.
+
+    `error` is why a table crashed: the traceback of its own code or, with `own_fault` false, what could not be
+    read or written.
+    """
+
+    table: str
+    partition: str | None = None
+    outcome: Outcome
+    reason: str = ""
+    rows: int | None = None
+    quarantined: int = 0
+    seconds: float = 0.0
+    checks: list[CheckResult] = field(default_factory=list)
+    file: str | None = None
+    error: str | None = None
+    own_fault: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"{self.table}[{self.partition}]" if self.partition else self.table
+
+    @property
+    def failures(self) -> list[CheckResult]:
+        return [check for check in self.checks if check.blocks]
+
+    @property
+    def ok(self) -> bool:
+        return self.outcome not in ("rejected", "crashed", "blocked") and not self.failures
+
+    def check(self, name: str) -> CheckResult:
+        """The result of the check called `name`."""
+        return {check.name: check for check in self.checks}[name]
+
+    def explain(self) -> str:
+        """Why the table is not ok, a line for each failed check, without row values."""
+        if not self.failures:
+            return f"{self.label} is {self.outcome}: {self.error or self.reason}"
+        lines = "".join(f"\n  {check.name}: {check.message}" for check in self.failures)
+        return f"{self.label} failed {len(self.failures)} of {len(self.checks)} checks:{lines}"
+
+    def raise_for_failures(self) -> None:
+        """Raise `DataQualityError` unless the table is ok."""
+        if not self.ok:
+            raise DataQualityError(self.explain(), self)
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**asdict(self), "seconds": round(self.seconds, 3)}
+
+    @classmethod
+    def from_dict(cls, fields: dict[str, Any]) -> TableResult:
+        return cls(**{**fields, "checks": [CheckResult(**check) for check in fields["checks"]]})
+
+
+def exit_code(results: Iterable[TableResult]) -> int:
+    """0: nothing failed. 1: data failed a check, or a table's own code raised. 2: something was not evaluated."""
+    bad = [result for result in results if not result.ok]
+    if any(result.own_fault or any(check.status == "failed" for check in result.checks) for result in bad):
+        return 1
+    if any(result.outcome != "blocked" for result in bad):
+        return 2
+    return 1 if bad else 0

@@ -1,0 +1,80 @@
+"""pandas, Polars and Arrow frames as raw rows. They go through Arrow, which types a column by all of its values."""
+
+from __future__ import annotations
+
+import sys
+from collections import Counter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from quality_pipeline.errors import SourceError
+from quality_pipeline.sources.rows import ROW, Rows
+from quality_pipeline.stores.duckdb_engine import DuckDB
+
+
+def is_frame(value: object) -> bool:
+    kind = type(value)
+    if kind.__module__.startswith(("pandas", "polars")):
+        return kind.__name__ in ("DataFrame", "LazyFrame")
+    return hasattr(value, "__arrow_c_stream__")
+
+
+def read_frame(engine: DuckDB, frame: Any, name: str) -> Rows:
+    """`name` stands for the frame in the offenders' SQL. Rows are numbered from 0, as `iloc` does."""
+    if not is_frame(frame):
+        raise SourceError(f"Expected a pandas, Polars or Arrow frame, not {type(frame).__name__}.")
+    pandas = sys.modules.get("pandas")
+    if pandas and isinstance(frame, pandas.DataFrame):
+        names, columns, mixed = _from_pandas(frame)
+        length = len(frame)
+    else:
+        table = pa.table(frame.collect() if hasattr(frame, "collect") else frame)
+        names, columns, mixed, length = table.column_names, table.columns, [], table.num_rows
+    repeated = [column for column, copies in Counter(column.lower() for column in names).items() if copies > 1]
+    if repeated:
+        raise SourceError(f"The frame has more than one column named `{repeated[0]}`. Rename or drop the others.")
+    if "" in names:
+        raise SourceError("The frame has a column with no name. Name or drop it.")
+    table = pa.table([*map(_readable, columns), pa.array(np.arange(length))], names=[*names, ROW])
+    # Small batches are what lets DuckDB scan one frame with several threads.
+    relation = engine.relation(engine.register(pa.Table.from_batches(table.to_batches(122_880), table.schema)))
+    return Rows(engine, relation, text=frozenset(mixed), origin=engine.dialect.name(name))
+
+
+def _from_pandas(frame: Any) -> tuple[list[str], list[Any], list[str]]:
+    levels = [level for level, name in enumerate(frame.index.names) if name is not None and name not in frame.columns]
+    series = [(frame.index.names[level], frame.index.get_level_values(level)) for level in levels]
+    names, columns, mixed = [], [], []
+    for name, values in [*series, *frame.items()]:
+        names.append(str(name))
+        try:
+            columns.append(_to_arrow(values))
+        except (pa.ArrowException, OverflowError, TypeError, ValueError):
+            # Values of several kinds are judged one by one, like the cells of a file.
+            gaps = np.asarray(values.isna())
+            columns.append(pa.array([None if gap else str(value) for value, gap in zip(values, gaps, strict=True)]))
+            mixed.append(str(name))
+    return names, columns, mixed
+
+
+def _to_arrow(values: Any) -> Any:
+    if values.dtype == object:
+        # Arrow would silently drop the time of a datetime among dates, or the zone of one among naive ones.
+        kinds = {(type(value), getattr(value, "tzinfo", None) is None) for value in values.dropna()}
+        if len(kinds) > 1:
+            raise TypeError
+    return pa.array(values, from_pandas=True)
+
+
+def _readable(column: Any) -> Any:
+    """The column in a type that DuckDB scans and filters."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        if pa.types.is_string_view(kind.value_type):
+            column = column.cast(pa.dictionary(kind.index_type, pa.large_string()))
+        return _readable(column.cast(column.type.value_type))
+    if pa.types.is_string_view(kind):
+        return column.cast(pa.large_string())
+    return column.cast(pa.float32()) if pa.types.is_float16(kind) else column

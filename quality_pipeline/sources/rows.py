@@ -1,0 +1,34 @@
+"""Raw rows: what every reader gives to the audit."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from quality_pipeline.stores.engine import Engine, Relation
+
+# Columns that say where a row came from. Samples show them without the `_qp`.
+FILE, LINE, ROW = "_qp_file", "_qp_line", "_qp_row"
+LOCATORS = (FILE, LINE, ROW)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A relation with the input's columns and any of `LOCATORS`, which sort into the input's order.
+
+    text:       the string columns that the contract's types parse, rather than compare with their own type.
+    origin:     a FROM clause by which a user can reach the same rows in the same engine, for the offenders' SQL.
+    delimiters: each delimited file's separator, by its `FILE` value. It decides what a comma in a number means.
+    iso_dates:  ISO 8601 is read even where a column has a `format`, as a workbook's date cells are spelt so.
+    once:       the relation can be scanned only once, by `Engine.stage`.
+    columnar:   a filter reads only its own columns and skips blocks, so separate counts beat one shared scan.
+    """
+
+    engine: Engine
+    relation: Relation
+    text: frozenset[str] = frozenset()
+    origin: str | None = None
+    delimiters: Mapping[str, str] = field(default_factory=dict)
+    iso_dates: bool = False
+    once: bool = False
+    columnar: bool = False

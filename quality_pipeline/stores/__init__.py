@@ -1,0 +1,1 @@
+"""Where tables live: one small protocol, and one module for each engine."""

@@ -1,0 +1,84 @@
+"""The pieces of SQL that differ between engines. This class is DuckDB's; another engine lists its differences.
+
+Names and values enter a query through `name` and `literal` alone, and users' SQL through sqlglot.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from typing import ClassVar
+
+from quality_pipeline.contracts.types import DATE, FLOAT, TIMESTAMP, TIMESTAMPTZ, ColumnType, Value
+
+
+class Dialect:
+    sqlglot: ClassVar[str] = "duckdb"
+    types: ClassVar[dict[str, str]] = {
+        "string": "VARCHAR",
+        "integer": "BIGINT",
+        "float": "DOUBLE",
+        "boolean": "BOOLEAN",
+        "date": "DATE",
+        "timestamp": "TIMESTAMP",
+        "timestamptz": "TIMESTAMPTZ",
+        "null": "VARCHAR",
+    }
+
+    def name(self, identifier: str) -> str:
+        return '"' + identifier.replace('"', '""') + '"'
+
+    def text(self, value: str) -> str:
+        return "'" + value.replace("'", "''") + "'"
+
+    def literal(self, value: Value | int | None) -> str:
+        if value is None or isinstance(value, bool):
+            return {None: "NULL", True: "TRUE", False: "FALSE"}[value]
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, float):
+            return self.cast(self.text(repr(value)), FLOAT)
+        if isinstance(value, datetime):
+            return self.cast(self.text(value.isoformat(" ")), TIMESTAMPTZ if value.tzinfo else TIMESTAMP)
+        if isinstance(value, date):
+            return self.cast(self.text(value.isoformat()), DATE)
+        return f"{Decimal(value):f}"
+
+    def type(self, kind: ColumnType) -> str:
+        if kind.kind == "decimal":
+            return f"DECIMAL({kind.precision},{kind.scale})"
+        return kind.native or self.types[kind.kind]
+
+    def cast(self, value: str, kind: ColumnType) -> str:
+        return f"CAST({value} AS {self.type(kind)})"
+
+    def try_cast(self, number: str, kind: ColumnType) -> str:
+        """A number as an integer or decimal; NULL if it is out of range, infinite or NaN."""
+        return f"TRY_CAST({number} AS {self.type(kind)})"
+
+    def is_nan(self, value: str) -> str:
+        return f"isnan({value})"
+
+    def length(self, value: str) -> str:
+        return f"length({value})"
+
+    def matches(self, value: str, pattern: str) -> str:
+        """Whether the whole of `value` matches `pattern`, as RE2 reads it."""
+        return f"regexp_full_match({value}, {self.text(pattern)})"
+
+    def hash(self, values: Sequence[str]) -> str:
+        """A 64-bit hash, equal for equal values. NULLs count, and so do their positions."""
+        return f"hash({', '.join(values)})"
+
+    def digest(self, values: Sequence[str]) -> str:
+        """An aggregate that is equal for equal rows, in any order."""
+        # DuckDB combines columns' hashes almost linearly; hashing again keeps swapped cells from cancelling out.
+        return f"sum(hash({self.hash(values)}))"
+
+    def row_number(self) -> str:
+        """Numbers a query's rows in the order that they come."""
+        return "row_number() OVER ()"
+
+
+DUCKDB = Dialect()

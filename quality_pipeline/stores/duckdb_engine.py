@@ -1,0 +1,189 @@
+"""DuckDB as the engine of files, frames and every embedded store."""
+
+from __future__ import annotations
+
+import os
+import re
+import tempfile
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import duckdb
+
+from quality_pipeline.contracts import types
+from quality_pipeline.contracts.types import ColumnType
+from quality_pipeline.errors import QueryError, StoreError
+from quality_pipeline.stores.dialect import DUCKDB
+from quality_pipeline.stores.engine import SQL_LOG, Engine, Relation
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# DuckDB spills to disk past this. A statement that cannot is run again with more.
+MEMORY_MB = 512
+BATCH_ROWS = 65_536
+
+_EXACT = {name: ColumnType(kind) for kind, name in DUCKDB.types.items() if kind != "null"} | {
+    "TIMESTAMP WITH TIME ZONE": types.TIMESTAMPTZ,
+    "TIMESTAMP_NS": ColumnType("timestamp", precision=9),
+}
+_WIDENED = {
+    **dict.fromkeys(("TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT", "UINTEGER"), types.INTEGER),
+    "HUGEINT": types.INTEGER,  # what sum() gives
+    "UBIGINT": ColumnType("decimal", 20, 0),
+    **dict.fromkeys(("UUID", "JSON", "ENUM"), types.STRING),
+    **dict.fromkeys(("TIMESTAMP_S", "TIMESTAMP_MS"), types.TIMESTAMP),
+    '"NULL"': types.NULL,
+}
+_ABOUT_THE_QUERY = (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException)
+
+
+class _Stream:
+    """Shows DuckDB only the C interface of a reader: given the reader itself it imports pandas."""
+
+    def __init__(self, reader: pa.RecordBatchReader) -> None:
+        self.__arrow_c_stream__ = reader.__arrow_c_stream__
+        self.__arrow_c_schema__ = reader.schema.__arrow_c_schema__
+
+
+class DuckDB(Engine):
+    dialect = DUCKDB
+
+    def __init__(self, timezone: str | None = None, connection: duckdb.DuckDBPyConnection | None = None) -> None:
+        # DuckDB creates the folder only if it spills, and removes it on closing.
+        spill = os.path.join(tempfile.gettempdir(), f"quality-pipeline-{uuid.uuid4().hex}")
+        self.connection = connection or duckdb.connect(config={"temp_directory": spill})
+        self._memory_mb = max(MEMORY_MB, 64 * (os.cpu_count() or 1))
+        self._scratch = 0
+        self._feed_error: BaseException | None = None
+        self._feeding = False
+        self.execute(
+            f"SET TimeZone = {DUCKDB.text(timezone or 'UTC')}; SET autoinstall_known_extensions = false; "
+            f"SET enable_progress_bar = false; SET memory_limit = '{self._memory_mb}MB'"
+        )
+
+    def __enter__(self) -> DuckDB:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.connection.close()
+
+    def execute(self, sql: str) -> None:
+        self.fetch(sql)
+
+    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
+        SQL_LOG.debug(sql)
+        with self._translated():
+            while True:
+                try:
+                    return self.connection.execute(sql).fetchall()
+                except duckdb.OutOfMemoryException as error:
+                    if self._feeding or "temp" in str(error).split("\n")[0] or self._memory_mb > 1_000_000:
+                        raise
+                    self._grow(sql)
+
+    def _grow(self, sql: str) -> None:
+        if sql.startswith("BEGIN"):
+            self.connection.execute("ROLLBACK")
+        self._memory_mb *= 4
+        self.connection.execute(f"SET memory_limit = '{self._memory_mb}MB'")
+
+    def transaction(self, statements: Iterable[str]) -> None:
+        """Run all of the statements, or none."""
+        try:
+            self.execute(";\n".join(("BEGIN", *statements, "COMMIT")))
+        except BaseException:
+            try:
+                self.connection.execute("ROLLBACK")
+            except duckdb.Error:
+                pass  # a failed commit has rolled back already
+            raise
+
+    def stream(self, relation: Relation) -> pa.RecordBatchReader:
+        import pyarrow as pa
+
+        sql = f"SELECT * FROM {relation.sql} AS t"
+        SQL_LOG.debug(sql)
+        with self._translated():
+            reader = self.connection.sql(sql).to_arrow_reader(BATCH_ROWS)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            try:
+                yield from reader
+            except (OSError, pa.ArrowException, duckdb.Error) as error:
+                raise self._feed_error or QueryError(str(error), "A value could not be read.") from None
+
+        return pa.RecordBatchReader.from_batches(reader.schema, batches())
+
+    def relation(self, sql: str) -> Relation:
+        described = [row[:2] for row in self.fetch(f"DESCRIBE SELECT * FROM {sql} AS t")]
+        columns = {name: _widen(DUCKDB.name(name), native) for name, native in described}
+        if all(value == DUCKDB.name(name) for name, (value, _) in columns.items()):
+            return Relation(sql, {name: kind for name, (_, kind) in columns.items()})
+        return self.select(sql, columns)
+
+    def stage(self, relation: Relation) -> Relation:
+        name = self._scratch_name()
+        self.execute(f"CREATE TEMP TABLE {name} AS SELECT * FROM {relation.sql} AS t")
+        self._feeding = False
+        return Relation(name, relation.columns)
+
+    def load(self, batches: pa.RecordBatchReader, columns: Mapping[str, ColumnType]) -> Relation:
+        typed = {name: (DUCKDB.cast(DUCKDB.name(name), kind), kind) for name, kind in columns.items()}
+        return self.stage(self.select(self.feed(batches.schema, batches), typed))
+
+    def register(self, table: pa.Table) -> str:
+        """A name for an Arrow table, which is scanned where it is."""
+        name = self._scratch_name()
+        with self._translated():
+            self.connection.register(name, table)
+        return name
+
+    def feed(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> str:
+        """A name for batches that can be scanned once, by `stage`. What they raise reaches its caller unchanged."""
+        import pyarrow as pa
+
+        def guarded() -> Iterator[pa.RecordBatch]:
+            try:
+                yield from batches
+            except Exception as error:
+                self._feed_error = error
+                raise
+
+        self._feeding = True
+        return self.register(_Stream(pa.RecordBatchReader.from_batches(schema, guarded())))
+
+    def _scratch_name(self) -> str:
+        self._scratch += 1
+        return f"_quality_scratch_{self._scratch}"
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except duckdb.Error as error:
+            failure, self._feed_error = self._feed_error, None
+            raise failure or _translate(error) from None
+
+
+def _translate(error: duckdb.Error) -> Exception:
+    message = re.split(r"\n+LINE \d+:", str(error))[0].strip()
+    if isinstance(error, duckdb.FatalException | duckdb.TransactionException) or "No space left" in message:
+        return StoreError(f"DuckDB could not write: {message.splitlines()[0]}")
+    if isinstance(error, (*_ABOUT_THE_QUERY, duckdb.IOException, duckdb.OutOfMemoryException)):
+        return QueryError(message)
+    return QueryError(message, f"{message.split(':')[0]} (the rest is withheld: it may quote a sensitive value)")
+
+
+def _widen(column: str, native: str) -> tuple[str, ColumnType]:
+    if native in _EXACT:
+        return column, _EXACT[native]
+    if native == "FLOAT":  # through its shortest spelling, so that a float32 0.1 is not above 0.1
+        return DUCKDB.cast(DUCKDB.cast(column, types.STRING), types.FLOAT), types.FLOAT
+    if re.fullmatch(r"DECIMAL\(\d+,\d+\)", native):
+        return column, ColumnType.named(native)
+    if kind := _WIDENED.get("ENUM" if re.fullmatch(r"ENUM\(.*\)", native, re.DOTALL) else native):
+        return DUCKDB.cast(column, kind), kind
+    return column, ColumnType("other", native=native)

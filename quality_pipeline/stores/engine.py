@@ -1,0 +1,88 @@
+"""What audits and builds need of something that runs SQL."""
+
+from __future__ import annotations
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from quality_pipeline.contracts.types import ColumnType
+from quality_pipeline.stores.dialect import Dialect
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# Every statement that an engine runs is logged here, at DEBUG level.
+SQL_LOG = logging.getLogger("quality_pipeline.sql")
+
+
+@dataclass(frozen=True)
+class Relation:
+    """Rows in an engine. `sql` can follow FROM and take an alias: a name, a call or a bracketed query."""
+
+    sql: str
+    columns: Mapping[str, ColumnType]
+
+    def find(self, column: str) -> str | None:
+        """The column's own spelling, given one in any letter case."""
+        if column in self.columns:
+            return column
+        return next((name for name in self.columns if name.lower() == column.lower()), None)
+
+    def where(self, condition: str) -> Relation:
+        return Relation(f"(SELECT * FROM {self.sql} AS t WHERE {condition})", self.columns)
+
+
+class Engine(ABC):
+    """One connection. A query that it refuses raises QueryError and leaves it usable; losing it raises StoreError."""
+
+    dialect: Dialect
+    # The most expressions that one SELECT may have.
+    max_outputs = 1000
+
+    @abstractmethod
+    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
+        """A small result, as Python values."""
+
+    @abstractmethod
+    def stream(self, relation: Relation) -> pa.RecordBatchReader:
+        """All rows, in bounded memory. Run nothing else on the engine until they are read."""
+
+    @abstractmethod
+    def relation(self, sql: str) -> Relation:
+        """Describe a table or query, widening its columns to the toolkit's types (an int32 to `integer`, say)."""
+
+    @abstractmethod
+    def stage(self, relation: Relation) -> Relation:
+        """Evaluate once, into scratch space that is gone when the session ends."""
+
+    @abstractmethod
+    def load(self, batches: pa.RecordBatchReader, columns: Mapping[str, ColumnType]) -> Relation:
+        """Stage rows that another engine streams."""
+
+    def bring(self, origin: Engine, relation: Relation) -> Relation:
+        """A relation of any engine, in this one."""
+        return relation if origin is self else self.load(origin.stream(relation), relation.columns)
+
+    def select(self, source: str, columns: Mapping[str, tuple[str, ColumnType]], tail: str = "") -> Relation:
+        """A relation of named expressions over `source`, which they know as `t`."""
+        outputs = ", ".join(f"{sql} AS {self.dialect.name(name)}" for name, (sql, _) in columns.items())
+        types = {name: kind for name, (_, kind) in columns.items()}
+        return Relation(f"(SELECT {outputs} FROM {source} AS t{' ' + tail if tail else ''})", types)
+
+    def pick(self, relation: Relation, columns: Mapping[str, ColumnType], tail: str = "") -> Relation:
+        """The given columns, in their order. Those that the relation lacks are NULL."""
+        found = {name: relation.find(name) for name in columns}
+        outputs = {
+            name: (self.dialect.name(own) if own else self.dialect.cast("NULL", columns[name]), columns[name])
+            for name, own in found.items()
+        }
+        return self.select(relation.sql, outputs, tail)
+
+    def names(self, columns: Iterable[str]) -> str:
+        return ", ".join(map(self.dialect.name, columns))
+
+    def count(self, relation: Relation) -> int:
+        return int(self.fetch(f"SELECT count(*) FROM {relation.sql} AS t")[0][0])

@@ -1,0 +1,97 @@
+"""The toolkit's own records in a store: what each table is, and what every audit found."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import asdict, dataclass, field, replace
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+from quality_pipeline.contracts.types import FLOAT, INTEGER, STRING, TIMESTAMPTZ, ColumnType
+from quality_pipeline.errors import StoreError
+from quality_pipeline.results import TableResult
+
+FORMAT = 1
+RETENTION = timedelta(days=400)
+STATE_TABLE = "_quality_state"
+HISTORY_TABLE = "_quality_history"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Version:
+    """What is published. `content` is equal for equal rows, and `fingerprint` names what they were built from."""
+
+    content: str = ""
+    fingerprint: dict[str, str] = field(default_factory=dict)
+    files: dict[str, list[str]] = field(default_factory=dict)
+    columns: dict[str, str] = field(default_factory=dict)
+    sensitive: list[str] = field(default_factory=list)
+    layout: str | None = None
+    rows: int = 0
+    quarantined: int = 0
+    absent: bool = False
+    published_at: str = ""
+
+    @property
+    def types(self) -> dict[str, ColumnType]:
+        return {name: ColumnType.recorded(kind) for name, kind in self.columns.items()}
+
+
+@dataclass(frozen=True, kw_only=True)
+class State:
+    """The latest attempt at a table or partition, and its last good version.
+
+    A partitioned table also has one state with no partition, whose version gives its columns and layout.
+    """
+
+    table: str
+    partition: str | None = None
+    attempt: TableResult | None = None
+    attempted_at: str = ""
+    run_id: str | None = None
+    version: Version | None = None
+
+    @property
+    def failed(self) -> bool:
+        return self.attempt is not None and self.attempt.outcome in ("rejected", "crashed")
+
+    def unsettled(self) -> State:
+        """Marks the table as the toolkit's, and as never up to date: for while a publish is half done."""
+        return replace(self, version=replace(self.version or Version(), content="", fingerprint={}))
+
+    def to_json(self) -> str:
+        return json.dumps({"format": FORMAT, **asdict(self)})
+
+    @classmethod
+    def from_json(cls, text: str) -> State:
+        fields = json.loads(text)
+        if (found := fields.pop("format")) != FORMAT:
+            raise StoreError(
+                f"The records of {fields.get('table')} have format {found}, and this version of quality-pipeline "
+                f"reads format {FORMAT}. Upgrade quality-pipeline."
+            )
+        attempt, version = fields.pop("attempt"), fields.pop("version")
+        return cls(**fields, attempt=attempt and TableResult.from_dict(attempt), version=version and Version(**version))
+
+
+class HistoryRow(NamedTuple):
+    """One check or measure of one audit. `kind` is `check`, `rows`, `quarantined` or `missing_share`."""
+
+    format: int
+    table_name: str
+    partition_key: str | None
+    audited_at: datetime
+    outcome: str
+    kind: str
+    name: str
+    status: str | None
+    failed_rows: int | None
+    value: float | None
+
+
+HISTORY_COLUMNS = dict.fromkeys(HistoryRow._fields, STRING) | {
+    "format": INTEGER,
+    "audited_at": TIMESTAMPTZ,
+    "failed_rows": INTEGER,
+    "value": FLOAT,
+}

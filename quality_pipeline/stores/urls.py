@@ -1,0 +1,62 @@
+"""From a store's URL to the store. A new engine is one module and one line of `ENGINES`."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from quality_pipeline.errors import StoreError, did_you_mean, import_extra
+from quality_pipeline.stores.store import Store, StoreOptions
+
+STORE_VARIABLE = "QUALITY_PIPELINE_STORE"
+SCHEMA_VARIABLE = "QUALITY_PIPELINE_SCHEMA"
+WAIT_VARIABLE = "QUALITY_PIPELINE_WAIT"
+
+# scheme: (module, class, the extra that it needs). The class takes the URL and the options.
+ENGINES = {
+    "duckdb": ("duckdb_store", "DuckDBStore", ""),
+    "parquet": ("parquet_store", "ParquetStore", ""),
+    "csv": ("csv_store", "CsvStore", ""),
+}
+
+
+def open_store(url: str, *, schema: str | None = None, wait: float | None = None) -> Store:
+    """The store at `url`. Nothing is connected or created until it is used."""
+    return store_with(url, options_from(schema, wait))
+
+
+def options_from(schema: str | None, wait: float | None) -> StoreOptions:
+    """The given options, else those of the environment."""
+    if wait is None and (text := os.environ.get(WAIT_VARIABLE)):
+        if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
+            raise StoreError(f"{WAIT_VARIABLE} is `{text}`. Set it to a number of seconds.")
+        wait = float(text)
+    return StoreOptions(schema or os.environ.get(SCHEMA_VARIABLE) or None, wait)
+
+
+def store_with(url: str, options: StoreOptions) -> Store:
+    scheme = re.match(r"([A-Za-z][A-Za-z0-9]*)(\+\w+)?://", url)
+    if not scheme:
+        raise StoreError("The store is not a URL. Write it as duckdb:///warehouse.duckdb or parquet:///folder.")
+    if scheme[1].lower() not in ENGINES:
+        raise StoreError(f"`{scheme[1]}` is not a kind of store. {did_you_mean(scheme[1], ENGINES)}")
+    module, name, extra = ENGINES[scheme[1].lower()]
+    store: Store = getattr(import_extra(f"quality_pipeline.stores.{module}", extra), name)(url, options)
+    return store
+
+
+def default_url(folder: Path) -> str:
+    """The environment's store, else a DuckDB file in `folder`."""
+    return os.environ.get(STORE_VARIABLE) or f"duckdb:///{folder.absolute() / 'warehouse.duckdb'}"
+
+
+def local_path(url: str) -> Path:
+    """The absolute path in `scheme:///relative` or `scheme:////absolute`."""
+    scheme, _, rest = url.partition("://")
+    if not rest.startswith("/") or rest in ("/", "/:memory:"):
+        raise StoreError(
+            f"A {scheme} URL needs a path after three slashes, as in {scheme}:///relative/path. "
+            "A fourth slash makes it absolute."
+        )
+    return Path(rest[1:]).expanduser().absolute()
