@@ -1,0 +1,85 @@
+"""Which row of a file is its header, and whether the columns of several files agree."""
+
+from __future__ import annotations
+
+import unicodedata
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+
+from quality_pipeline.contracts.model import MAX_COLUMNS, Contract
+from quality_pipeline.errors import SourceError
+from quality_pipeline.sources.rows import LOCATORS
+
+# How far down the header is looked for, unless `read.header_row` says where it is.
+SEARCHED_ROWS = 100
+
+
+class HeaderSearch:
+    """Recognises a header by the contract's column names."""
+
+    def __init__(self, contract: Contract) -> None:
+        self._declared = {_key(name): name for name in contract.columns}
+
+    def rank(self, cells: Sequence[str], row: int) -> tuple[int, ...]:
+        """Highest for the row with most of the names, or else for the first row that is not blank."""
+        matches, width = len(self._declared.keys() & set(map(_key, cells))), used_width(cells)
+        return (matches, width, -row) if matches else (0, width > 0, -row, width)
+
+    def is_certain(self, rank: tuple[int, ...]) -> bool:
+        return rank[0] == len(self._declared) > 1
+
+    def names(self, cells: Sequence[str], below: Iterable[Sequence[str]], where: str) -> dict[int, str]:
+        """Each column's name by position. One with no name is `column_N` if it has values, else it is a margin."""
+        width = used_width(cells)
+        used = {position for row in below for position, cell in enumerate(row[:width]) if cell.strip()}
+        names = {
+            position: self.spelling(cell) or f"column_{position + 1}"
+            for position, cell in enumerate(cells[:width])
+            if cell.strip() or position in used
+        }
+        check_names(list(names.values()), where)
+        return names
+
+    def spelling(self, cell: str) -> str:
+        """A name as typed, but as declared where only spaces or the coding of accents differ."""
+        name = cell.strip()
+        declared = self._declared.get(_key(name), name)
+        return name if declared.lower() == name.lower() else declared
+
+
+def used_width(cells: Sequence[str]) -> int:
+    """The number of cells, up to the last that is not blank."""
+    return next((position for position in range(len(cells), 0, -1) if cells[position - 1].strip()), 0)
+
+
+def check_names(names: Sequence[str], where: str) -> None:
+    if len(names) > MAX_COLUMNS:
+        raise SourceError(f"{where}: there are {len(names):,} columns, and a file may have {MAX_COLUMNS:,}.")
+    seen = set()
+    for name in names:
+        if name.lower() in seen:
+            raise SourceError(f"{where}: more than one column is named `{name}`. Rename or remove the others.")
+        if name.lower() in LOCATORS or "\0" in name or not name:
+            raise SourceError(f"{where}: a column cannot be named {name!r}. Rename it.")
+        seen.add(name.lower())
+
+
+def shared_columns(files: Mapping[Path, Iterable[str]], contract: Contract) -> list[str]:
+    """The columns of files that are read as one, in the order and spelling of the first."""
+    columns = {path: {name.lower(): name for name in names} for path, names in files.items()}
+    (first, expected), *others = columns.items()
+    needed = {name.lower() for name in contract.columns}
+    for path, found in others:
+        for key in sorted(expected.keys() ^ found.keys()):
+            if key in needed or contract.extra_columns != "drop":
+                has, lacks = (first, path) if key in expected else (path, first)
+                raise SourceError(
+                    f"{lacks} has no column `{columns[has][key]}`, which {has} has. Files that are read together "
+                    "need the same columns: mend the file, or narrow the glob."
+                    + ("" if key in needed else " `extra_columns: drop` leaves out those that are not in the contract.")
+                )
+    return [name for key, name in expected.items() if all(key in found for _, found in others)]
+
+
+def _key(name: str) -> str:
+    return " ".join(unicodedata.normalize("NFC", name).lower().split())

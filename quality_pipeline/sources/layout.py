@@ -1,0 +1,99 @@
+"""How one delimited file is laid out: its separator, its header, and the width of its rows."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+
+from quality_pipeline.contracts.model import Contract
+from quality_pipeline.errors import SourceError
+from quality_pipeline.sources.header import SEARCHED_ROWS, HeaderSearch, used_width
+from quality_pipeline.sources.quoting import LINE_END, quoting
+from quality_pipeline.sources.text_stream import ENCODING_FIX, MAX_LINE_BYTES, blocks, count_lines, too_long
+
+DELIMITERS = ",;\t|"
+# The rows under the header that show whether rows end in a separator, and which unnamed columns are in use.
+SAMPLED_ROWS = 20
+_SEP_LINE = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`names` are by position, among the `width` cells of a row. Rows start at byte `start`, on `first_line`."""
+
+    path: Path
+    delimiter: str
+    header_line: int
+    header: list[str]
+    names: dict[int, str]
+    width: int
+    start: int
+    first_line: int
+
+
+def find_layout(path: Path, contract: Contract, search: HeaderSearch) -> Layout:
+    options = contract.read
+    head = _head(path, options.encoding, (options.header_row or SEARCHED_ROWS) + SAMPLED_ROWS)
+    declared = _SEP_LINE.match(head)
+    usual = "\t" if path.name.lower().removesuffix(".gz").endswith((".tsv", ".tab")) else ","
+    delimiters = options.delimiter or (declared[1].decode() if declared else usual + DELIMITERS.replace(usual, ""))
+    starts = [0, *(end.end() for end in islice(LINE_END.finditer(head), options.header_row or SEARCHED_ROWS))]
+    lines = [options.header_row] if options.header_row else range(2 if declared else 1, SEARCHED_ROWS + 1)
+    best: tuple[tuple[int, ...], int, str, list[str], int] | None = None
+    # Each line is tried afresh, as a title may hold a quote that never closes.
+    for line in (line for line in lines if line <= len(starts)):
+        for delimiter in delimiters:
+            row = quoting(delimiter).row(head, starts[line - 1])
+            rank = search.rank(row[0], line) if row else ()
+            if row and (not best or rank > best[0]):
+                best = (rank, line, delimiter, *row)
+        if best and search.is_certain(best[0]):
+            break
+    if not best or not used_width(best[3]):
+        if options.header_row:
+            raise SourceError(f"{path}, line {options.header_row}: there is no header here. Mend `read.header_row`.")
+        raise SourceError(f"{path} has no header: it is empty, or starts with {SEARCHED_ROWS} blank lines.")
+    rank, line, delimiter, header, start = best
+    if not rank[0] and not options.header_row:
+        # Nothing shows that the lines above are titles, so they may not be passed over for their broken quotes.
+        list(quoting(delimiter).chunks([head[: starts[line - 1]]], path, 1))
+    if any("\0" in cell for cell in header):
+        raise SourceError(f"{path}, line {line}: this is not {options.encoding or 'UTF-8'} text. {ENCODING_FIX}")
+    below = [row for row in islice(_rows(head, start, delimiter), SAMPLED_ROWS) if used_width(row)]
+    names = search.names(header, below, f"{path}, line {line}")
+    return Layout(path, delimiter, line, header, names, _width(header, below), start, count_lines(head[:start]) + 1)
+
+
+def _head(path: Path, encoding: str | None, lines: int) -> bytes:
+    """The start of the file, up to a line end."""
+    head = b""
+    with closing(blocks(path, encoding)) as stream:
+        for block in stream:
+            head += block
+            if (found := count_lines(head)) > lines or len(head) > MAX_LINE_BYTES:
+                if not found:
+                    raise too_long(path, 1)
+                return head[: max(head.rfind(b"\n"), head.rfind(b"\r", 0, -1)) + 1]
+    return head
+
+
+def _rows(head: bytes, start: int, delimiter: str) -> Iterator[list[str]]:
+    while start < len(head) and (row := quoting(delimiter).row(head, start)):
+        cells, start = row
+        yield cells
+
+
+def _width(header: list[str], below: list[list[str]]) -> int:
+    """A separator may end the header, all rows, or both. At the end of only some rows it means shifted cells."""
+    named = used_width(header)
+    for width, rows in Counter(map(len, below)).most_common(1):
+        if named <= width <= len(header):
+            return width
+        if width > len(header) and rows > len(below) / 2 and all(used_width(row) <= named for row in below):
+            return width
+    return len(header)

@@ -1,0 +1,94 @@
+"""Parquet files, scanned by DuckDB where they are."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from quality_pipeline.contracts.model import Contract
+from quality_pipeline.contracts.types import INTEGER, NULL, STRING, ColumnType
+from quality_pipeline.errors import QueryError, SourceError
+from quality_pipeline.sources.files import file_list
+from quality_pipeline.sources.header import check_names, shared_columns
+from quality_pipeline.sources.rows import FILE, ROW, Rows
+from quality_pipeline.stores.dialect import DUCKDB
+from quality_pipeline.stores.duckdb_engine import DuckDB
+from quality_pipeline.stores.engine import Relation
+
+_SHAPE = "name, num_children, type, repetition_type, converted_type, scale, precision, logical_type"
+_Schema = tuple[tuple[object, ...], ...]
+
+
+def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
+    """Rows are numbered from 0 in each file, as in a frame that is read from it."""
+    # DuckDB casts every file of a scan to the first one's types, so only files of one schema share a scan.
+    groups: dict[_Schema, dict[str, Path]] = {}
+    for label, path in files.items():
+        groups.setdefault(_schema(engine, path), {})[label] = path
+    scans = {}
+    for schema, group in groups.items():
+        parts = [{label: path} for label, path in group.items()] if _hides_row_numbers(schema) else [group]
+        scans |= {next(iter(part.values())): _scan(engine, part, schema, len(files) > 1) for part in parts}
+    own = {path: [name for name in scan.columns if name not in (FILE, ROW)] for path, scan in scans.items()}
+    columns = {name: _common_type(name, scans) for name in shared_columns(own, contract)}
+    columns |= {FILE: STRING, ROW: INTEGER} if len(files) > 1 else {ROW: INTEGER}
+    union = " UNION ALL ".join(_as(engine, scan, columns) for scan in scans.values())
+    by_name = ", union_by_name = true" if len(groups) > 1 else ""
+    origin = f"read_parquet({file_list(files.values())}, hive_partitioning = false{by_name})"
+    return Rows(engine, Relation(f"({union})", columns), origin=origin, columnar=True)
+
+
+def _schema(engine: DuckDB, path: Path) -> _Schema:
+    try:
+        fields = engine.fetch(f"SELECT {_SHAPE} FROM parquet_schema({file_list([path])})")[1:]
+    except QueryError as error:
+        cause = str(error).splitlines()[0] if not os.access(path, os.R_OK) else "it is cut short, or not Parquet"
+        raise SourceError(f"{path} cannot be read: {cause}. Fetch or write it again.") from None
+    names, nested = [], 0
+    for name, children, *_ in fields:
+        if not nested:
+            names.append(name)
+        nested = max(nested - 1, 0) + (children or 0)
+    check_names(names, str(path))
+    return tuple(fields)
+
+
+def _hides_row_numbers(schema: _Schema) -> bool:
+    return any(str(field[0]).lower() == "file_row_number" for field in schema)
+
+
+def _scan(engine: DuckDB, files: Mapping[str, Path], schema: _Schema, several: bool) -> Relation:
+    outputs = f"*, {'row_number() OVER () - 1' if _hides_row_numbers(schema) else 'file_row_number'} AS {ROW}"
+    options = "hive_partitioning = false"
+    if several:
+        label, path = next(iter(files.items()))
+        outputs = outputs.replace("*", f"* REPLACE ({FILE}[{len(os.path.abspath(path)) - len(label) + 1}:] AS {FILE})")
+        options += f", filename = {DUCKDB.text(FILE)}"
+    try:
+        return engine.relation(f"(SELECT {outputs} FROM read_parquet({file_list(files.values())}, {options}))")
+    except QueryError as error:
+        raise SourceError(f"{next(iter(files.values()))} cannot be read: {error}") from None
+
+
+def _common_type(name: str, scans: Mapping[Path, Relation]) -> ColumnType:
+    """The type that holds the column of every file without loss."""
+    found = {scan.columns[scan.find(name) or name]: path for path, scan in reversed(list(scans.items()))}
+    kinds = [kind for kind in found if kind != NULL] or [NULL]
+    if len({(kind.kind, kind.native) for kind in kinds}) == 1:
+        scale = max(kind.scale for kind in kinds)
+        precision = scale + max(kind.precision - kind.scale for kind in kinds)
+        if precision <= 38:
+            return ColumnType(kinds[0].kind, precision, scale, kinds[0].native)
+    told = ", but ".join(f"{kind} in {found[kind]}" for kind in reversed(kinds))
+    raise SourceError(f"Column `{name}` is {told}. Write the files with one type, or check them one at a time.")
+
+
+def _as(engine: DuckDB, scan: Relation, columns: Mapping[str, ColumnType]) -> str:
+    outputs = {}
+    for name, kind in columns.items():
+        own = scan.find(name) or name
+        # UNION ALL itself widens microseconds to nanoseconds.
+        fits = scan.columns[own] == kind or kind.kind == "timestamp"
+        outputs[name] = (DUCKDB.name(own) if fits else DUCKDB.cast(DUCKDB.name(own), kind), kind)
+    return engine.select(scan.sql, outputs).sql

@@ -1,0 +1,57 @@
+"""A text file, gzipped or not and in any declared encoding, as blocks of UTF-8."""
+
+from __future__ import annotations
+
+import codecs
+import gzip
+import zlib
+from collections.abc import Generator
+from pathlib import Path
+
+import numpy as np
+
+from quality_pipeline.errors import SourceError
+
+MAX_LINE_BYTES = 32 << 20
+FIRST_BLOCK_BYTES = 64 << 10
+BLOCK_BYTES = 4 << 20
+ENCODING_FIX = "Save it as UTF-8, or give its encoding in the contract, as in `read: {encoding: cp1252}` (or utf-16)."
+
+
+def blocks(path: Path, encoding: str | None) -> Generator[bytes, None, None]:
+    """Whole characters, without a BOM. The first block is small, as it is often all that is wanted."""
+    decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
+    plain, size, lines = encoding in (None, "utf-8"), FIRST_BLOCK_BYTES, 0
+    try:
+        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+            while raw := file.read(size):
+                ready = plain and raw.isascii() and not decoder.getstate()[0]
+                block = raw if ready else decoder.decode(raw).encode()
+                yield block.removeprefix(codecs.BOM_UTF8) if size == FIRST_BLOCK_BYTES else block
+                size, lines = BLOCK_BYTES, lines + _count(block, "\n")
+            decoder.decode(b"", final=True)
+    except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError):
+            lines += count_lines(error.object[: error.start])
+        raise SourceError(f"{path}, line {lines + 1}: this is not {encoding or 'UTF-8'} text. {ENCODING_FIX}") from None
+    except (gzip.BadGzipFile, EOFError, zlib.error):
+        raise SourceError(f"{path} is not a whole gzip file. Fetch it again, or drop `.gz` from its name.") from None
+    except OSError as error:
+        raise SourceError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def count_lines(text: bytes) -> int:
+    """How many line ends there are: LF, CRLF or CR."""
+    feeds = _count(text, "\n")
+    if b"\r" not in text:
+        return feeds
+    codes = np.frombuffer(text, np.uint8)
+    return feeds + int(np.count_nonzero((codes[:-1] == 13) & (codes[1:] != 10))) + text.endswith(b"\r")
+
+
+def too_long(path: Path, line: int) -> SourceError:
+    return SourceError(f"{path}, line {line}: a row may take {MAX_LINE_BYTES >> 20} MiB. Save the data as Parquet.")
+
+
+def _count(text: bytes, mark: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(text, np.uint8) == ord(mark)))
