@@ -5,18 +5,22 @@ Arrays are built from buffers, as `pa.array`, `pa.scalar` and `to_numpy` import 
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quality_pipeline.contracts.types import INTEGER, STRING
+from quality_pipeline.contracts.model import Contract
+from quality_pipeline.contracts.types import INTEGER, NUMBERS, STRING
 from quality_pipeline.sources.rows import FILE
+from quality_pipeline.sources.text_stream import BLOCK_BYTES
 from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import Relation
+
+Row = TypeVar("Row")
 
 
 def integers(values: Any) -> pa.Array:
@@ -46,6 +50,25 @@ def filled(columns: Sequence[pa.Array]) -> pa.Array | None:
     if any(column.null_count == 0 for column in columns):
         return None
     return reduce(pc.or_, map(pc.is_valid, columns))
+
+
+def decimal_marks(contract: Contract) -> dict[str, str]:
+    """For each numeric column, in lower case, the mark with which a format's own numbers must be spelt."""
+    numeric = (name for name, column in contract.columns.items() if column.type and column.type.kind in NUMBERS)
+    return dict.fromkeys(map(str.lower, numeric), contract.read.decimal or ".")
+
+
+def runs(rows: Iterable[tuple[int, Row]], width: int, size: Callable[[Row], int]) -> Iterator[list[tuple[int, Row]]]:
+    """Numbered rows, a batch at a time. Wide or long rows make short batches."""
+    run, taken = [], 0
+    for row in rows:
+        run.append(row)
+        taken += size(row[1]) + 16 * (width + 1)
+        if taken > BLOCK_BYTES:
+            yield run
+            run, taken = [], 0
+    if run:
+        yield run
 
 
 class TextTable:

@@ -18,7 +18,7 @@ from quality_pipeline.contracts.model import Contract
 from quality_pipeline.errors import SourceError
 from quality_pipeline.sources.cells import TextTable, filled, integers, strings, tidy
 from quality_pipeline.sources.files import file_list
-from quality_pipeline.sources.header import HeaderSearch, shared_columns
+from quality_pipeline.sources.header import HeaderSearch, shared_columns, unnamed_cell
 from quality_pipeline.sources.layout import Layout, find_layout
 from quality_pipeline.sources.quoting import quoting
 from quality_pipeline.sources.rows import LINE, Rows
@@ -117,10 +117,7 @@ def _parse(chunk: bytes, lines: range, layout: Layout, trim: bool) -> tuple[dict
     cells = [tidy(column, trim) for column in raw]
     for position in sorted(set(range(layout.width)) - layout.names.keys()):
         if stray := places.filter(tidy(cells[position], trim=True).is_valid()):
-            raise SourceError(
-                f"{layout.path}, line {stray[0]}: cell {position + 1} has a value, but the header "
-                f"(line {layout.header_line}) has no name for it. Name the column, or give `read.header_row`."
-            )
+            raise unnamed_cell(f"{layout.path}, line {stray[0]}", position)
     _refuse_second_header(raw, places, layout)
     if (kept := filled(cells)) is not None:
         if layout.width == 1 and b'""' in chunk:

@@ -12,6 +12,8 @@ from quality_pipeline.sources.rows import LOCATORS
 
 # How far down the header is looked for, unless `read.header_row` says where it is.
 SEARCHED_ROWS = 100
+# The rows under the header that show whether rows end in a separator, and which unnamed columns are in use.
+SAMPLED_ROWS = 20
 
 
 class HeaderSearch:
@@ -52,9 +54,20 @@ def used_width(cells: Sequence[str]) -> int:
     return next((position for position in range(len(cells), 0, -1) if cells[position - 1].strip()), 0)
 
 
+def unnamed_cell(where: str, position: int) -> SourceError:
+    return SourceError(
+        f"{where}: cell {position + 1} has a value, but the header has no name for it. "
+        "Name the column or, if the header is on another row, give `read.header_row`."
+    )
+
+
+def check_width(columns: int, where: str) -> None:
+    if columns > MAX_COLUMNS:
+        raise SourceError(f"{where}: a file may have {MAX_COLUMNS:,} columns. Split this one, or drop some.")
+
+
 def check_names(names: Sequence[str], where: str) -> None:
-    if len(names) > MAX_COLUMNS:
-        raise SourceError(f"{where}: there are {len(names):,} columns, and a file may have {MAX_COLUMNS:,}.")
+    check_width(len(names), where)
     seen = set()
     for name in names:
         if name.lower() in seen:

@@ -12,13 +12,11 @@ from pathlib import Path
 
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.errors import SourceError
-from quality_pipeline.sources.header import SEARCHED_ROWS, HeaderSearch, used_width
+from quality_pipeline.sources.header import SAMPLED_ROWS, SEARCHED_ROWS, HeaderSearch, used_width
 from quality_pipeline.sources.quoting import LINE_END, quoting
 from quality_pipeline.sources.text_stream import ENCODING_FIX, MAX_LINE_BYTES, blocks, count_lines, too_long
 
 DELIMITERS = ",;\t|"
-# The rows under the header that show whether rows end in a separator, and which unnamed columns are in use.
-SAMPLED_ROWS = 20
 _SEP_LINE = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 
 

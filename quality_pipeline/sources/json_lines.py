@@ -1,0 +1,132 @@
+"""JSON Lines: an object on each line. Numbers keep the digits that were typed, and an absent key is missing."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from quality_pipeline.contracts.model import Contract
+from quality_pipeline.errors import SourceError
+from quality_pipeline.sources.cells import TextTable, decimal_marks, integers, runs, strings, tidy
+from quality_pipeline.sources.files import file_list
+from quality_pipeline.sources.header import HeaderSearch, check_names, check_width
+from quality_pipeline.sources.rows import LINE, Rows
+from quality_pipeline.sources.text_stream import MAX_LINE_BYTES, blocks, too_long
+from quality_pipeline.stores.dialect import DUCKDB
+from quality_pipeline.stores.duckdb_engine import DuckDB
+
+
+class _Number(str):
+    __slots__ = ()
+
+
+_KEYS = json.JSONDecoder(object_pairs_hook=tuple, parse_int=len, parse_float=len)
+_VALUES = json.JSONDecoder(
+    parse_int=_Number, parse_float=_Number, parse_constant=lambda word: None if word == "NaN" else _Number(word)
+)
+
+
+def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
+    """Each file is read twice, as a key may first appear on its last line."""
+    keys = {path: _keys(path, contract) for path in files.values()}
+    # Writers leave out a key that has no value, so a column that one file lacks is missing there, as on one line.
+    names = list({name.lower(): name for own in keys.values() for name in own.values()}.values() or contract.columns)
+    check_width(len(names), str(next(iter(files.values()))))
+    table = TextTable(names, LINE, len(files))
+    batches = (batch for label, path in files.items() for batch in _batches(table, label, path, keys[path], contract))
+    columns = ", ".join(f"{DUCKDB.text(name)}: 'VARCHAR'" for name in names)
+    origin = f"read_ndjson({file_list(files.values())}, hive_partitioning = false, columns = {{{columns}}})"
+    plain = contract.read.encoding in (None, "utf-8")
+    return Rows(engine, table.feed(engine, batches), frozenset(names), origin if plain else None, once=True)
+
+
+def _lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
+    rest, number = b"", 0
+    for block in chain(blocks(path, encoding), [b"\n"]):
+        *lines, rest = (rest + block).splitlines(keepends=True) or [b""]
+        if rest.endswith(b"\n"):
+            lines, rest = [*lines, rest], b""
+        for line in lines:
+            number += 1
+            if text := line.decode().strip().removeprefix("\ufeff"):
+                yield number, text
+        if len(rest) > MAX_LINE_BYTES:
+            raise too_long(path, number + 1)
+
+
+def _keys(path: Path, contract: Contract) -> dict[str, str]:
+    """The column of each key in the file. This pass finds what is malformed."""
+    search = HeaderSearch(contract)
+    columns: dict[str, str] = {}
+    spellings: dict[str, str] = {}
+    last: list[str] = []
+    for number, line in _lines(path, contract.read.encoding):
+        try:
+            pairs = _KEYS.decode(line)
+        except (json.JSONDecodeError, RecursionError) as error:
+            place = f", character {error.colno}" if isinstance(error, json.JSONDecodeError) else ""
+            raise _malformed(path, f"{number}{place}") from None
+        if type(pairs) is not tuple:
+            raise _malformed(path, str(number))
+        if (keys := [key for key, _ in pairs]) != last:
+            for key in keys:
+                if key not in columns:
+                    name = search.spelling(key)
+                    columns[key] = spellings.setdefault(name.lower(), name)
+                    check_width(len(spellings), f"{path}, line {number}")
+            check_names([columns[key] for key in keys], f"{path}, line {number}")
+            last = keys
+    return columns
+
+
+def _batches(
+    table: TextTable, label: str, path: Path, keys: Mapping[str, str], contract: Contract
+) -> Iterator[pa.RecordBatch]:
+    marks = decimal_marks(contract)
+    renamed = any(key != name for key, name in keys.items())
+    own = {name.lower(): name for name in keys.values()}
+
+    def column(name: str, rows: list[dict[str, Any]]) -> pa.Array:
+        key, mark = own.get(name), marks.get(name, ".")
+        values = (row.get(key or "") for row in rows)
+        cells = [value if type(value) is str else _cell(value, mark) for value in values]
+        return tidy(strings(cells), contract.read.trim)
+
+    for run in runs(_lines(path, contract.read.encoding), len(table.names), len):
+        rows = [_VALUES.decode(line) for _, line in run]
+        if renamed:
+            rows = [{keys[key]: value for key, value in row.items()} for row in rows]
+        try:
+            columns = {name: column(name, rows) for name in map(str.lower, table.names)}
+        except (UnicodeEncodeError, RecursionError):
+            raise SourceError(
+                f"{path}, lines {run[0][0]} to {run[-1][0]}: a value is nested too deeply, or holds half of a "
+                "surrogate pair (such as \\ud83d alone). Mend what writes the file."
+            ) from None
+        yield table.batch(columns, label, integers([number for number, _ in run]))
+
+
+def _cell(value: Any, mark: str) -> str:
+    if value is None:
+        return ""
+    return value.replace(".", mark) if type(value) is _Number else _json(value)
+
+
+def _json(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{_json(key)}:{_json(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(_json, value)) + "]"
+    return value if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False)
+
+
+def _malformed(path: Path, place: str) -> SourceError:
+    return SourceError(
+        f"{path}, line {place}: this is not one whole JSON object. JSON Lines has an object on each line, with no "
+        "commas between them; `jq -c '.[]'` makes that of a JSON array."
+    )

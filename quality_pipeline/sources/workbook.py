@@ -1,0 +1,164 @@
+"""One sheet of each xlsx workbook, streamed by openpyxl, which keeps every digit and cells such as #DIV/0!."""
+
+from __future__ import annotations
+
+import warnings
+import zipfile
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta
+from decimal import Decimal
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from quality_pipeline.contracts.model import Contract
+from quality_pipeline.contracts.types import FLOAT
+from quality_pipeline.errors import QualityPipelineError, SourceError, did_you_mean, import_extra
+from quality_pipeline.sources.cells import TextTable, decimal_marks, integers, runs, strings, tidy
+from quality_pipeline.sources.header import (
+    SAMPLED_ROWS,
+    SEARCHED_ROWS,
+    HeaderSearch,
+    shared_columns,
+    unnamed_cell,
+    used_width,
+)
+from quality_pipeline.sources.rows import ROW, Rows
+from quality_pipeline.stores.duckdb_engine import DuckDB
+
+MAX_UNPACKED_BYTES = 2 << 30
+# Sheets are streamed. The other parts, such as the table of distinct texts, are held in memory.
+MAX_HELD_BYTES = 256 << 20
+MAX_ROWS = 1 << 20
+
+
+@dataclass(frozen=True)
+class _Sheet:
+    path: Path
+    title: str
+    header_row: int
+    names: dict[int, str]
+
+
+def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
+    sheets = {label: _find_sheet(path, contract) for label, path in files.items()}
+    names = shared_columns({sheet.path: sheet.names.values() for sheet in sheets.values()}, contract)
+    table = TextTable(names, ROW, len(files))
+    batches = (batch for label, sheet in sheets.items() for batch in _batches(table, label, sheet, contract))
+    return Rows(engine, table.feed(engine, batches), text=frozenset(names), iso_dates=True, once=True)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    openpyxl = import_extra("openpyxl", "excel")
+    # openpyxl warns of each feature that it would lose on saving, and may quote cells as it does.
+    warnings.filterwarnings("ignore", module=r"openpyxl\.")
+    try:
+        with path.open("rb") as file:
+            _refuse_large(path, zipfile.ZipFile(file).infolist())
+            with closing(openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)) as book:
+                yield book
+    except QualityPipelineError:
+        raise
+    except PermissionError as error:
+        raise SourceError(f"{path} cannot be read: {error.strerror}.") from None
+    except Exception as error:  # damaged XML surfaces as almost any exception
+        raise SourceError(
+            f"{path} is damaged, has a password, or is not an xlsx workbook ({type(error).__name__}). "
+            "Open it and save it again as .xlsx, or as CSV."
+        ) from None
+
+
+def _refuse_large(path: Path, parts: Sequence[zipfile.ZipInfo]) -> None:
+    held = [part for part in parts if part.filename.endswith(".xml") and "/worksheets/" not in part.filename]
+    held = [part for part in held if "pivotCache" not in part.filename and "calcChain" not in part.filename]
+    for what, some, limit in (("its parts", parts, MAX_UNPACKED_BYTES), ("its texts and styles", held, MAX_HELD_BYTES)):
+        if sum(part.file_size for part in some) > limit:
+            raise SourceError(f"{path}: {what} unpack to more than {limit >> 20:,} MiB. Save the sheet as CSV.")
+
+
+def _find_sheet(path: Path, contract: Contract) -> _Sheet:
+    """The declared sheet, or else the visible one that has most of the contract's columns."""
+    search, wanted, declared = HeaderSearch(contract), contract.read.sheet, contract.read.header_row
+    candidates = []
+    with _opened(path) as book:
+        titles = [sheet.title for sheet in book.worksheets]
+        if wanted is None:
+            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+        elif not (sheets := [sheet for sheet in book.worksheets if sheet.title.lower() == wanted.lower()]):
+            raise SourceError(f"{path} has no sheet `{wanted}`. {did_you_mean(wanted, titles)}")
+        for sheet in sheets:
+            rows = islice(_rows(sheet, declared or 1), (1 if declared else SEARCHED_ROWS) + SAMPLED_ROWS)
+            head = [[_spelt(cell) for cell in cells] for _, cells in rows]
+            ranks = [search.rank(cells, row) for row, cells in enumerate(head[: 1 if declared else SEARCHED_ROWS])]
+            if ranks and used_width(head[top := ranks.index(max(ranks))]):
+                candidates.append((ranks[top][0], sheet.title, top + (declared or 1), head[top:]))
+    if not candidates:
+        where = f"on row {declared}. Mend `read.header_row`" if declared else f"in the first {SEARCHED_ROWS} rows"
+        raise SourceError(f"{path} has no header {where}.")
+    most = max(matches for matches, *_ in candidates)
+    (_, title, row, (header, *below)), *rivals = (candidate for candidate in candidates if candidate[0] == most)
+    if rivals and most:
+        raise SourceError(
+            f"{path}: the sheets `{title}` and `{rivals[0][1]}` both have the contract's columns. "
+            "Say which to read, with `read.sheet`."
+        )
+    return _Sheet(path, title, row, search.names(header, below, f"{path}, sheet `{title}`, row {row}"))
+
+
+def _rows(sheet: Any, first: int) -> Iterator[tuple[int, Sequence[Any]]]:
+    # Some writers state too small a size, and openpyxl would stop there.
+    sheet.reset_dimensions()
+    for number, cells in enumerate(sheet.iter_rows(), 1):
+        if number > MAX_ROWS:
+            raise ValueError("more rows than a sheet can have")
+        if number >= first:
+            yield number, cells
+
+
+def _batches(table: TextTable, label: str, sheet: _Sheet, contract: Contract) -> Iterator[pa.RecordBatch]:
+    for run in runs(_text_rows(sheet, contract), len(sheet.names), lambda cells: sum(map(len, cells))):
+        numbers, rows = zip(*run, strict=True)
+        columns = (tidy(strings(cells), contract.read.trim) for cells in zip(*rows, strict=True))
+        named = dict(zip(map(str.lower, sheet.names.values()), columns, strict=True))
+        yield table.batch(named, label, integers(numbers))
+
+
+def _text_rows(sheet: _Sheet, contract: Contract) -> Iterator[tuple[int, list[str]]]:
+    marks = decimal_marks(contract)
+    floats = {name.lower() for name, column in contract.columns.items() if column.type == FLOAT}
+    ways = {at: (marks.get(name.lower(), "."), name.lower() in floats) for at, name in sheet.names.items()}
+    with _opened(sheet.path) as book:
+        for number, cells in _rows(book[sheet.title], sheet.header_row + 1):
+            for position, cell in enumerate(cells):
+                if position not in ways and _spelt(cell).strip():
+                    raise unnamed_cell(f"{sheet.path}, sheet `{sheet.title}`, row {number}", position)
+            row = [_spelt(cells[at], *way) if at < len(cells) else "" for at, way in ways.items()]
+            if used_width(row):
+                yield number, row
+
+
+def _spelt(cell: Any, mark: str = ".", exact: bool = False) -> str:
+    """A cell as text. Unless `exact`, a number has the 15 digits that Excel shows, without the binary noise."""
+    value = cell.value
+    if value is None or isinstance(value, str):
+        # Excel writes the CR of a line break as an escape, which openpyxl leaves.
+        return (value or "").replace("_x000D_", "\r")
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, int):
+        # A postcode is often a number that its format pads with zeros.
+        padded = not cell.number_format.strip("0")
+        return str(value).zfill(len(cell.number_format) if padded else 0)
+    if isinstance(value, float):
+        return format(Decimal(repr(value) if exact else f"{value:.15g}"), "f").replace(".", mark)
+    if isinstance(value, datetime) and value.time() == time.min:
+        return value.date().isoformat()
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(round(abs(value.total_seconds())), 60)
+        return f"{'-' * (value.days < 0)}{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+    return str(value)
