@@ -63,7 +63,9 @@ class Partitions:
         window = self.containing(_instant(key, ZoneInfo(self.timezone), end_of_day))
         if window.end <= self.start or (self.last and window.start > self.last):
             last = f" to {self.containing(self.last).key}" if self.last else ""
-            raise ValueError(f"{key} is outside the partitions, which run from {self.containing(self.start).key}{last}.")
+            raise ValueError(
+                f"{key} is outside the partitions, which run from {self.containing(self.start).key}{last}."
+            )
         return window
 
     def between(self, start: datetime, end: datetime) -> list[Window]:

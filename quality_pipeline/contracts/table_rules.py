@@ -7,7 +7,7 @@ from abc import abstractmethod
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 from zoneinfo import ZoneInfo
 
 from quality_pipeline.contracts.row_rules import BOUNDS
@@ -23,7 +23,7 @@ Bounds = tuple[tuple[str, Decimal], ...]
 
 @dataclass(frozen=True, kw_only=True)
 class TableRule(Rule):
-    options = ("where",)
+    options: ClassVar[tuple[str, ...]] = ("where",)
     quarantines = False
 
     @abstractmethod

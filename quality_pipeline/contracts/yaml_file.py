@@ -54,7 +54,9 @@ class YamlFile:
         for event in yaml.parse(content, _Loader):
             depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
             if depth > MAX_DEPTH:
-                raise self._error(event.start_mark.line + 1, f"nested more than {MAX_DEPTH} levels deep.")
+                raise self._error(
+                    event.start_mark.line + 1 if event.start_mark else 1, f"nested more than {MAX_DEPTH} levels deep."
+                )
 
     def _plain(self, node: yaml.Node, path: KeyPath) -> Any:
         line = node.start_mark.line + 1

@@ -5,6 +5,8 @@ Names and values enter a query through `name` and `literal` alone, and users' SQ
 
 from __future__ import annotations
 
+import glob
+import os
 from collections.abc import Sequence
 from datetime import date, datetime
 from decimal import Decimal
@@ -75,6 +77,10 @@ class Dialect:
         """An aggregate that is equal for equal rows, in any order."""
         # DuckDB combines columns' hashes almost linearly; hashing again keeps swapped cells from cancelling out.
         return f"sum(hash({self.hash(values)}))"
+
+    def path(self, path: os.PathLike[str]) -> str:
+        """One file for a `read_` function, which would take `[`, `*` and `?` for a glob."""
+        return self.text(glob.escape(os.fspath(path)))
 
     def row_number(self) -> str:
         """Numbers a query's rows in the order that they come."""

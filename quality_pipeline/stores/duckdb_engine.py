@@ -6,8 +6,8 @@ import os
 import re
 import tempfile
 import uuid
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 import duckdb
@@ -90,15 +90,15 @@ class DuckDB(Engine):
         self._memory_mb *= 4
         self.connection.execute(f"SET memory_limit = '{self._memory_mb}MB'")
 
-    def transaction(self, statements: Iterable[str]) -> None:
-        """Run all of the statements, or none."""
+    def transaction(self, statements: Iterable[str], confirm: Callable[[], None]) -> None:
+        """Run all of the statements, or none. `confirm` has the last word."""
         try:
-            self.execute(";\n".join(("BEGIN", *statements, "COMMIT")))
+            self.execute(";\n".join(("BEGIN", *statements)))
+            confirm()
+            self.execute("COMMIT")
         except BaseException:
-            try:
+            with suppress(duckdb.Error):  # a failed commit has rolled back already
                 self.connection.execute("ROLLBACK")
-            except duckdb.Error:
-                pass  # a failed commit has rolled back already
             raise
 
     def stream(self, relation: Relation) -> pa.RecordBatchReader:

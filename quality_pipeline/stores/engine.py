@@ -56,7 +56,10 @@ class Engine(ABC):
 
     @abstractmethod
     def stage(self, relation: Relation) -> Relation:
-        """Evaluate once, into scratch space that is gone when the session ends."""
+        """Evaluate once, into scratch space that is gone when the session ends.
+
+        A read-only session of a server has no such space, and gives the relation back as it is.
+        """
 
     @abstractmethod
     def load(self, batches: pa.RecordBatchReader, columns: Mapping[str, ColumnType]) -> Relation:
@@ -80,6 +83,12 @@ class Engine(ABC):
             for name, own in found.items()
         }
         return self.select(relation.sql, outputs, tail)
+
+    def repeated(self, hashes: str) -> str | None:
+        """A relation of the values that occur more than once in column `h` of `hashes`; None if none does."""
+        query = f"(SELECT h FROM {hashes} AS t GROUP BY h HAVING count(*) > 1)"
+        found = self.stage(self.relation(query))
+        return found.sql if self.fetch(f"SELECT 1 FROM {found.sql} AS t LIMIT 1") else None
 
     def names(self, columns: Iterable[str]) -> str:
         return ", ".join(map(self.dialect.name, columns))

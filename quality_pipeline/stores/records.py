@@ -59,6 +59,14 @@ class State:
         """Marks the table as the toolkit's, and as never up to date: for while a publish is half done."""
         return replace(self, version=replace(self.version or Version(), content="", fingerprint={}))
 
+    @property
+    def holds_rows(self) -> bool:
+        return self.version is not None and not self.version.absent
+
+    def unpublished(self) -> State:
+        """For when the table is found gone: nothing is published, and a rejection still stands."""
+        return replace(self, version=None, attempt=self.attempt if self.failed else None)
+
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, **asdict(self)})
 
@@ -75,7 +83,10 @@ class State:
 
 
 class HistoryRow(NamedTuple):
-    """One check or measure of one audit. `kind` is `check`, `rows`, `quarantined` or `missing_share`."""
+    """One check or measure of one audit. `kind` is `check`, `rows`, `quarantined` or `missing_share`.
+
+    `table_name` is in lower case.
+    """
 
     format: int
     table_name: str

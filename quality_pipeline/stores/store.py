@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import logging
-import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from quality_pipeline.errors import StoreError, did_you_mean
 from quality_pipeline.stores.engine import Engine, Relation
@@ -26,16 +26,20 @@ def quarantine_name(table: str) -> str:
 
 @dataclass(frozen=True)
 class StoreOptions:
-    """`wait` bounds every wait, in seconds. `say` is told what is being waited for."""
+    """`wait` bounds every wait, in seconds. `say` is told what is being waited for.
+
+    `settings` are DuckDB's connection settings.
+    """
 
     schema: str | None = None
     wait: float | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
     say: Callable[[str], None] = logging.getLogger("quality_pipeline").warning
 
 
 @dataclass(frozen=True)
 class Slice:
-    """One partition of a table: its key, and the SQL condition on `column` that its rows meet."""
+    """One partition of a table: its key, and the condition, in the engine's SQL over `t`, that its rows meet."""
 
     key: str
     column: str
@@ -48,7 +52,7 @@ class Publication:
 
     Without a `slice` the rows replace the table. With one they replace that partition; columns match by name, and
     a new one is NULL in the other partitions. `quarantine` likewise replaces `TABLE_quarantine`, or its rows whose
-    `_partition` is the key; None removes them. If the table does not exist, all its earlier states are removed.
+    `_partition` is the key; None removes them. If the table is gone, its other states become `unpublished`.
     `confirm` is called after the rows are read and before anything is visible; it raises to call the publish off.
     """
 
@@ -73,6 +77,14 @@ class Session(ABC):
     @abstractmethod
     def table(self, name: str, keys: Sequence[str] | None = None) -> Relation | None:
         """A table, or None. Given `keys`, a store may leave out the other partitions' rows."""
+
+    def outside(self, name: str, typed: Collection[str]) -> tuple[Relation, frozenset[str]] | list[Path]:
+        """A table that the toolkit need not have written, by a name that may carry its schema.
+
+        A store that does not enforce types gives the `typed` columns (lower-case names) as text, to be judged value
+        by value, and names them beside the relation. A folder of text files gives the table's files.
+        """
+        return self.require(name), frozenset()
 
     def exists(self, name: str, key: str | None = None) -> bool:
         """Whether the table is there and, where the store can tell, its partition."""
@@ -122,7 +134,7 @@ class Store(ABC):
         """False for a file or folder that is yet to be made."""
         return True
 
-    def paths(self, table: str) -> list[os.PathLike[str]]:
+    def paths(self, table: str) -> list[Path]:
         """The local files or folders that publishing `table` would write to."""
         return []
 

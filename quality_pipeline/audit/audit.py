@@ -1,0 +1,146 @@
+"""The audit: a contract's rules over rows, in the order that quarantine needs.
+
+Types, row rules and references see all rows; `unique` sees those that survive them; the rest see what would be
+published.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+
+from quality_pipeline.audit import verdicts
+from quality_pipeline.audit.conform import Conformed, conform
+from quality_pipeline.audit.counting import FAILED_CHECKS, Counting
+from quality_pipeline.audit.scan import measure
+from quality_pipeline.audit.scope import Columns
+from quality_pipeline.audit.surroundings import Surroundings
+from quality_pipeline.contracts.key_rules import References, Unique
+from quality_pipeline.contracts.model import Contract
+from quality_pipeline.contracts.row_rules import RowRule, Type
+from quality_pipeline.contracts.rule import Occasion, Rule
+from quality_pipeline.contracts.table_rules import TableRule
+from quality_pipeline.contracts.types import NULL, STRING
+from quality_pipeline.errors import QueryError
+from quality_pipeline.results import CheckResult
+from quality_pipeline.sources.rows import Rows
+from quality_pipeline.stores.engine import Engine, Relation
+
+
+@dataclass(frozen=True, kw_only=True)
+class Audit:
+    """`accepted` is what would be published. `quarantine` and `offenders()` have original values and `_failed_checks`.
+
+    `measures` has the table-wide rules' numbers by check name; `missing` each column's count of missing values.
+    """
+
+    checks: list[CheckResult]
+    rows: int
+    quarantined: int
+    engine: Engine
+    accepted: Relation
+    quarantine: Relation | None
+    offenders: Callable[[], Relation]
+    measures: Mapping[str, float]
+    missing: Mapping[str, int]
+
+    @property
+    def passed(self) -> bool:
+        return not any(check.blocks for check in self.checks)
+
+
+def audit(rows: Rows, contract: Contract, around: Surroundings, rules: Iterable[Rule] | None = None) -> Audit:
+    """Judge `rows` by the contract's rules, or by some of them."""
+    rules = list(contract.rules if rules is None else rules)
+    table = conform(
+        rows,
+        contract.columns,
+        contract.read,
+        contract.timezone,
+        local=around.local,
+        engine=around.engine or rows.engine,
+        known=around.known_types,
+    )
+    counting = Counting(rows, table, contract, around)
+    own = [rule for rule in rules if isinstance(rule, References) and rule.table.lower() == around.table.lower()]
+    counting.judge([rule for rule in rules if isinstance(rule, RowRule | Type | References) and rule not in own])
+    counting.judge([rule for rule in rules if isinstance(rule, Unique)])
+    last = [replace(rule, on_failure="block") if rule.on_failure == "quarantine" else rule for rule in own]
+    counting.judge([*last, *(rule for rule in rules if rule.key == "partition")])
+
+    results, kept = counting.results, counting.rows - counting.quarantined
+    measures = _judge_measures([rule for rule in rules if isinstance(rule, TableRule)], counting, kept)
+    for rule in rules:
+        if rule.key == "schema":
+            results[rule.name] = _judge_schema(rule, contract, table, counting)
+        elif rule.key == "max_quarantined":
+            ceiling = contract.max_quarantined
+            message = f"{counting.quarantined:,} of {counting.rows:,} rows are quarantined; the ceiling is {ceiling}"
+            results[rule.name] = verdicts.of_measure(rule, ceiling.covers(counting.quarantined, counting.rows), message)
+
+    dropping = contract.extra_columns == "drop" and bool(contract.columns)
+    bindings = [binding for binding in table.bindings.values() if binding.spec or not dropping]
+    published = {binding.name: STRING if binding.type == NULL else binding.type for binding in bindings}
+    return Audit(
+        checks=[results[rule.name] for rule in rules],
+        rows=counting.rows,
+        quarantined=counting.quarantined,
+        engine=table.engine,
+        accepted=table.engine.pick(counting.survivors(), published),
+        quarantine=counting.quarantine(bindings) if counting.quarantined else None,
+        offenders=counting.offenders,
+        measures=measures,
+        missing=counting.missing(),
+    )
+
+
+def _judge_schema(rule: Rule, contract: Contract, table: Conformed, counting: Counting) -> CheckResult:
+    faults = list(table.unusable.values())
+    try:
+        faults += [f"{b.name} has values that do not fit {b.type}. Give it a `type`." for b in counting.lossy()]
+    except QueryError as error:
+        return verdicts.verdict(rule, "error", error.told(bool(counting.sensitive)))
+    extra = [binding.name for binding in table.bindings.values() if contract.columns and not binding.spec]
+    if extra and contract.extra_columns in ("warn", "fail"):
+        listed = ", ".join(extra[:20]) + (f" and {len(extra) - 20} more" if len(extra) > 20 else "")
+        message = f"Not in the contract: {listed}. Declare them, or set `extra_columns` to keep or drop."
+        if not faults and contract.extra_columns == "warn":
+            return verdicts.verdict(rule, "warned", message)
+        faults.append(message)
+    if FAILED_CHECKS in table.bindings and counting.quarantined:
+        faults.append(f"{FAILED_CHECKS} is the quarantine's own column. Rename it.")
+    if not table.bindings:
+        faults.append("There are no columns.")
+    return verdicts.of_measure(rule, not faults, " ".join(faults) or "the columns are as declared")
+
+
+def _judge_measures(rules: list[TableRule], counting: Counting, kept: int) -> dict[str, float]:
+    columns: Columns = counting.columns
+    around, results = counting.around, counting.results
+    occasion = Occasion(around.now or datetime.now(UTC), counting.contract.timezone, around.window)
+    scans: dict[str, dict[TableRule, str]] = {}
+    for rule in rules:
+        with counting.evaluating(rule):
+            if around.closed and not counting.rows:
+                results[rule.name] = verdicts.verdict(rule, "passed", "not judged: the partition is closed")
+                continue
+            where = columns.expression(rule.where) if rule.where else "TRUE"
+            scans.setdefault(where, {})[rule] = rule.measure(columns)
+    numbers = {}
+    for where, aggregates in scans.items():
+        known = {"count(*)": kept} if where == "TRUE" else {}
+        wanted = (aggregate for aggregate in aggregates.values() if aggregate not in known)
+        values = known | measure(counting.table.engine, counting.survivors().where(where), wanted)
+        for rule, aggregate in aggregates.items():
+            with counting.evaluating(rule):
+                value = values[aggregate]
+                if isinstance(value, QueryError):
+                    raise value
+                passed, message = rule.judge(value, occasion)
+                if any(column.lower() in counting.sensitive for column in rule.subjects):
+                    message = f"{'' if passed else 'not true: '}{rule.promise} (the measure is sensitive)"
+                elif hasattr(value, "__float__"):
+                    numbers[rule.name] = float(value)
+                results[rule.name] = verdicts.of_measure(rule, passed, message)
+    return numbers

@@ -1,0 +1,44 @@
+"""A typed value as another type of the same kind. Each cast gives NULL where it would lose something."""
+
+from __future__ import annotations
+
+from quality_pipeline.contracts.types import DATE, FLOAT, INTEGER, MOMENTS, NUMBERS, TIMESTAMP, ColumnType
+from quality_pipeline.stores.dialect import Dialect
+
+
+def same_kind(one: ColumnType, other: ColumnType) -> bool:
+    return one == other or any(one.kind in family and other.kind in family for family in (NUMBERS, MOMENTS))
+
+
+def cast(dialect: Dialect, value: str, found: ColumnType, wanted: ColumnType, *, zoned: bool) -> str:
+    """`zoned`: the contract names a timezone, in which a time without an offset can be placed."""
+    if found == wanted:
+        return value
+    if wanted.kind in NUMBERS:
+        return _number(dialect, value, found, wanted)
+    if found.precision:  # nanoseconds
+        micro = dialect.cast(value, TIMESTAMP)
+        value, found = f"CASE WHEN epoch_ns({value}) % 1000 = 0 THEN {micro} END", TIMESTAMP
+    if found.kind == "timestamptz" or (wanted.kind == "timestamptz" and not zoned):
+        return dialect.cast("NULL", wanted)
+    if wanted == DATE:
+        day = dialect.cast(value, DATE)
+        return f"CASE WHEN {dialect.cast(day, TIMESTAMP)} = {value} THEN {day} END"
+    return dialect.cast(value, wanted)
+
+
+def _number(dialect: Dialect, value: str, found: ColumnType, wanted: ColumnType) -> str:
+    if wanted == FLOAT:
+        result = dialect.cast(value, FLOAT)
+        exact = f"{dialect.try_cast(result, INTEGER)} = {value}"
+        return f"CASE WHEN {exact} THEN {result} END" if found == INTEGER else result
+    result = dialect.try_cast(value, wanted)
+    if wanted == INTEGER:
+        return f"CASE WHEN {value} = floor({value}) THEN {result} END"
+    if found != FLOAT:
+        return f"CASE WHEN {value} = round({value}, {wanted.scale}) THEN {result} END"
+    # Binary noise: from the thirteenth digit on, or left by a subtraction, but never a hundredth of the last decimal.
+    step = 10.0**-wanted.scale
+    relative, floor, ceiling, spacing = (dialect.literal(limit) for limit in (1e-12, step * 1e-8, step * 0.01, 4e-16))
+    noise = f"greatest(least(greatest(abs({value}) * {relative}, {floor}), {ceiling}), abs({value}) * {spacing})"
+    return f"CASE WHEN abs({dialect.cast(result, FLOAT)} - {value}) <= {noise} THEN {result} END"

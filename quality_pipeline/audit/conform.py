@@ -1,0 +1,136 @@
+"""Raw rows under a contract's names and types, with each changed value's original beside it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from quality_pipeline.audit.casts import cast, same_kind
+from quality_pipeline.audit.parsing import Parser
+from quality_pipeline.contracts.model import ColumnSpec
+from quality_pipeline.contracts.reading import ReadOptions
+from quality_pipeline.contracts.types import NULL, STRING, TIMESTAMP, ColumnType
+from quality_pipeline.errors import did_you_mean
+from quality_pipeline.sources.rows import LOCATORS, Rows
+from quality_pipeline.stores.dialect import Dialect
+from quality_pipeline.stores.duckdb_engine import DuckDB
+from quality_pipeline.stores.engine import Engine, Relation
+
+
+@dataclass(frozen=True)
+class Binding:
+    """One column of the input, as the contract sees it.
+
+    `value` is its SQL over the input, where it is called `source`. In the conformed relation it is called `name`,
+    and `original` holds what came in, if that can differ. `gaps` are the texts that mean a missing value.
+    """
+
+    name: str
+    source: str
+    found: ColumnType
+    type: ColumnType
+    value: str
+    original: str | None = None
+    gaps: tuple[str, ...] = ()
+    spec: ColumnSpec | None = None
+
+    @property
+    def can_fail(self) -> bool:
+        return self.original is not None and self.type != STRING
+
+
+@dataclass(frozen=True)
+class Conformed:
+    """`bindings` and `unusable` are keyed by lower-case name. `unusable` says why a declared column is."""
+
+    engine: Engine
+    relation: Relation
+    bindings: Mapping[str, Binding]
+    unusable: Mapping[str, str]
+    columnar: bool
+
+    @property
+    def locators(self) -> list[str]:
+        return [name for name in LOCATORS if name in self.relation.columns]
+
+
+def is_present(dialect: Dialect, value: str, kind: ColumnType, gaps: tuple[str, ...] = ()) -> str:
+    """Never NULL itself, so it can be negated."""
+    if kind.kind == "string":
+        return f"({value} IS NOT NULL AND {value} NOT IN ({', '.join(map(dialect.text, ('', *gaps)))}))"
+    return f"({value} IS NOT NULL AND NOT {dialect.is_nan(value)})" if kind.kind == "float" else f"{value} IS NOT NULL"
+
+
+def conform(
+    rows: Rows,
+    columns: Mapping[str, ColumnSpec],
+    read: ReadOptions,
+    timezone: str | None,
+    *,
+    local: DuckDB,
+    engine: Engine,
+    known: Mapping[str, ColumnType] | None = None,
+) -> Conformed:
+    """The rows in `engine`. Text is parsed in `local` first, as only DuckDB does that.
+
+    `known` has the types that columns without a declared one must keep, as other partitions have them.
+    """
+    specs = {name.lower(): spec for name, spec in columns.items()}
+    types = {name.lower(): kind for name, kind in (known or {}).items()}
+    types |= {name: spec.type for name, spec in specs.items() if spec.type}
+    found = {name: kind for name, kind in rows.relation.columns.items() if name not in LOCATORS}
+
+    def is_text(name: str) -> bool:
+        spec = specs.get(name.lower())
+        return found[name] == STRING and (name in rows.text or read.parse or bool(spec and spec.format))
+
+    parsing = any(is_text(name) and types.get(name.lower(), STRING) != STRING for name in found)
+    if parsing and not isinstance(rows.engine, DuckDB):
+        rows = replace(rows, engine=local, relation=local.bring(rows.engine, rows.relation))
+    parser = Parser(read, rows.delimiters, rows.iso_dates, zoned=bool(timezone))
+    bindings, unusable = {}, {}
+    for index, (source, kind) in enumerate(found.items()):
+        key, spec = source.lower(), specs.get(source.lower())
+        wanted = types.get(key) or (TIMESTAMP if kind.kind == "timestamp" else kind)
+        column = f"t.{rows.engine.dialect.name(source)}"
+        value = parser.parse(column, wanted, spec.format if spec else None) if is_text(source) else None
+        value = value or _typed(rows, column, kind, wanted, zoned=bool(timezone))
+        if value is None:
+            fix = " To parse it, set `read: {parse: true}`." if kind == STRING else ""
+            unusable[key] = f"{source} holds {kind}, not {wanted}.{fix}"
+            value, wanted = column, kind
+        original = f"_qp_original_{index}" if value != column and kind != NULL else None
+        gaps = parser.gaps(wanted) if is_text(source) else ()
+        bindings[key] = Binding(spec.name if spec else source, source, kind, wanted, value, original, gaps, spec)
+    for key in (key for key in specs if key not in bindings):
+        undeclared = [binding.name for binding in bindings.values() if not binding.spec]
+        suggestion = did_you_mean(specs[key].name, undeclared)
+        unusable[key] = f"{specs[key].name} is absent." + (f" {suggestion}" if "Did you" in suggestion else "")
+    relation = _project(rows, bindings)
+    staged = rows.once or parsing
+    if staged and (rows.once or rows.engine is engine):
+        relation = rows.engine.stage(relation)
+    columnar = rows.columnar and not staged and rows.engine is engine
+    return Conformed(engine, engine.bring(rows.engine, relation), bindings, unusable, columnar)
+
+
+def _typed(rows: Rows, column: str, found: ColumnType, wanted: ColumnType, *, zoned: bool) -> str | None:
+    """The column as `wanted`, or None if it holds values of another kind."""
+    dialect = rows.engine.dialect
+    if same_kind(found, wanted):
+        return cast(dialect, column, found, wanted, zoned=zoned)
+    # A column with no value has no kind, whatever pandas or Parquet call it.
+    values = f"SELECT 1 FROM {rows.relation.sql} AS t WHERE {is_present(dialect, column, found)} LIMIT 1"
+    if found == NULL or (not rows.once and not rows.engine.fetch(values)):
+        return dialect.cast("NULL", wanted)
+    return None
+
+
+def _project(rows: Rows, bindings: Mapping[str, Binding]) -> Relation:
+    name = rows.engine.dialect.name
+    if all(binding.value == f"t.{name(binding.name)}" for binding in bindings.values()):
+        return rows.relation
+    outputs = {binding.name: (binding.value, binding.type) for binding in bindings.values()}
+    outputs |= {b.original: (f"t.{name(b.source)}", b.found) for b in bindings.values() if b.original}
+    outputs |= {column: (f"t.{column}", kind) for column, kind in rows.relation.columns.items() if column in LOCATORS}
+    return rows.engine.select(rows.relation.sql, outputs)

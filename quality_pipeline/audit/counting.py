@@ -1,0 +1,224 @@
+"""Counting offenders, one group of rules after another, and setting aside the rows that are quarantined."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
+
+from quality_pipeline.audit import offences, verdicts
+from quality_pipeline.audit.conform import Binding, Conformed
+from quality_pipeline.audit.offences import Offence, any_of
+from quality_pipeline.audit.parents import find_parent, parent_keys
+from quality_pipeline.audit.parsing import hint
+from quality_pipeline.audit.samples import masked, offending_rows
+from quality_pipeline.audit.scan import Counts
+from quality_pipeline.audit.scope import Columns, all_of, in_window
+from quality_pipeline.audit.surroundings import Surroundings
+from quality_pipeline.contracts.key_rules import References, Unique
+from quality_pipeline.contracts.model import Contract
+from quality_pipeline.contracts.row_rules import CountingRule, RowRule, Type
+from quality_pipeline.contracts.rule import Rule
+from quality_pipeline.contracts.types import STRING
+from quality_pipeline.errors import QueryError, SourceError
+from quality_pipeline.results import CheckResult
+from quality_pipeline.sources.rows import Rows
+from quality_pipeline.stores.engine import Relation
+
+FAILED_CHECKS = "_failed_checks"
+
+
+@dataclass(frozen=True)
+class _Plan:
+    """A rule's offence over the conformed rows, the same over the input, and where its offenders are counted."""
+
+    rule: Rule
+    offence: Offence
+    shown: Offence
+    counts: Counts | None
+
+
+class Counting:
+    def __init__(self, rows: Rows, table: Conformed, contract: Contract, around: Surroundings) -> None:
+        self.table, self.contract, self.around = table, contract, around
+        self.sensitive = contract.sensitive | around.sensitive
+        self.columns = Columns(table.engine.dialect, table.bindings, table.unusable)
+        self.results: dict[str, CheckResult] = {}
+        self._input = Columns(rows.engine.dialect, table.bindings, table.unusable, over_input=True)
+        self._origin = rows.origin or rows.engine.dialect.name(around.table)
+        self._all = self._counts = Counts(table.engine, table.relation, columnar=table.columnar)
+        self._found: list[_Plan] = []
+        self._held: list[_Plan] = []
+        self._keys = next((rule.parts for rule in contract.rules if isinstance(rule, Unique)), ())
+
+    @property
+    def rows(self) -> int:
+        try:
+            return self._all["TRUE"]
+        except QueryError as error:
+            raise SourceError(f"Cannot read {self.around.table}: {error.told(bool(self.sensitive))}") from None
+
+    @property
+    def quarantined(self) -> int:
+        return self._counts[any_of(plan.offence for plan in self._held)] if self._held else 0
+
+    def survivors(self) -> Relation:
+        return self._counts.relation.where(self._alive()) if self._held else self.table.relation
+
+    def quarantine(self, bindings: Iterable[Binding]) -> Relation:
+        return self._with_reasons(self._held, bindings, locators=[])
+
+    def offenders(self) -> Relation:
+        """Every row that broke a rule, tolerated or not, with its locators. Sensitive values are not masked."""
+        return self._with_reasons(self._found, self.table.bindings.values(), self.table.locators)
+
+    def lossy(self) -> list[Binding]:
+        """Columns with no `type` rule to report that some of their values do not fit."""
+        return [binding for binding in self._untyped() if self._all[self.columns.mistyped(binding.name)]]
+
+    def missing(self) -> dict[str, int]:
+        counts = {}
+        for name, condition in self._missing().items():
+            with suppress(QueryError):
+                counts[name] = self._all[condition]
+        return counts
+
+    @contextmanager
+    def evaluating(self, rule: Rule) -> Iterator[None]:
+        """A rule that cannot be evaluated is an `error` of its own, and the audit goes on."""
+        try:
+            yield
+        except QueryError as error:
+            self.results[rule.name] = verdicts.verdict(rule, "error", error.told(bool(self.sensitive)))
+
+    def judge(self, rules: Sequence[Rule]) -> None:
+        """Judge the rules together, then set aside what they quarantine."""
+        plans = []
+        for rule in rules:
+            with self.evaluating(rule):
+                plans.append(self._plan(rule))
+        shared = [plan.offence for plan in plans if plan.counts is self._counts]
+        wanted = [offence.condition for offence in shared]
+        if not self._counts.columnar:  # one more count is nearly free; a second scan is not
+            wanted += [plan.offence.judged for plan in plans]
+        if self._counts is self._all:
+            wanted += ["TRUE", *self._missing().values(), *(self.columns.mistyped(b.name) for b in self._untyped())]
+        self._counts.ask(wanted)
+        found = []
+        for plan in plans:
+            with self.evaluating(plan.rule):
+                self.results[plan.rule.name] = self._verdict(plan)
+                found += [plan] if self.results[plan.rule.name].failed_rows else []
+        self._found += found
+        self._set_aside([plan for plan in found if plan.rule.on_failure == "quarantine"])
+
+    def _plan(self, rule: Rule) -> _Plan:
+        engine, relation = self.table.engine, self._counts.relation
+        if isinstance(rule, RowRule | Type):
+            return _Plan(rule, offences.of_row(rule, self.columns), offences.of_row(rule, self._input), self._counts)
+        if isinstance(rule, References):
+            own = rule.table.lower() == self.around.table.lower()
+            parent = self._as_parent() if own else find_parent(rule, self.contract, self.around)
+            keys, shown_keys = parent_keys(rule, parent, self.columns, self.contract, self.around, engine)
+            offence = offences.of_references(rule, self.columns, keys, self._alive() if own else "TRUE")
+            shown = offences.of_references(rule, self._input, shown_keys)
+            return _Plan(rule, offence, shown, Counts(engine, offence.marked(relation)))
+        if isinstance(rule, Unique):
+            others = self._others(rule)
+            order = [f"t.{name}" for name in self.table.locators]
+            offence = offences.of_unique(rule, self.columns, order, self._alive(), others)
+            near = relation if others else offences.suspects(engine, relation, rule, self.columns, offence.judged)
+            shown = offences.of_unique(rule, self._input, [], self._alive(shown=True))
+            return _Plan(rule, offence, shown, Counts(engine, offence.marked(near)) if near else None)
+        return _Plan(rule, self._stray(self.columns, self._alive()), self._stray(self._input, "TRUE"), self._counts)
+
+    def _stray(self, columns: Columns, alive: str) -> Offence:
+        """Rows outside the partition. One with no value there lies in none, unless it is quarantined anyway."""
+        partitions, window = self.contract.partitions, self.around.window
+        if not partitions or not window or not self.rows:
+            return Offence("TRUE", "FALSE")
+        column = partitions.column
+        inside = in_window(columns.dialect, columns.value(column), columns.type(column), window, partitions.timezone)
+        nowhere = all_of([alive, columns.missing(column), *columns.well_typed([column])])
+        return Offence("TRUE", f"(NOT {inside} OR ({nowhere}))")
+
+    def _others(self, rule: Unique) -> str | None:
+        """The other partitions' rows, unless the key holds the partitions' column and so cannot recur in them."""
+        partitions, others = self.contract.partitions, self.around.others
+        if not others or not partitions or partitions.column.lower() in map(str.lower, rule.parts):
+            return None
+        return self.table.engine.pick(others, {b.name: b.type for b in map(self.columns.binding, rule.columns)}).sql
+
+    def _as_parent(self) -> Rows:
+        engine, types = self.table.engine, {binding.name: binding.type for binding in self.table.bindings.values()}
+        parts = [engine.pick(relation, types).sql for relation in (self.survivors(), self.around.others) if relation]
+        everything = " UNION ALL ".join(f"SELECT * FROM {part} AS t" for part in parts)
+        typed = {binding.name: (binding.value, binding.type) for binding in self.table.bindings.values()}
+        return Rows(engine, Relation(f"({everything})", types), origin=engine.select(self._origin, typed).sql)
+
+    def _verdict(self, plan: _Plan) -> CheckResult:
+        rule, offence = plan.rule, plan.offence
+        complaint = rule.complaint if isinstance(rule, CountingRule) else "lie outside the partition"
+        if not plan.counts or not plan.counts[offence.condition]:
+            return verdicts.of_count(rule, complaint, 0, 0)
+        wanted = [*self._keys, *rule.columns, *([self.contract.partitions.column] if self.contract.partitions else [])]
+        shuffled = bool(offence.mark)
+        sample = offending_rows(self.table, plan.counts.relation, offence.condition, wanted, shuffled=shuffled)
+        source = Relation(self._origin, {})
+        for needed in [*(self._held if isinstance(rule, Unique) else ()), plan]:
+            source = needed.shown.marked(source)
+        result = verdicts.of_count(
+            rule,
+            complaint,
+            plan.counts[offence.condition],
+            self._counts[offence.judged],
+            sample=masked(sample, self.sensitive),
+            sql=f"SELECT * FROM {source.sql} AS t WHERE {plan.shown.condition}",
+        )
+        if isinstance(rule, Type):
+            advice = hint((row[rule.column] for row in sample), rule.type, self.contract.columns[rule.column].format)
+            return replace(result, message=f"{result.message}. {advice}") if advice else result
+        return result
+
+    def _set_aside(self, plans: list[_Plan]) -> None:
+        self._held += plans
+        if any(plan.offence.mark for plan in plans):
+            # Staged, so that every later query agrees on which copy of a key came first.
+            marked = self._marked(plans)
+            ordered = self.table.engine.pick(marked, marked.columns, self._order(self.table.locators))
+            self._counts = Counts(self.table.engine, self.table.engine.stage(ordered))
+
+    def _with_reasons(self, plans: list[_Plan], bindings: Iterable[Binding], locators: list[str]) -> Relation:
+        engine, marked = self.table.engine, self._marked(plans)
+        text = engine.dialect.text
+        reasons = [f"CASE WHEN {plan.offence.condition} THEN {text(plan.rule.name)} END" for plan in plans]
+        while len(reasons) > 1:  # PostgreSQL takes at most 100 arguments
+            reasons = [
+                f"nullif(concat_ws(',', {', '.join(reasons[i : i + 90])}), '')" for i in range(0, len(reasons), 90)
+            ]
+        outputs = {name.removeprefix("_qp"): (f"t.{name}", marked.columns[name]) for name in locators}
+        for binding in bindings:
+            kind = binding.found if binding.original else binding.type
+            outputs[binding.name] = (self.columns.original(binding), STRING if kind.kind == "null" else kind)
+        outputs[FAILED_CHECKS] = (reasons[0] if reasons else text(""), STRING)
+        broken = any_of(plan.offence for plan in plans)
+        return engine.select(marked.sql, outputs, f"WHERE {broken} {self._order(locators)}")
+
+    def _marked(self, plans: Iterable[_Plan]) -> Relation:
+        relation = self._counts.relation
+        for plan in plans:
+            relation = plan.offence.marked(relation)
+        return relation
+
+    def _alive(self, *, shown: bool = False) -> str:
+        return f"NOT {any_of(plan.shown if shown else plan.offence for plan in self._held)}" if self._held else "TRUE"
+
+    def _order(self, locators: list[str]) -> str:
+        return f"ORDER BY {', '.join(f't.{name}' for name in locators)}" if locators else ""
+
+    def _untyped(self) -> list[Binding]:
+        return [b for b in self.table.bindings.values() if b.can_fail and not (b.spec and b.spec.type)]
+
+    def _missing(self) -> dict[str, str]:
+        usable = (binding.name for key, binding in self.table.bindings.items() if key not in self.table.unusable)
+        return {name: self.columns.missing(name) for name in usable} if self.around.count_missing else {}

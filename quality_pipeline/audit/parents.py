@@ -1,0 +1,55 @@
+"""The keys that a `references` rule looks in, under the types of the child's columns."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from quality_pipeline.audit.conform import conform
+from quality_pipeline.audit.scope import Columns
+from quality_pipeline.audit.surroundings import Surroundings
+from quality_pipeline.contracts.key_rules import References
+from quality_pipeline.contracts.model import ColumnSpec, Contract
+from quality_pipeline.contracts.types import NULL
+from quality_pipeline.errors import QueryError
+from quality_pipeline.sources.rows import Rows
+from quality_pipeline.stores.engine import Engine
+
+
+def find_parent(rule: References, contract: Contract, around: Surroundings) -> Rows:
+    """A parent that is a file is read as the child is, but for the settings that belong to one file."""
+    read = {k: v for k, v in (contract.declaration.get("read") or {}).items() if k not in ("header_row", "sheet")}
+    return around.parents(rule.table, Contract(columns={name: {} for name in rule.to}, read=read))
+
+
+def parent_keys(
+    rule: References, parent: Rows, child: Columns, contract: Contract, around: Surroundings, engine: Engine
+) -> tuple[str, str]:
+    """The key parts as k0, k1, ...: in `engine`, and over the parent's origin for a user to run."""
+    specs = {}
+    for part, name in zip(rule.parts, rule.to, strict=True):
+        binding = child.binding(part)
+        specs[name] = ColumnSpec(
+            name, binding.type if binding.type != NULL else None, binding.spec.format if binding.spec else None
+        )
+    wanted = {name.lower() for name in rule.to}
+    narrow = {name: kind for name, kind in parent.relation.columns.items() if name.lower() in wanted or "_qp_" in name}
+    if absent := [name for name in rule.to if not parent.relation.find(name)]:
+        raise QueryError(f"{rule.table} has no column `{absent[0]}`.")
+    rows = replace(parent, relation=parent.engine.pick(parent.relation, narrow))
+    table = conform(rows, specs, contract.read, contract.timezone, local=around.local, engine=engine)
+    if table.unusable:
+        fault = next(iter(table.unusable.values())).split(" To parse")[0]
+        raise QueryError(f"In {rule.table}, {fault} Give both sides of the reference the same `type`.")
+
+    def keys(source: str, columns: Columns) -> str:
+        values = [
+            "NULL" if child.type(part) == NULL else columns.value(name)
+            for part, name in zip(rule.parts, rule.to, strict=True)
+        ]
+        return f"(SELECT {', '.join(f'{value} AS k{index}' for index, value in enumerate(values))} FROM {source} AS t)"
+
+    dialect = parent.engine.dialect
+    return (
+        keys(table.relation.sql, Columns(engine.dialect, table.bindings, {})),
+        keys(parent.origin or dialect.name(rule.table), Columns(dialect, table.bindings, {}, over_input=True)),
+    )

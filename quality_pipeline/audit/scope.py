@@ -1,0 +1,120 @@
+"""A conformed table's columns as SQL, for rules to build on. The table's alias is always `t`."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
+
+from quality_pipeline.audit.conform import Binding, is_present
+from quality_pipeline.contracts.partitions import Window
+from quality_pipeline.contracts.types import FLOAT, MOMENTS, STRING, TIMESTAMPTZ, ColumnType, Value
+from quality_pipeline.errors import QueryError, did_you_mean
+from quality_pipeline.stores.dialect import DUCKDB, Dialect
+
+if TYPE_CHECKING:
+    from quality_pipeline.contracts.expressions import Expression
+
+
+@dataclass(frozen=True)
+class Columns:
+    """With `over_input` the SQL reads the input itself, casts and all, so that a user can run it."""
+
+    dialect: Dialect
+    bindings: Mapping[str, Binding]
+    unusable: Mapping[str, str]
+    over_input: bool = False
+
+    def published(self) -> Columns:
+        """The same columns in a table that holds no originals."""
+        return replace(self, bindings={key: replace(b, original=None) for key, b in self.bindings.items()})
+
+    def binding(self, column: str) -> Binding:
+        key = column.lower()
+        if key in self.unusable:
+            raise QueryError(self.unusable[key])
+        if key not in self.bindings:
+            names = (binding.name for binding in self.bindings.values())
+            raise QueryError(f"There is no column `{column}`. {did_you_mean(column, names)}")
+        return self.bindings[key]
+
+    def type(self, column: str) -> ColumnType:
+        return self.binding(column).type
+
+    def value(self, column: str) -> str:
+        """The value as it would be published, NaN and empty text included."""
+        binding = self.binding(column)
+        if self.over_input:
+            return f"({binding.value})" if binding.original else binding.value
+        return f"t.{self.dialect.name(binding.name)}"
+
+    def or_null(self, column: str) -> str:
+        """The value, with every form of missing as NULL."""
+        kind, value = self.type(column), self.value(column)
+        return f"CASE WHEN {self.present(column)} THEN {value} END" if kind in (STRING, FLOAT) else value
+
+    def original(self, binding: Binding) -> str:
+        return f"t.{self.dialect.name(binding.source if self.over_input else binding.original or binding.name)}"
+
+    def present(self, column: str) -> str:
+        return is_present(self.dialect, self.value(column), self.type(column))
+
+    def missing(self, column: str) -> str:
+        value, kind = self.value(column), self.type(column)
+        if kind == STRING:
+            return f"({value} IS NULL OR {value} = '')"
+        return f"({value} IS NULL OR {self.dialect.is_nan(value)})" if kind == FLOAT else f"{value} IS NULL"
+
+    def mistyped(self, column: str) -> str:
+        """True where something came in that could not take the column's type."""
+        binding = self.binding(column)
+        if not binding.can_fail:
+            return "FALSE"
+        came = is_present(self.dialect, self.original(binding), binding.found, binding.gaps)
+        return f"({self.value(column)} IS NULL AND {came})"
+
+    def well_typed(self, columns: Iterable[str]) -> list[str]:
+        return [f"NOT {self.mistyped(column)}" for column in columns if self.binding(column).can_fail]
+
+    def literal(self, value: Value, column: str) -> str:
+        literal = self.dialect.literal(value)
+        return self.dialect.cast(literal, TIMESTAMPTZ) if self.type(column) == TIMESTAMPTZ else literal
+
+    def matches(self, column: str, pattern: str) -> str:
+        return self.dialect.matches(self._text(column), pattern)
+
+    def length(self, column: str) -> str:
+        return self.dialect.length(self._text(column))
+
+    def _text(self, column: str) -> str:
+        kind = self.type(column)
+        if kind.kind not in ("string", "integer", "null"):  # only these have one spelling
+            raise QueryError(f"This rule applies to text, and {column} holds {kind}.")
+        return self.value(column) if kind == STRING else self.dialect.cast(self.value(column), STRING)
+
+    def expression(self, expression: Expression) -> str:
+        def resolve(column: str) -> tuple[str, str]:
+            kind = self.type(column)
+            return ("NULL" if kind.kind == "null" else self.or_null(column)), DUCKDB.type(kind)
+
+        return expression.sql(self.dialect.sqlglot, resolve)
+
+
+def all_of(conditions: Iterable[str]) -> str:
+    return " AND ".join(condition for condition in conditions if condition != "TRUE") or "TRUE"
+
+
+def in_window(dialect: Dialect, value: str, kind: ColumnType, window: Window, timezone: str) -> str:
+    """True for values within a partition. A column without a zone holds wall-clock times of `timezone`."""
+    if kind.kind not in MOMENTS:
+        raise QueryError(f"The partitions' column holds {kind}. Give it a date or timestamp `type`.")
+
+    def bound(instant: datetime) -> str:
+        local = instant.astimezone(ZoneInfo(timezone)).replace(tzinfo=None)
+        if kind.kind == "date" and local.time() == datetime.min.time():
+            return dialect.literal(local.date())
+        return dialect.literal(instant if kind == TIMESTAMPTZ else local)
+
+    return f"({value} >= {bound(window.start)} AND {value} < {bound(window.end)})"

@@ -1,0 +1,19 @@
+"""A table that is already in a store, as raw rows."""
+
+from __future__ import annotations
+
+from quality_pipeline.contracts.model import Contract
+from quality_pipeline.sources.files import read_files
+from quality_pipeline.sources.rows import Rows
+from quality_pipeline.stores.duckdb_engine import DuckDB
+from quality_pipeline.stores.store import Session
+
+
+def read_table(session: Session, name: str, contract: Contract) -> Rows:
+    """Read in place, in the session's engine. Raises StoreError if there is no such table."""
+    found = session.outside(name, [column.name.lower() for column in contract.columns.values() if column.type])
+    if isinstance(found, list):
+        assert isinstance(session.engine, DuckDB)
+        return read_files(session.engine, found, contract)
+    relation, text = found
+    return Rows(session.engine, relation, text=text, origin=relation.sql)

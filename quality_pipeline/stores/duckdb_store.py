@@ -1,0 +1,121 @@
+"""The `duckdb:///FILE` store. One process at a time can write to the file, so every opening may have to wait."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from quality_pipeline.errors import StoreError
+from quality_pipeline.stores.dialect import DUCKDB
+from quality_pipeline.stores.duckdb_engine import DuckDB
+from quality_pipeline.stores.engine import Relation
+from quality_pipeline.stores.sql_session import SqlSession
+from quality_pipeline.stores.store import Session, Store, StoreOptions
+from quality_pipeline.stores.urls import local_path
+from quality_pipeline.stores.waiting import CLIENT_SECONDS, Busy, file_lock, wait_for
+
+# Connections of one process share the file only if their settings are equal. This is dagster-duckdb's.
+_DAGSTER_CONFIG = {"custom_user_agent": "dagster"}
+
+
+class DuckDBStore(Store):
+    def __init__(self, url: str, options: StoreOptions) -> None:
+        self.path, self.options = local_path(url), options
+        self.url = f"duckdb:///{self.path}"
+        self._locks = self.path.with_name(self.path.name + ".locks")
+
+    def exists(self) -> bool:
+        return self.path.exists()
+
+    def paths(self, table: str) -> list[Path]:
+        return [self.path]
+
+    def lock(self, table: str) -> AbstractContextManager[object]:
+        name = f"{self.options.schema or 'main'}.{table}".lower().replace("/", "_")
+        return file_lock(self._locks / name, f"another run that is writing {table} in {self.path}", self.options)
+
+    @contextmanager
+    def connect(self, *, read_only: bool = False) -> Iterator[duckdb.DuckDBPyConnection]:
+        """A connection to the file, once other runs and outside clients have let go of it."""
+        if read_only and not self.exists():
+            raise StoreError(f"{self.path} does not exist. Check the store's URL, or build it first.")
+        # Runs queue for the file here, so that a lock met below is an outside client's. Readers create nothing.
+        queue = file_lock(self._locks / "file", f"another run that is using {self.path}", self.options)
+        with nullcontext() if read_only and not self._may_queue() else queue:
+            connection = wait_for(lambda: self._open(read_only), self.options, CLIENT_SECONDS)
+            try:
+                yield connection
+            finally:
+                connection.close()
+
+    @contextmanager
+    def session(self, timezone: str | None = None, *, read_only: bool = False) -> Iterator[Session]:
+        with self.connect(read_only=read_only) as connection:
+            yield DuckDBSession(DuckDB(timezone, connection), self.options.schema or "main")
+
+    def _may_queue(self) -> bool:
+        return os.access(self._locks / "file", os.W_OK)
+
+    def _open(self, read_only: bool) -> duckdb.DuckDBPyConnection:
+        own = dict(self.options.settings)
+        ways = [(read_only, own), (False, own), (False, _DAGSTER_CONFIG | own), (False, {})]
+        for as_reader, config in ways:
+            try:
+                return duckdb.connect(self.path, read_only=as_reader, config=config)
+            except duckdb.ConnectionException:
+                continue
+            except duckdb.Error as error:
+                if not re.search("Could not set lock|used by another process|file handle conflict", str(error)):
+                    raise StoreError(f"Cannot open {self.path}: {str(error).splitlines()[0]}") from None
+                holder = re.search(r"held in (.*?\(PID \d+\))", str(error))
+                raise Busy(f"{holder[1] if holder else 'another program'} to close {self.path}") from None
+        raise Busy(f"another connection of this process to close {self.path}")
+
+
+class DuckDBSession(SqlSession):
+    engine: DuckDB
+    dialect = DUCKDB
+
+    def __init__(self, engine: DuckDB, schema: str) -> None:
+        self.engine, self._schema = engine, schema
+        self._database = DUCKDB.name(engine.fetch("SELECT current_database()")[0][0])
+        self._listed: Mapping[str, str] | None = None
+
+    def outside(self, name: str, typed: Collection[str]) -> tuple[Relation, frozenset[str]]:
+        schema, _, table = name.rpartition(".")
+        if not self._spelling(name) and (elsewhere := DuckDBSession(self.engine, schema or "main").table(table)):
+            return elsewhere, frozenset()
+        return self.require(name), frozenset()
+
+    def _fetch(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.engine.fetch(sql)
+
+    def _commit(self, statements: Sequence[str], confirm: Callable[[], None]) -> None:
+        self._listed = None
+        schema = f"CREATE SCHEMA IF NOT EXISTS {self._database}.{DUCKDB.name(self._schema)}"
+        self.engine.transaction([schema, *statements], confirm)
+
+    def _catalog(self) -> Mapping[str, str]:
+        if self._listed is None:
+            mine = f"database_name = current_database() AND lower(schema_name) = {DUCKDB.text(self._schema.lower())}"
+            self._listed = dict(
+                self._fetch(
+                    f"SELECT table_name, 'TABLE' FROM duckdb_tables() WHERE {mine} UNION ALL "
+                    f"SELECT view_name, 'VIEW' FROM duckdb_views() WHERE {mine} AND NOT internal"
+                )
+            )
+        return self._listed
+
+    def _qualified(self, name: str) -> str:
+        return f"{self._database}.{DUCKDB.name(self._schema)}.{DUCKDB.name(name)}"
+
+    def _replace(self, name: str, rows: Relation) -> Iterator[str]:
+        if self._catalog().get(name) == "VIEW":
+            yield f"DROP VIEW {self._qualified(name)}"
+        yield f"CREATE OR REPLACE TABLE {self._qualified(name)} AS SELECT * FROM {rows.sql} AS t"

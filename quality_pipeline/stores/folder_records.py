@@ -1,0 +1,78 @@
+"""A folder store's records, under `_quality`: a JSON file for each state, and the history as Parquet."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+
+from quality_pipeline.stores.atomic import replacing
+from quality_pipeline.stores.dialect import DUCKDB
+from quality_pipeline.stores.duckdb_engine import DuckDB
+from quality_pipeline.stores.records import HISTORY_COLUMNS, RETENTION, HistoryRow, State
+
+# A history file is rewritten to add to it, so it is closed at this size, and at the end of its month.
+HISTORY_FILE_BYTES = 20_000
+_STAMP = "%Y-%m-%dT%H%M%S.%f"
+
+
+class FolderRecords:
+    def __init__(self, root: Path, engine: DuckDB) -> None:
+        self._root, self._engine = root, engine
+
+    def staging(self, table: str) -> Path:
+        return staging_folder(self._root, table)
+
+    def states(self, table: str, keys: Sequence[str | None] | None) -> dict[str | None, State]:
+        files = self._states(table).glob("*.json") if keys is None else (self._state(table, key) for key in keys)
+        found = (State.from_json(file.read_text("utf-8")) for file in files if file.is_file())
+        return {state.partition: state for state in found}
+
+    def save(self, states: Sequence[State]) -> None:
+        for state in states:
+            with replacing(self._state(state.table, state.partition), self.staging(state.table)) as file:
+                file.write_text(state.to_json(), "utf-8")
+
+    def forget(self, table: str) -> None:
+        shutil.rmtree(self._states(table), ignore_errors=True)
+
+    def history(self, table: str | None) -> list[HistoryRow]:
+        folder = self._root / "history"
+        files = list((folder / table.lower()).glob("*.parquet") if table else folder.glob("*/*.parquet"))
+        rows = self._engine.fetch(f"SELECT * FROM {read_parquet(files)} ORDER BY audited_at") if files else []
+        return [HistoryRow(*row) for row in rows]
+
+    def append(self, history: Sequence[HistoryRow]) -> None:
+        if not history:
+            return
+        table, now = history[0].table_name, history[0].audited_at
+        folder = self._root / "history" / table
+        files = sorted(folder.glob("*.parquet"))
+        values = ", ".join(f"({', '.join(map(DUCKDB.literal, row))})" for row in history)
+        typed = {name: (DUCKDB.cast(f"col{i}", kind), kind) for i, (name, kind) in enumerate(HISTORY_COLUMNS.items())}
+        rows = self._engine.select(f"(SELECT * FROM (VALUES {values}))", typed).sql
+        target = folder / f"{now:{_STAMP}}.parquet"
+        if files and files[-1].name.startswith(f"{now:%Y-%m}") and files[-1].stat().st_size < HISTORY_FILE_BYTES:
+            target = files[-1]
+        if target.exists():
+            rows = f"(SELECT * FROM {read_parquet([target])} UNION ALL {rows})"
+        with replacing(target, self.staging(table)) as file:
+            self._engine.execute(f"COPY {rows} TO {DUCKDB.text(str(file))} (FORMAT parquet)")
+        for file in files:
+            if file.name < f"{now - RETENTION - timedelta(days=31):{_STAMP}}":
+                file.unlink()
+
+    def _states(self, table: str) -> Path:
+        return self._root / "state" / table.lower()
+
+    def _state(self, table: str, key: str | None) -> Path:
+        return self._states(table) / f"{key or 'table'}.json"
+
+
+def staging_folder(root: Path, table: str) -> Path:
+    return root / "staging" / table.lower()
+
+
+def read_parquet(files: Sequence[Path]) -> str:
+    return f"read_parquet([{', '.join(map(DUCKDB.path, files))}], union_by_name = true, hive_partitioning = false)"

@@ -1,0 +1,148 @@
+"""What the Parquet and CSV stores share: a file for each table or partition, published by a rename."""
+
+from __future__ import annotations
+
+import os
+import shutil
+from abc import abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import ClassVar
+
+from quality_pipeline.errors import StoreError
+from quality_pipeline.stores.atomic import put_in_place, writing
+from quality_pipeline.stores.duckdb_engine import DuckDB
+from quality_pipeline.stores.engine import Relation
+from quality_pipeline.stores.folder_records import FolderRecords, staging_folder
+from quality_pipeline.stores.records import HistoryRow, State
+from quality_pipeline.stores.store import Publication, Session, Store, StoreOptions, quarantine_name
+from quality_pipeline.stores.urls import local_path
+from quality_pipeline.stores.waiting import file_lock
+
+RECORDS = "_quality"
+
+
+class FolderSession(Session):
+    engine: DuckDB
+    suffix: ClassVar[str]
+
+    def __init__(self, engine: DuckDB, folder: Path) -> None:
+        self.engine, self.folder = engine, folder
+        self._records = FolderRecords(folder / RECORDS, engine)
+
+    @abstractmethod
+    def _read(self, files: Sequence[Path]) -> Relation: ...
+
+    @abstractmethod
+    def _write(self, rows: Relation, staged: Path, target: Path) -> None:
+        """Write `staged`, and whatever else is needed to read it once it is `target`."""
+
+    def tables(self) -> list[str]:
+        entries = self.folder.iterdir() if self.folder.is_dir() else ()
+        names = {entry.name.removesuffix(self.suffix) for entry in entries if not entry.name.startswith((RECORDS, "."))}
+        return sorted(name for name in names if self._holds(name))
+
+    def table(self, name: str, keys: Sequence[str] | None = None) -> Relation | None:
+        files = self._files(name, keys)
+        if not files and keys is not None and (any_file := self._files(name)[:1]):
+            return self._read(any_file).where("FALSE")
+        return self._read(files) if files else None
+
+    def exists(self, name: str, key: str | None = None) -> bool:
+        return self._path(self._spelling(name), key).is_file() if key else self._holds(self._spelling(name))
+
+    def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
+        return self._records.states(table, keys)
+
+    def history(self, table: str | None = None) -> list[HistoryRow]:
+        return self._records.history(table)
+
+    def record(self, states: Sequence[State], history: Sequence[HistoryRow] = ()) -> None:
+        self._records.append(history)
+        self._records.save(states)
+
+    def publish(self, publication: Publication) -> None:
+        name, key = self._spelling(publication.table), publication.slice.key if publication.slice else None
+        target, aside = self._path(name, key), self._path(self._spelling(quarantine_name(name)), key)
+        if self._holds(name) and self._path(name).is_file() == bool(key):
+            raise StoreError(f"{self.folder} has {name} {'as one file' if key else 'in parts'}. Move it away first.")
+        staging = self._records.staging(name)
+        with writing(self.folder):
+            staging.mkdir(parents=True, exist_ok=True)
+            self._write(publication.rows, staging / "rows", target)
+            if publication.quarantine:
+                self._write(publication.quarantine, staging / "quarantine", aside)
+            publication.confirm()
+            if not self._holds(name):
+                self._records.save([state.unpublished() for state in self.states(name).values() if state.holds_rows])
+            # Until the records below are written, no fingerprint may claim to know what the files hold.
+            before = self.states(name, [state.partition for state in publication.states])
+            self._records.save([before.get(s.partition, s).unsettled() for s in publication.states])
+            put_in_place(staging / "rows", target)
+            if publication.quarantine:
+                put_in_place(staging / "quarantine", aside)
+            else:
+                aside.unlink(missing_ok=True)
+            self.record(publication.states, publication.history)
+
+    def drop(self, name: str) -> None:
+        with writing(self.folder):
+            for file in (*self._files(name), *self._files(quarantine_name(name))):
+                file.unlink()
+            self._records.forget(name)
+
+    def _path(self, name: str, key: str | None = None) -> Path:
+        return self.folder / name / f"{key}{self.suffix}" if key else self.folder / f"{name}{self.suffix}"
+
+    def _parts(self, name: str) -> Iterator[Path]:
+        if (self.folder / name).is_dir():
+            with os.scandir(self.folder / name) as entries:
+                yield from (Path(entry.path) for entry in entries if entry.name.endswith(self.suffix))
+
+    def _holds(self, name: str) -> bool:
+        return self._path(name).is_file() or any(self._parts(name))
+
+    def _spelling(self, name: str) -> str:
+        return name if self._holds(name) else next((own for own in self.tables() if own.lower() == name.lower()), name)
+
+    def _files(self, name: str, keys: Sequence[str] | None = None) -> list[Path]:
+        name = self._spelling(name)
+        if self._path(name).is_file():
+            return [self._path(name)]
+        if keys is None:
+            return sorted(self._parts(name))
+        return [path for key in keys if (path := self._path(name, key)).is_file()]
+
+
+class FolderStore(Store):
+    """A schema is a subfolder."""
+
+    sessions: ClassVar[type[FolderSession]]
+
+    def __init__(self, url: str, options: StoreOptions) -> None:
+        self.options, self.folder = options, local_path(url) / (options.schema or "")
+        self.url = f"{url.partition(':')[0].lower()}:///{local_path(url)}"
+
+    def exists(self) -> bool:
+        return self.folder.exists()
+
+    def paths(self, table: str) -> list[Path]:
+        names = (table, quarantine_name(table))
+        return [self.folder / f"{name}{suffix}" for name in names for suffix in ("", self.sessions.suffix)]
+
+    @contextmanager
+    def lock(self, table: str) -> Iterator[None]:
+        records, what = self.folder / RECORDS, f"another run that is writing {table} in {self.folder}"
+        with file_lock(records / "locks" / table.lower(), what, self.options):
+            try:
+                yield
+            finally:  # also removes what a killed writer left
+                shutil.rmtree(staging_folder(records, table), ignore_errors=True)
+
+    @contextmanager
+    def session(self, timezone: str | None = None, *, read_only: bool = False) -> Iterator[Session]:
+        if read_only and not self.folder.is_dir():
+            raise StoreError(f"{self.folder} is not a folder. Check the store's URL, or build it first.")
+        with DuckDB(timezone) as engine:
+            yield self.sessions(engine, self.folder)
