@@ -26,7 +26,7 @@ def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
     groups: dict[_Schema, dict[str, Path]] = {}
     for label, path in files.items():
         groups.setdefault(_schema(engine, path), {})[label] = path
-    scans = {}
+    scans: dict[Path, Relation] = {}
     for schema, group in groups.items():
         parts = [{label: path} for label, path in group.items()] if _hides_row_numbers(schema) else [group]
         scans |= {next(iter(part.values())): _scan(engine, part, schema, len(files) > 1) for part in parts}

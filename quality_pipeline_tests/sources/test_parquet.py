@@ -1,0 +1,57 @@
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from quality_pipeline.errors import SourceError
+
+
+def write(path, **columns):
+    path.parent.mkdir(exist_ok=True)
+    pq.write_table(pa.table(columns), path)
+
+
+def test_a_path_is_neither_a_glob_nor_a_source_of_columns(read, tmp_path):
+    write(tmp_path / "id=9" / "t[1].parquet", id=[1])
+    write(tmp_path / "id=9" / "t1.parquet", id=[2])
+    assert read("id=9/t[1].parquet") == [{"id": 1, "_qp_row": 0}]
+
+
+def test_files_may_differ_in_what_loses_nothing(read, tmp_path):
+    write(tmp_path / "a.parquet", id=pa.array([1], pa.int8()), price=[Decimal("10.5")], name=[None])
+    write(tmp_path / "b.parquet", name=["x"], price=[Decimal("0.125")], ID=[2**40])
+    assert [tuple(row.values()) for row in read("*.parquet")] == [
+        (1, Decimal("10.5"), None, "a.parquet", 0),
+        (2**40, Decimal("0.125"), "x", "b.parquet", 0),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("second", "says"),
+    [({"id": [2.6]}, r"`id` is integer in .*a\.parquet, but float in .*b\.parquet"), ({"x": [1]}, "no column `id`")],
+)
+def test_files_that_disagree_are_not_coerced(read, tmp_path, second, says):
+    write(tmp_path / "a.parquet", id=[1])
+    write(tmp_path / "b.parquet", **second)
+    with pytest.raises(SourceError, match=says):
+        read("*.parquet")
+
+
+def test_columns_may_have_the_names_of_the_readers_own(read, tmp_path):
+    for name in "ab":
+        write(tmp_path / f"{name}.parquet", file_row_number=[7], filename=["x"])
+    assert [tuple(row.values()) for row in read("*.parquet")] == [(7, "x", "a.parquet", 0), (7, "x", "b.parquet", 0)]
+
+
+def test_names_that_differ_only_in_case_are_refused_unless_nested(read, tmp_path):
+    write(tmp_path / "nested.parquet", box=[{"id": 1, "tags": ["a"]}], id=[1])
+    write(tmp_path / "twice.parquet", box=[{"a": 1}], id=[1], ID=[2])
+    assert read("nested.parquet")[0]["id"] == 1
+    with pytest.raises(SourceError, match="more than one column"):
+        read("twice.parquet")
+
+
+def test_a_file_that_is_cut_short(read_text):
+    with pytest.raises(SourceError, match="cut short, or not Parquet"):
+        read_text(b"PAR1 and no more", name="t.parquet")
