@@ -1,10 +1,11 @@
-"""`validate`: audit a frame or files by a contract, with no store and no Dagster."""
+"""`validate`: audit a frame, files or a store's table by a contract, with no Dagster and no change to the data."""
 
 from __future__ import annotations
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime
 from pathlib import Path
@@ -12,12 +13,15 @@ from typing import Any
 
 from quality_pipeline.audit.audit import Audit, audit
 from quality_pipeline.audit.surroundings import Surroundings
+from quality_pipeline.contracts.key_rules import References
 from quality_pipeline.contracts.model import Contract
-from quality_pipeline.errors import QueryError, SourceError
+from quality_pipeline.errors import QueryError, SourceError, StoreError
 from quality_pipeline.results import TableResult
 from quality_pipeline.sources.files import find_files, read_files
 from quality_pipeline.sources.rows import Rows
+from quality_pipeline.sources.tables import read_table
 from quality_pipeline.stores.duckdb_engine import DuckDB
+from quality_pipeline.stores.store import Store
 
 
 def validate(
@@ -27,18 +31,52 @@ def validate(
     references: Mapping[str, Any] | None = None,
     name: str | None = None,
     now: datetime | None = None,
+    failed_rows: str | os.PathLike[str] | None = None,
 ) -> TableResult:
-    """Audit a pandas, Polars or Arrow frame, a file or a glob.
+    """Audit a pandas, Polars or Arrow frame, a file, a glob, or the table called `name` of a store.
 
-    `references` has the parents of `references` rules by name, each a frame or a path. `name` is the table's own;
-    by default that of the contract's file. `now` is the moment from which `fresh` measures.
+    `references` has the parents of `references` rules by name, each a frame or a path; a store's other tables need
+    not be given. `name` is the table's own, by default that of the contract's file. `now` is the moment from which
+    `fresh` measures. `failed_rows` is a .csv or .parquet file to write every offending row to.
     """
     start = time.perf_counter()
     contract = contract if isinstance(contract, Contract) else Contract.load(contract)
     name = name or (contract.path.stem if contract.path else "data")
-    with DuckDB(contract.timezone) as engine:
-        around = Surroundings(table=name, local=engine, parents=given_parents(engine, references or {}), now=now)
-        return checked(name, contract, audit(read_data(engine, data, contract, name), contract, around), start)
+    parents = {table.lower(): parent for table, parent in (references or {}).items()}
+    if failed_rows:
+        from quality_pipeline.audit.failed_rows import check_target, write_failed_rows
+
+        check_target(Path(failed_rows), _input_paths(data, name, parents, contract))
+    with ExitStack() as stack:
+        local = stack.enter_context(DuckDB(contract.timezone))
+        session = None
+        if isinstance(data, Store):
+            session = stack.enter_context(data.session(contract.timezone, read_only=True))
+
+        def parent(table: str, keys: Contract) -> Rows:
+            if table.lower() in parents:
+                return read_data(local, parents[table.lower()], keys, table)
+            if not session:
+                raise QueryError(f"The parent `{table}` was not given. Pass `--ref {table}=FILE`, or `references=`.")
+            try:
+                return read_table(session, table, keys)
+            except StoreError as error:
+                raise QueryError(str(error)) from None
+
+        rows = read_table(session, name, contract) if session else read_data(local, data, contract, name)
+        found = audit(rows, contract, Surroundings(table=name, local=local, parents=parent, now=now))
+        if failed_rows:
+            write_failed_rows(found, contract.sensitive, Path(failed_rows))
+        return checked(name, contract, found, start)
+
+
+def _input_paths(data: Any, name: str, parents: Mapping[str, Any], contract: Contract) -> list[Path]:
+    paths = [contract.path] if contract.path else []
+    if isinstance(data, Store):
+        tables = [name, *(rule.table for rule in contract.rules if isinstance(rule, References))]
+        paths += [path for table in tables for path in data.paths(table)]
+    patterns = (each for each in (data, *parents.values()) if isinstance(each, str | os.PathLike))
+    return paths + [path for pattern in patterns for path in find_files(pattern)]
 
 
 def read_data(engine: DuckDB, data: Any, contract: Contract, name: str) -> Rows:
@@ -48,17 +86,9 @@ def read_data(engine: DuckDB, data: Any, contract: Contract, name: str) -> Rows:
         return read_frame(engine, data, name)
     if paths := find_files(data):
         return read_files(engine, paths, contract)
+    if os.path.isdir(data):
+        raise SourceError(f"{data} is a folder. Name its files with a glob, such as '{Path(data) / '*.csv'}'.")
     raise SourceError(f"No file matches {Path(data)}. Check the path.")
-
-
-def given_parents(engine: DuckDB, parents: Mapping[str, Any]) -> Callable[[str, Contract], Rows]:
-    def find(table: str, contract: Contract) -> Rows:
-        for name, data in parents.items():
-            if name.lower() == table.lower():
-                return read_data(engine, data, contract, name)
-        raise QueryError(f"The parent table `{table}` was not given. Pass `--ref {table}=FILE`, or `references=`.")
-
-    return find
 
 
 def checked(name: str, contract: Contract, found: Audit, start: float) -> TableResult:

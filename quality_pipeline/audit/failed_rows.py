@@ -1,0 +1,87 @@
+"""Every offending row with its reasons, as a Parquet file or as CSV that a spreadsheet opens safely."""
+
+from __future__ import annotations
+
+import codecs
+import os
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+import pyarrow as pa
+
+from quality_pipeline.audit.audit import Audit
+from quality_pipeline.contracts.types import NUMBERS, STRING
+from quality_pipeline.errors import QualityPipelineError, QueryError
+from quality_pipeline.results import MASK
+from quality_pipeline.stores.atomic import replacing
+from quality_pipeline.stores.engine import Engine, Relation
+
+# What a spreadsheet would run as a formula. A signed number is not among it.
+_FORMULA = "^[\t\r]|^[\\s\u00a0]*[=+\\-@\uff1d\uff0b\uff0d\uff20]"
+_NUMBER = r"^[+-]?([0-9][0-9.,]*|[.,][0-9]+)([eE][+-]?[0-9]+)?$"
+
+
+def check_target(target: Path, inputs: Iterable[Path]) -> None:
+    """Refuse, before the audit, a file that must not or cannot be written."""
+    if target.suffix.lower() not in (".csv", ".parquet") or target.is_dir():
+        raise QualityPipelineError(f"The failed rows cannot go to {target}. Name a .csv or .parquet file.")
+    for path in inputs:
+        if path.is_dir() and target.resolve().is_relative_to(path.resolve()):
+            raise QualityPipelineError(f"The failed rows would go into {path}, which is checked. Name another folder.")
+        if target.exists() and path.exists() and os.path.samefile(path, target):
+            raise QualityPipelineError(f"The failed rows would overwrite {path}, which is an input. Name another file.")
+
+
+def write_failed_rows(found: Audit, sensitive: Collection[str], target: Path) -> None:
+    """With no offenders the file has no rows, so that an earlier run's are never taken for this one's."""
+    engine, as_csv = found.engine, target.suffix.lower() == ".csv"
+    try:
+        batches = engine.stream(_shown(engine, found.offenders(), sensitive, as_text=as_csv))
+        with replacing(target) as staged:
+            (_write_csv if as_csv else _write_parquet)(batches, staged)
+    except QueryError as error:
+        raise QualityPipelineError(f"Cannot write {target}: {error.told(bool(sensitive))}") from None
+
+
+def _shown(engine: Engine, rows: Relation, sensitive: Collection[str], *, as_text: bool) -> Relation:
+    dialect, outputs = engine.dialect, {}
+    for name, kind in rows.columns.items():
+        if name.lower() in sensitive:
+            outputs[name] = (dialect.cast(dialect.text(MASK), STRING), STRING)
+        elif as_text and kind.kind not in NUMBERS:
+            outputs[name] = (dialect.cast(dialect.name(name), STRING), STRING)
+        else:
+            outputs[name] = (dialect.name(name), kind)
+    return engine.select(rows.sql, outputs)
+
+
+def _write_parquet(batches: pa.RecordBatchReader, path: Path) -> None:
+    from pyarrow.parquet import ParquetWriter
+
+    with path.open("wb") as file, ParquetWriter(file, batches.schema) as writer:
+        for batch in batches:
+            writer.write_batch(batch)
+
+
+def _write_csv(batches: pa.RecordBatchReader, path: Path) -> None:
+    from pyarrow.csv import CSVWriter
+
+    from quality_pipeline.sources.cells import strings
+
+    names = _defused(strings(batches.schema.names)).to_pylist()
+    schema = pa.schema(zip(names, batches.schema.types, strict=True))
+    with path.open("wb") as file:
+        file.write(codecs.BOM_UTF8)  # without it Excel does not read UTF-8
+        with CSVWriter(file, schema) as writer:
+            for batch in batches:
+                writer.write_batch(pa.RecordBatch.from_arrays(list(map(_defused, batch.columns)), schema=schema))
+
+
+def _defused(cells: pa.Array) -> pa.Array:
+    """A leading apostrophe makes a spreadsheet show the rest as text."""
+    import pyarrow.compute as pc
+
+    if not pa.types.is_string(cells.type) and not pa.types.is_large_string(cells.type):
+        return cells
+    risky = pc.and_not(pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _NUMBER))
+    return pc.if_else(risky, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
