@@ -5,6 +5,8 @@ from __future__ import annotations
 from quality_pipeline.contracts.types import DATE, FLOAT, INTEGER, MOMENTS, NUMBERS, TIMESTAMP, ColumnType
 from quality_pipeline.stores.dialect import Dialect
 
+_HOUR = "INTERVAL '1' HOUR"
+
 
 def same_kind(one: ColumnType, other: ColumnType) -> bool:
     return one == other or any(one.kind in family and other.kind in family for family in (NUMBERS, MOMENTS))
@@ -24,6 +26,11 @@ def cast(dialect: Dialect, value: str, found: ColumnType, wanted: ColumnType, *,
     if wanted == DATE:
         day = dialect.cast(value, DATE)
         return f"CASE WHEN {dialect.cast(day, TIMESTAMP)} = {value} THEN {day} END"
+    if wanted.kind == "timestamptz" and found == TIMESTAMP:
+        # When the clocks change, an hour of local times is skipped, or occurs twice.
+        instant = dialect.cast(value, wanted)
+        same, before, after = (dialect.cast(instant + shift, TIMESTAMP) for shift in ("", f" - {_HOUR}", f" + {_HOUR}"))
+        return f"CASE WHEN {same} = {value} AND {before} <> {value} AND {after} <> {value} THEN {instant} END"
     return dialect.cast(value, wanted)
 
 

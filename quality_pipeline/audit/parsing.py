@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from quality_pipeline.audit.casts import cast
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import (
+    DATE,
     FALSE_WORDS,
     FLOAT,
     MOMENTS,
@@ -26,7 +27,8 @@ from quality_pipeline.stores.dialect import DUCKDB
 
 _EXPONENT = r"([eE][+-]?\d{1,3})?"
 _TWO_READINGS = r"[+-]?[1-9]\d{0,2}%s\d{3}"
-_DAY = r"\d{4}-\d\d-\d\d"
+_YEAR = r"(?:[1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])"
+_DAY = _YEAR + r"-\d\d-\d\d"
 _LOCAL = _DAY + r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?"
 _OFFSET = r"(Z| UTC| ?[+-]([01]\d|2[0-3])(:?[0-5]\d)?)"
 
@@ -62,19 +64,26 @@ class Parser:
     def _number(self, value: str, kind: ColumnType) -> str:
         decimal, thousands = self.read.decimal or ".", self.read.thousands
         point = re.escape(decimal)
-        whole = r"\d+" + (rf"|\d{{1,3}}({_group_mark(thousands)}\d{{3}})+" if thousands else "")
+        whole = r"\d+" + (rf"|[1-9]\d{{0,2}}({_group_mark(thousands)}\d{{3}})+" if thousands else "")
         valid = _matches(value, rf"[+-]?(({whole})({point}\d*)?|{point}\d+){_EXPONENT}")
         plain = f"regexp_replace({value}, {_text(_group_mark(thousands))}, '', 'g')" if thousands else value
-        branches = []
+        places = r"\d*" if kind == FLOAT else rf"\d{{0,{kind.scale}}}0*"
+        # The usual spellings, which can lose nothing, take a short way.
+        short = {
+            ".": (_matches(value, rf"-?\d{{1,15}}(\.{places})?"), DUCKDB.try_cast(value, kind)),
+            ",": (_matches(value, rf"-?\d{{1,15}}(,{places})?"), DUCKDB.try_cast(f"replace({value}, ',', '.')", kind)),
+        }
+        branches = [short[decimal]]
         if not self.read.decimal:
             if semicolon := self._in_files(lambda delimiter: delimiter == ";"):
-                branches.append((f"{semicolon} AND {_matches(value, _TWO_READINGS % '[.]')}", "NULL"))
+                branches.insert(0, (f"{semicolon} AND {_matches(value, _TWO_READINGS % '[.]')}", "NULL"))
             if not_comma := self._in_files(lambda delimiter: delimiter != ","):
-                comma = _matches(value, rf"[+-]?\d*,\d+{_EXPONENT}")
-                valid = f"({valid} OR ({not_comma} AND {comma} AND NOT {_matches(value, _TWO_READINGS % ',')}))"
-        if decimal == ".":
-            places = r"\d*" if kind == FLOAT else rf"\d{{0,{kind.scale}}}0*"
-            branches.append((_matches(value, rf"-?\d{{1,15}}(\.{places})?"), DUCKDB.try_cast(value, kind)))
+                comma = f"{not_comma} AND " + _matches(value, rf"[+-]?\d*,\d+{_EXPONENT}")
+                branches += [
+                    (_matches(value, _TWO_READINGS % ","), "NULL"),
+                    (f"{comma} AND {short[','][0]}", short[","][1]),
+                ]
+                valid = f"({valid} OR ({comma}))"
         branches.append((valid, _exactly(f"replace({plain}, ',', '.')", kind)))
         if kind == FLOAT:
             branches.append((_matches(value, r"(?i)[+-]?inf(inity)?"), DUCKDB.try_cast(value, kind)))
@@ -96,9 +105,11 @@ class Parser:
         local = (
             f"WHEN {_matches(value, f'{_DAY}|{_LOCAL}')} THEN {as_kind(DUCKDB.try_cast(value, TIMESTAMP), TIMESTAMP)}"
         )
+        if kind == DATE:  # the usual case, without the way through a timestamp
+            local = f"WHEN {_matches(value, _DAY)} THEN {DUCKDB.try_cast(value, DATE)} {local}"
         iso = (
             f"CASE {local} WHEN {_matches(value, _LOCAL + _OFFSET)} THEN {as_kind(with_offset, TIMESTAMPTZ)} "
-            f"WHEN {_matches(value, '[0-9]{8}')} THEN {as_kind(compact, TIMESTAMP)} END"
+            f"WHEN {_matches(value, _YEAR + '[0-9]{4}')} THEN {as_kind(compact, TIMESTAMP)} END"
         )
         if not spelling:
             return iso
@@ -106,7 +117,10 @@ class Parser:
         digits = _text(r"\d{4}" if "%Y" in spelling else r"\d")
         found = TIMESTAMPTZ if re.search("%[zZ]", spelling) else TIMESTAMP
         moment = as_kind(f"try_strptime({value}, {_text(spelling)})", found)
-        spelt = f"CASE WHEN regexp_matches({value}, {digits}) THEN {moment} END"
+        guard = f"regexp_matches({value}, {digits})"
+        if re.fullmatch("(%[YymdHMS])+", spelling):  # with no separators, 2024111 is January or November
+            guard = _matches(value, rf"\d{{{len(spelling) + 2 * spelling.count('%Y')}}}")
+        spelt = f"CASE WHEN {guard} THEN {moment} END"
         return f"CASE {local} ELSE {spelt} END" if self.iso_dates else spelt
 
 
@@ -116,16 +130,22 @@ def _group_mark(mark: str) -> str:
 
 def _exactly(number: str, kind: ColumnType) -> str:
     """A well-formed number as `kind`, if no digit is lost."""
-    result = DUCKDB.try_cast(number, kind)
     if kind == FLOAT:
-        whole = f"TRY_CAST({number} AS BIGINT)"
-        changed = f"{_matches(number, '[+-]?[0-9]+')} AND {whole} <> TRY_CAST({result} AS HUGEINT)"
-        return f"CASE WHEN isfinite({result}) AND NOT coalesce({changed}, FALSE) THEN {result} END"
-    digits = f"regexp_replace({number}, '[eE].*|[^0-9]', '', 'g')"
-    decimals = f"length(regexp_extract({number}, '[.]([0-9]*)', 1))"
-    zeros = f"(length({digits}) - length(rtrim({digits}, '0')))"
-    exponent = f"coalesce(TRY_CAST(regexp_extract({number}, '[eE](.*)', 1) AS INTEGER), 0)"
-    return f"CASE WHEN rtrim({digits}, '0') = '' OR {decimals} - {zeros} - {exponent} <= {kind.scale} THEN {result} END"
+        result = DUCKDB.try_cast("n", kind)
+        changed = f"{_matches('n', '[+-]?[0-9]+')} AND TRY_CAST(n AS HUGEINT) <> TRY_CAST({result} AS HUGEINT)"
+        return _let("n", number, f"CASE WHEN isfinite({result}) AND NOT coalesce({changed}, FALSE) THEN {result} END")
+    # DuckDB drops digits as it applies an exponent ('0.01199E+3' becomes 11.90), so the point is moved here.
+    parts = rf"regexp_extract({number}, '[+]?(-?)(\d*)\.?(\d*)[eE]?(.*)', ['sign', 'whole', 'part', 'power'])"
+    point = "(length(n.whole) + coalesce(TRY_CAST(n.power AS INTEGER), 0))::INTEGER"
+    whole = "ltrim(rpad(n.whole || n.part, greatest(p, 0), '0'), '0')"
+    part = "rtrim(repeat('0', -p) || substr(n.whole || n.part, greatest(p, 0) + 1), '0')"
+    result = DUCKDB.try_cast(f"n.sign || '0' || {whole} || '.' || f", kind)
+    return _let("n", parts, _let("p", point, _let("f", part, f"CASE WHEN length(f) <= {kind.scale} THEN {result} END")))
+
+
+def _let(name: str, value: str, body: str) -> str:
+    """`body` with `name` standing for `value`, which is written and evaluated once."""
+    return f"list_transform([{value}], lambda {name}: {body})[1]"
 
 
 def hint(values: Iterable[object], kind: ColumnType, spelling: str | None) -> str:
@@ -140,7 +160,7 @@ def hint(values: Iterable[object], kind: ColumnType, spelling: str | None) -> st
     ):
         return "If a comma or point is part of the number, say what it means with `read.decimal` or `read.thousands`."
     if kind.kind == "timestamptz" and seen(f"{_DAY}|{_LOCAL}"):
-        return "A time without an offset needs the contract's `timezone`."
+        return "A time without an offset needs the contract's `timezone`, and must occur there exactly once."
     if kind.kind in ("date", "timestamp") and seen(_LOCAL + _OFFSET):
         return "A time with an offset needs `type: timestamptz`."
     if kind.kind == "date" and seen(_LOCAL):
