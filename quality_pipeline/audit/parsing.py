@@ -31,6 +31,7 @@ _YEAR = r"(?:[1-9]\d{3}|0[1-9]\d\d|00[1-9]\d|000[1-9])"
 _DAY = _YEAR + r"-\d\d-\d\d"
 _LOCAL = _DAY + r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?"
 _OFFSET = r"(Z| UTC| ?[+-]([01]\d|2[0-3])(:?[0-5]\d)?)"
+_IT = "_qp_it"
 
 _text, _matches = DUCKDB.text, DUCKDB.matches
 
@@ -131,21 +132,23 @@ def _group_mark(mark: str) -> str:
 def _exactly(number: str, kind: ColumnType) -> str:
     """A well-formed number as `kind`, if no digit is lost."""
     if kind == FLOAT:
-        result = DUCKDB.try_cast("n", kind)
-        changed = f"{_matches('n', '[+-]?[0-9]+')} AND TRY_CAST(n AS HUGEINT) <> TRY_CAST({result} AS HUGEINT)"
-        return _let("n", number, f"CASE WHEN isfinite({result}) AND NOT coalesce({changed}, FALSE) THEN {result} END")
+        result = DUCKDB.try_cast(_IT, kind)
+        changed = f"{_matches(_IT, '[+-]?[0-9]+')} AND TRY_CAST({_IT} AS HUGEINT) <> TRY_CAST({result} AS HUGEINT)"
+        return _let(number, f"CASE WHEN isfinite({result}) AND NOT coalesce({changed}, FALSE) THEN {result} END")
     # DuckDB drops digits as it applies an exponent ('0.01199E+3' becomes 11.90), so the point is moved here.
     parts = rf"regexp_extract({number}, '[+]?(-?)(\d*)\.?(\d*)[eE]?(.*)', ['sign', 'whole', 'part', 'power'])"
-    point = "(length(n.whole) + coalesce(TRY_CAST(n.power AS INTEGER), 0))::INTEGER"
-    whole = "ltrim(rpad(n.whole || n.part, greatest(p, 0), '0'), '0')"
-    part = "rtrim(repeat('0', -p) || substr(n.whole || n.part, greatest(p, 0) + 1), '0')"
-    result = DUCKDB.try_cast(f"n.sign || '0' || {whole} || '.' || f", kind)
-    return _let("n", parts, _let("p", point, _let("f", part, f"CASE WHEN length(f) <= {kind.scale} THEN {result} END")))
+    digits = f"{_IT}['whole'] || {_IT}['part']"
+    point = f"(length({_IT}['whole']) + coalesce(TRY_CAST({_IT}['power'] AS INTEGER), 0))::INTEGER"
+    whole = f"ltrim(rpad({digits}, greatest({point}, 0), '0'), '0')"
+    part = f"rtrim(repeat('0', -{point}) || substr({digits}, greatest({point}, 0) + 1), '0')"
+    plain = _let(parts, f"{_IT}['sign'] || '0' || {whole} || '.' || {part}")
+    fits = f"length({_IT}) - strpos({_IT}, '.') <= {kind.scale}"
+    return _let(plain, f"CASE WHEN {fits} THEN {DUCKDB.try_cast(_IT, kind)} END")
 
 
-def _let(name: str, value: str, body: str) -> str:
-    """`body` with `name` standing for `value`, which is written and evaluated once."""
-    return f"list_transform([{value}], lambda {name}: {body})[1]"
+def _let(value: str, body: str) -> str:
+    """`body` with `_IT` standing for `value`, which is written and evaluated once."""
+    return f"list_transform([{value}], lambda {_IT}: {body})[1]"
 
 
 def hint(values: Iterable[object], kind: ColumnType, spelling: str | None) -> str:

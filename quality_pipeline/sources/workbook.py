@@ -155,6 +155,8 @@ def _spelt(cell: Any, mark: str = ".", exact: bool = False) -> str:
         padded = not cell.number_format.strip("0")
         return str(value).zfill(len(cell.number_format) if padded else 0)
     if isinstance(value, float):
+        if exact and abs(value) >= 2**53:
+            return repr(value).replace(".", mark)
         return format(Decimal(repr(value) if exact else f"{value:.15g}"), "f").replace(".", mark)
     if isinstance(value, datetime) and value.time() == time.min:
         return value.date().isoformat()
