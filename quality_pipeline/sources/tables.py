@@ -11,7 +11,7 @@ from quality_pipeline.stores.store import Session
 
 def read_table(session: Session, name: str, contract: Contract) -> Rows:
     """Read in place, in the session's engine. Raises StoreError if there is no such table."""
-    found = session.outside(name, [column.name.lower() for column in contract.columns.values() if column.type])
+    found = session.outside(name, {spec.name.lower(): spec.type for spec in contract.columns.values() if spec.type})
     if isinstance(found, list):
         assert isinstance(session.engine, DuckDB)
         return read_files(session.engine, found, contract)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import csv
 import hashlib
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 
@@ -28,7 +28,7 @@ def write_csv(engine: DuckDB, rows: Relation, path: Path) -> None:
 class CsvSession(FolderSession):
     suffix = ".csv"
 
-    def outside(self, name: str, typed: Collection[str]) -> tuple[Relation, frozenset[str]] | list[Path]:
+    def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]] | list[Path]:
         files = self._files(name)
         return files if files and not self._types(files[0]) else super().outside(name, typed)
 

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
 import duckdb
 
+from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.errors import StoreError
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
@@ -87,7 +88,7 @@ class DuckDBSession(SqlSession):
         self._database = DUCKDB.name(engine.fetch("SELECT current_database()")[0][0])
         self._listed: Mapping[str, str] | None = None
 
-    def outside(self, name: str, typed: Collection[str]) -> tuple[Relation, frozenset[str]]:
+    def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]]:
         schema, _, table = name.rpartition(".")
         if not self._spelling(name) and (elsewhere := DuckDBSession(self.engine, schema or "main").table(table)):
             return elsewhere, frozenset()

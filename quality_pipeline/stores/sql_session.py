@@ -50,6 +50,10 @@ class SqlSession(Session):
         names = self.engine.names(rows.columns)
         yield f"INSERT INTO {self._qualified(name)} ({names}) SELECT {names} FROM {rows.sql} AS t"
 
+    def _index(self, name: str, *columns: str) -> Iterator[str]:
+        """Statements that keep a look-up by `columns` from slowing as the table grows, if the database needs any."""
+        yield from ()
+
     def _spelling(self, name: str) -> str | None:
         catalog = self._catalog()
         return name if name in catalog else next((own for own in catalog if own.lower() == name.lower()), None)
@@ -88,6 +92,8 @@ class SqlSession(Session):
             statements += self._replace_part(name, publication.rows, part.condition)
             condition = f"{QUARANTINE_PARTITION} = {self.dialect.text(part.key)}"
             statements += self._replace_part(aside, publication.quarantine, condition)
+            statements += self._index(name, part.column)
+            statements += self._index(aside, QUARANTINE_PARTITION) if publication.quarantine else ()
         else:
             statements += self._replace(self._spelling(name) or name, publication.rows)
             if publication.quarantine:
@@ -127,9 +133,13 @@ class SqlSession(Session):
         return ", ".join(f"{self.dialect.name(name)} {self.dialect.type(kind)}" for name, kind in columns.items())
 
     def _create_records(self) -> Iterator[str]:
-        for name, columns in ((STATE_TABLE, STATE_COLUMNS), (HISTORY_TABLE, HISTORY_COLUMNS)):
+        for name, columns, key in (
+            (STATE_TABLE, STATE_COLUMNS, "partition_key"),
+            (HISTORY_TABLE, HISTORY_COLUMNS, "audited_at"),
+        ):
             if name not in self._catalog():
                 yield f"CREATE TABLE IF NOT EXISTS {self._qualified(name)} ({self._definitions(columns)})"
+                yield from self._index(name, "table_name", key)
 
     def _record(self, states: Sequence[State], history: Sequence[HistoryRow]) -> Iterator[str]:
         if states:

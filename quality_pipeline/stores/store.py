@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.errors import StoreError, did_you_mean
 from quality_pipeline.stores.engine import Engine, Relation
 from quality_pipeline.stores.records import HistoryRow, State
@@ -78,10 +79,10 @@ class Session(ABC):
     def table(self, name: str, keys: Sequence[str] | None = None) -> Relation | None:
         """A table, or None. Given `keys`, a store may leave out the other partitions' rows."""
 
-    def outside(self, name: str, typed: Collection[str]) -> tuple[Relation, frozenset[str]] | list[Path]:
+    def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]] | list[Path]:
         """A table that the toolkit need not have written, by a name that may carry its schema.
 
-        A store that does not enforce types gives the `typed` columns (lower-case names) as text, to be judged value
+        A store that does not enforce types may give `typed` columns (lower-case names) as text, to be judged value
         by value, and names them beside the relation. A folder of text files gives the table's files.
         """
         return self.require(name), frozenset()

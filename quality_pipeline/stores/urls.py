@@ -18,6 +18,7 @@ ENGINES = {
     "duckdb": ("duckdb_store", "DuckDBStore", ""),
     "parquet": ("parquet_store", "ParquetStore", ""),
     "csv": ("csv_store", "CsvStore", ""),
+    "sqlite": ("sqlite_store", "SqliteStore", ""),
 }
 
 
@@ -32,7 +33,7 @@ def options_from(schema: str | None, wait: float | None) -> StoreOptions:
         if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", text):
             raise StoreError(f"{WAIT_VARIABLE} is `{text}`. Set it to a number of seconds.")
         wait = float(text)
-    return StoreOptions(schema or os.environ.get(SCHEMA_VARIABLE) or None, wait)
+    return StoreOptions((os.environ.get(SCHEMA_VARIABLE) if schema is None else schema) or None, wait)
 
 
 def store_with(url: str, options: StoreOptions) -> Store:

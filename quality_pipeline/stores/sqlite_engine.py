@@ -1,0 +1,132 @@
+"""A SQLite file, and the in-memory DuckDB that runs SQL on its rows.
+
+SQLite's own SQL is too lenient to give the other engines' answers, so it only stores.
+"""
+
+from __future__ import annotations
+
+import json
+import sqlite3
+import struct
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+
+from quality_pipeline.contracts.types import STRING, ColumnType
+from quality_pipeline.errors import StoreError
+from quality_pipeline.stores.dialect import DUCKDB
+from quality_pipeline.stores.duckdb_engine import DuckDB
+from quality_pipeline.stores.engine import SQL_LOG, Relation
+from quality_pipeline.stores.sqlite_values import stored
+from quality_pipeline.stores.store import StoreOptions
+from quality_pipeline.stores.waiting import CLIENT_SECONDS, Busy, wait_for
+
+BATCH_CELLS = 50_000
+
+
+class SqliteFile:
+    """One connection, whose waits are bounded and whose errors are one line."""
+
+    def __init__(self, path: Path, options: StoreOptions, *, read_only: bool) -> None:
+        self.path, self._options = path, options
+        with self.translated():
+            # A reader opens with `rw`, which creates nothing either: `ro` leaves -wal and -shm files behind, and
+            # cannot open a file whose writer was killed.
+            uri = f"{path.as_uri()}?mode={'rw' if read_only else 'rwc'}"
+            self.connection = sqlite3.connect(uri, 0.05, uri=True, isolation_level=None, check_same_thread=False)
+            self.connection.execute(f"PRAGMA query_only = {int(read_only)}")
+
+    def close(self) -> None:
+        self.connection.close()
+
+    def execute(self, sql: str) -> sqlite3.Cursor:
+        def attempt() -> sqlite3.Cursor:
+            try:
+                return self.connection.execute(sql)
+            except sqlite3.OperationalError as error:
+                if getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY"):
+                    raise Busy(f"another program to end its transaction in {self.path}") from None
+                raise
+
+        SQL_LOG.debug(sql)
+        with self.translated():
+            return wait_for(attempt, self._options, CLIENT_SECONDS)
+
+    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
+        with self.translated():
+            return self.execute(sql).fetchall()
+
+    @contextmanager
+    def translated(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            cause = str(error).split(" with text ")[0]  # what follows is a value that is not UTF-8
+            raise StoreError(f"Cannot use {self.path}: {cause}.") from None
+
+
+class SqliteEngine(DuckDB):
+    def __init__(self, timezone: str | None, file: SqliteFile) -> None:
+        self._deferred: dict[str, Callable[[], Relation]] = {}
+        super().__init__(timezone)
+        self.file = file
+
+    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
+        self._provide(sql)
+        return super().fetch(sql)
+
+    def stream(self, relation: Relation) -> pa.RecordBatchReader:
+        self._provide(relation.sql)
+        return super().stream(relation)
+
+    def deferred(self, query: str, columns: Mapping[str, ColumnType]) -> Relation:
+        """The rows of a SQLite query, which are copied only when something first reads them."""
+        name = DUCKDB.name(self._scratch_name())
+        self._deferred[name] = lambda: self.copy(query, columns)
+        return Relation(name, columns)
+
+    def copy(self, query: str, columns: Mapping[str, ColumnType]) -> Relation:
+        """Stage the rows of a SQLite query. They cross as JSON, which is quick to write and keeps every digit."""
+        cursor = self.file.execute(query)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            with self.file.translated():
+                while rows := cursor.fetchmany(BATCH_CELLS // len(columns) + 1):
+                    yield _one_value(json.dumps(rows, default=_escaped, check_circular=False).encode())
+
+        fed = self.feed(_one_value(b"").schema, batches())
+        cells = f"""(SELECT unnest(from_json(rows, '[["VARCHAR"]]')) AS cells FROM {fed})"""
+        typed = {name: (DUCKDB.cast(f"cells[{i}]", kind), kind) for i, (name, kind) in enumerate(columns.items(), 1)}
+        return self.stage(self.select(cells, typed))
+
+    def insert(self, table: str, rows: Relation) -> None:
+        """Add rows to a SQLite table, by column name."""
+        forms = [stored(DUCKDB.name(name), kind) for name, kind in rows.columns.items()]
+        marks = ", ".join("coalesce(?, ?)" if len(form) > 1 else "?" for form in forms)
+        sql = f"INSERT INTO {table} ({self.names(rows.columns)}) VALUES ({marks})"
+        outputs: Sequence[str] = [value for form in forms for value in form]
+        SQL_LOG.debug(sql)
+        step = BATCH_CELLS // len(outputs) + 1
+        for batch in self.stream(self.select(rows.sql, {f"c{i}": (value, STRING) for i, value in enumerate(outputs)})):
+            for start in range(0, len(batch), step):
+                values = (column.to_pylist() for column in batch.slice(start, step).columns)
+                with self.file.translated():
+                    self.file.connection.executemany(sql, zip(*values, strict=True))
+
+    def _provide(self, sql: str) -> None:
+        for name in [name for name in self._deferred if name in sql]:
+            rows = self._deferred.pop(name)()
+            self.execute(f"CREATE TEMP VIEW {name} AS SELECT * FROM {rows.sql}")
+
+
+def _escaped(blob: bytes) -> str:
+    return "".join(f"\\x{byte:02x}" for byte in blob)
+
+
+def _one_value(text: bytes) -> pa.RecordBatch:
+    """Built from buffers, as `pa.array` imports pandas."""
+    buffers = [None, pa.py_buffer(struct.pack("2q", 0, len(text))), pa.py_buffer(text)]
+    return pa.RecordBatch.from_arrays([pa.Array.from_buffers(pa.large_string(), 1, buffers)], ["rows"])

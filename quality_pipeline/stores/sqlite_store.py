@@ -1,0 +1,200 @@
+"""The `sqlite:///FILE` store. A schema is a file beside it: `dev` of shop.sqlite is shop.dev.sqlite."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import replace
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from quality_pipeline.contracts.types import NUMBERS, STRING, ColumnType
+from quality_pipeline.errors import StoreError
+from quality_pipeline.stores.dialect import DUCKDB
+from quality_pipeline.stores.engine import Relation
+from quality_pipeline.stores.records import HistoryRow
+from quality_pipeline.stores.sql_session import SqlSession
+from quality_pipeline.stores.sqlite_engine import SqliteEngine, SqliteFile
+from quality_pipeline.stores.sqlite_values import SQLITE, fits, readings, stored
+from quality_pipeline.stores.store import Publication, Session, Store, StoreOptions
+from quality_pipeline.stores.urls import local_path
+from quality_pipeline.stores.waiting import file_lock
+
+# SQLite keeps a table's comments. This one says that the declared types can be trusted.
+_OWN = "/* written by quality-pipeline */"
+
+
+class SqliteStore(Store):
+    def __init__(self, url: str, options: StoreOptions) -> None:
+        path, self.options = local_path(url), options
+        if options.schema and options.schema.lower() != "main":
+            path = path.with_stem(f"{path.stem}.{options.schema.replace('/', '_')}")
+        self.path, self.url = path, f"sqlite:///{local_path(url)}"
+        self._locks = path.with_name(path.name + ".locks")
+
+    def exists(self) -> bool:
+        return self.path.exists()
+
+    def paths(self, table: str) -> list[Path]:
+        return [self.path]
+
+    def lock(self, table: str) -> AbstractContextManager[object]:
+        name = f"main.{table}".lower().replace("/", "_")
+        return file_lock(self._locks / name, f"another run that is writing {table} in {self.path}", self.options)
+
+    def connect(self, *, read_only: bool = False) -> AbstractContextManager[SqliteFile]:
+        if read_only and not self.exists():
+            raise StoreError(f"{self.path} does not exist. Check the store's URL, or build it first.")
+        if not self.exists():
+            with self._queue(), closing(SqliteFile(self.path, self.options, read_only=False)) as file:
+                file.fetch("PRAGMA journal_mode = WAL")  # so that readers and the writer never wait for each other
+        return closing(SqliteFile(self.path, self.options, read_only=read_only))
+
+    @contextmanager
+    def session(self, timezone: str | None = None, *, read_only: bool = False) -> Iterator[Session]:
+        with self.connect(read_only=read_only) as file, SqliteEngine(timezone, file) as engine:
+            yield SqliteSession(engine, self._queue)
+
+    def _queue(self) -> AbstractContextManager[object]:
+        """Runs queue here to write, so that a lock met in SQLite is an outside client's."""
+        return file_lock(self._locks / "file", f"another run that is writing to {self.path}", self.options)
+
+
+class SqliteSession(SqlSession):
+    engine: SqliteEngine
+    dialect = SQLITE
+
+    def __init__(self, engine: SqliteEngine, queue: Callable[[], AbstractContextManager[object]]) -> None:
+        self.engine, self._file, self._queue = engine, engine.file, queue
+        self._inserts: dict[str, tuple[str, Relation]] = {}
+
+    def table(self, name: str, keys: Sequence[str] | None = None) -> Relation | None:
+        own = self._spelling(name)
+        if not own or _OWN not in self._definition(own):
+            return self._foreign(own, {})[0] if own else None
+        columns = {column: readings(declared)[0] for column, declared in self._declared(own).items()}
+        return self.engine.deferred(f"{self._select(own)} WHERE {self._near(own, keys)}", columns)
+
+    def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]]:
+        own = self._spelling(name) or self._spelling(name.removeprefix("main."))
+        return self._foreign(own, typed) if own else super().outside(name, typed)
+
+    def history(self, table: str | None = None) -> list[HistoryRow]:
+        return [row._replace(audited_at=datetime.fromisoformat(str(row.audited_at))) for row in super().history(table)]
+
+    def publish(self, publication: Publication) -> None:
+        if part := publication.slice:
+            kind = publication.rows.columns[publication.rows.find(part.column) or part.column]
+            part = replace(part, condition=self._as_stored(part.condition, kind))
+        super().publish(replace(publication, slice=part))
+
+    def _as_stored(self, condition: str, kind: ColumnType) -> str:
+        """A condition with its dates and times spelt as they are stored, which is text that sorts as they do."""
+
+        def spell(moment: re.Match[str]) -> str:
+            value = stored(moment[0], ColumnType(moment[1].lower()))[0]
+            text: str = self.engine.fetch(f"SELECT {value}")[0][0]
+            return SQLITE.text(text.removesuffix(" 00:00:00") if kind.kind == "date" else text)
+
+        return re.sub(r"CAST\('[^']*' AS (DATE|TIMESTAMP|TIMESTAMPTZ)\)", spell, condition)
+
+    def _near(self, table: str, keys: Sequence[str] | None) -> str:
+        """A condition that an index can answer, for the partitions' days and one more on each side for time zones."""
+        state = self.states(table, [None]).get(None) if keys else None
+        layout = (
+            re.fullmatch(r"by (\w+) of (.+) in \S+", state.version.layout or "") if state and state.version else None
+        )
+        if not keys or not layout:
+            return "TRUE" if keys != [] else "FALSE"
+        first, last = (datetime.fromisoformat(key[:10]).date() for key in (min(keys), max(keys)))
+        end = last + timedelta(days=32 if layout[1] == "month" else 2)
+        return f"{SQLITE.name(layout[2])} BETWEEN '{first - timedelta(days=1)}' AND '{end}'"
+
+    def _foreign(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]]:
+        """Each column takes the first reading of its declared type that all of its values fit, or stays text."""
+        declared = self._declared(name)
+        text = self.engine.copy(self._select(name), dict.fromkeys(declared, STRING))
+        columns = {}
+        for column, spelt in declared.items():
+            value, wanted, kinds = DUCKDB.name(column), typed.get(column.lower()), readings(spelt)
+            if wanted:
+                kinds = [kind for kind in kinds if kind.kind in NUMBERS and wanted.kind in NUMBERS]
+            kind = next((kind for kind in kinds if self._all_fit(text, value, kind)), STRING)
+            columns[column] = (DUCKDB.cast(value, kind), kind)
+        relation = self.engine.select(text.sql, columns)
+        if not self.engine.fetch(f"SELECT 1 FROM duckdb_views() WHERE temporary AND view_name = {DUCKDB.text(name)}"):
+            # Under the table's own name, which is what the offenders' SQL shows.
+            self.engine.execute(f"CREATE TEMP VIEW {DUCKDB.name(name)} AS {relation.sql}")
+            relation = Relation(DUCKDB.name(name), relation.columns)
+        return relation, frozenset(c for c, (_, kind) in columns.items() if kind == STRING and c.lower() in typed)
+
+    def _all_fit(self, text: Relation, value: str, kind: ColumnType) -> bool:
+        return kind == STRING or not self.engine.fetch(
+            f"SELECT 1 FROM {text.sql} WHERE NOT {fits(value, kind)} AND {value} IS NOT NULL LIMIT 1"
+        )
+
+    def _select(self, name: str) -> str:
+        return f"SELECT * FROM {SQLITE.name(name)}"
+
+    def _declared(self, name: str) -> dict[str, str]:
+        return dict(self._fetch(f"SELECT name, type FROM pragma_table_xinfo({SQLITE.text(name)}) WHERE hidden <> 1"))
+
+    def _definition(self, name: str) -> str:
+        return "".join(sql for (sql,) in self._fetch(f"SELECT sql FROM sqlite_master WHERE name = {SQLITE.text(name)}"))
+
+    def _columns(self, name: str) -> set[str]:
+        return {column.lower() for column in self._declared(name)}
+
+    def _fetch(self, sql: str) -> list[tuple[Any, ...]]:
+        return self._file.fetch(sql)
+
+    def _commit(self, statements: Sequence[str], confirm: Callable[[], None]) -> None:
+        with self._queue():
+            self._fetch("BEGIN EXCLUSIVE")
+            try:
+                for statement in statements:
+                    if statement in self._inserts:
+                        self.engine.insert(*self._inserts.pop(statement))
+                    else:
+                        self._fetch(statement)
+                confirm()
+                self._fetch("COMMIT")
+            finally:
+                if self._file.connection.in_transaction:
+                    self._fetch("ROLLBACK")
+
+    def _catalog(self) -> Mapping[str, str]:
+        listed = self._fetch("SELECT name, upper(type) FROM sqlite_master WHERE type IN ('table', 'view')")
+        return {name: kind for name, kind in listed if not name.startswith("sqlite_")}
+
+    def _qualified(self, name: str) -> str:
+        return SQLITE.name(name)
+
+    def _insert(self, name: str, rows: Relation) -> Iterator[str]:
+        """The rows are not in SQLite, so this is a stand-in that `_commit` knows."""
+        self._inserts[f"INSERT INTO {name}"] = (SQLITE.name(name), rows)
+        yield f"INSERT INTO {name}"
+
+    def _index(self, name: str, *columns: str) -> Iterator[str]:
+        index = SQLITE.name("_quality_" + ".".join((name, *columns)))
+        yield f"CREATE INDEX IF NOT EXISTS {index} ON {SQLITE.name(name)} ({self.engine.names(columns)})"
+
+    def _replace(self, name: str, rows: Relation) -> Iterator[str]:
+        create = f"CREATE TABLE {SQLITE.name(name)} ({_OWN} {self._definitions(rows.columns)})"
+        if self._definition(name) == create:
+            yield f"DELETE FROM {SQLITE.name(name)}"
+            yield from self._insert(name, rows)
+            return
+        kind = self._catalog().get(name)
+        yield from [f"DROP {kind} {SQLITE.name(name)}"] if kind else ()
+        yield create
+        yield from self._insert(name, rows)
+        attached = self._fetch(
+            "SELECT name, sql FROM sqlite_master WHERE type IN ('index', 'trigger') AND sql IS NOT NULL "
+            f"AND tbl_name = {SQLITE.text(name)} COLLATE NOCASE"
+        )
+        for own, sql in attached if kind == "TABLE" else ():
+            used = self._fetch(f"SELECT name FROM pragma_index_info({SQLITE.text(own)}) WHERE name IS NOT NULL")
+            yield from [sql] if all(rows.find(column) for (column,) in used) else ()

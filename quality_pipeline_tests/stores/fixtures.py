@@ -1,0 +1,19 @@
+"""`store_url`: a fresh, empty store of each kind."""
+
+import pytest
+
+LOCAL = {"duckdb": "store.duckdb", "parquet": "store", "csv": "store", "sqlite": "store.sqlite"}
+# A kind that is not local has a fixture that gives its URL.
+SERVERS = {"postgresql": "postgres_url"}
+KINDS = [
+    *LOCAL,
+]
+
+
+def fresh_url(kind, request, folder):
+    return f"{kind}:///{folder / LOCAL[kind]}" if kind in LOCAL else request.getfixturevalue(SERVERS[kind])
+
+
+@pytest.fixture(params=KINDS)
+def store_url(request, tmp_path):
+    return fresh_url(request.param, request, tmp_path)
