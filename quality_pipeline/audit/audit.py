@@ -32,7 +32,8 @@ from quality_pipeline.stores.engine import Engine, Relation
 class Audit:
     """`accepted` is what would be published. `quarantine` and `offenders()` have original values and `_failed_checks`.
 
-    `measures` has the table-wide rules' numbers by check name; `missing` each column's count of missing values.
+    `measures` has the table-wide rules' numbers by check name; `missing` each column's count of missing values;
+    `sensitive` the lower-case names of the columns whose values must not be shown.
     """
 
     checks: list[CheckResult]
@@ -44,6 +45,7 @@ class Audit:
     offenders: Callable[[], Relation]
     measures: Mapping[str, float]
     missing: Mapping[str, int]
+    sensitive: frozenset[str]
 
     @property
     def passed(self) -> bool:
@@ -74,6 +76,8 @@ def audit(rows: Rows, contract: Contract, around: Surroundings, rules: Iterable[
     for rule in rules:
         if rule.key == "schema":
             results[rule.name] = _judge_schema(rule, contract, table, counting)
+        elif rule.key == "unenforced":
+            results[rule.name] = verdicts.of_measure(rule, False, rule.promise)
         elif rule.key == "max_quarantined":
             ceiling = contract.max_quarantined
             message = f"{counting.quarantined:,} of {counting.rows:,} rows are quarantined; the ceiling is {ceiling}"
@@ -92,6 +96,7 @@ def audit(rows: Rows, contract: Contract, around: Surroundings, rules: Iterable[
         offenders=counting.offenders,
         measures=measures,
         missing=counting.missing(),
+        sensitive=counting.sensitive,
     )
 
 

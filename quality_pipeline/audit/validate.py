@@ -40,8 +40,8 @@ def validate(
     `fresh` measures. `failed_rows` is a .csv or .parquet file to write every offending row to.
     """
     start = time.perf_counter()
-    contract = contract if isinstance(contract, Contract) else Contract.load(contract)
-    name = name or (contract.path.stem if contract.path else "data")
+    contract = contract if isinstance(contract, Contract) else Contract.load(contract, name)
+    name = name or contract.name or "data"
     parents = {table.lower(): parent for table, parent in (references or {}).items()}
     if failed_rows:
         from quality_pipeline.audit.failed_rows import check_target, write_failed_rows
@@ -66,7 +66,7 @@ def validate(
         rows = read_table(session, name, contract) if session else read_data(local, data, contract, name)
         found = audit(rows, contract, Surroundings(table=name, local=local, parents=parent, now=now))
         if failed_rows:
-            write_failed_rows(found, contract.sensitive, Path(failed_rows))
+            write_failed_rows(found, Path(failed_rows))
         return checked(name, contract, found, start)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
+from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from zoneinfo import ZoneInfo
 
 from quality_pipeline.contracts.declaration import Allowance, Node, as_text
@@ -19,6 +19,9 @@ from quality_pipeline.contracts.rules import COLUMN_RULES, RuleReader, complete
 from quality_pipeline.contracts.types import MOMENTS, ColumnType
 from quality_pipeline.contracts.yaml_file import YamlFile
 from quality_pipeline.errors import ContractError
+
+if TYPE_CHECKING:
+    from quality_pipeline.contracts.odcs.export import OdcsExport
 
 MAX_COLUMNS = 5_000
 COLUMN_SETTINGS = ("description", "sensitive", "format", "on_failure")
@@ -73,26 +76,39 @@ class ColumnSpec:
 class Contract:
     """What a table promises. Takes the keys of the YAML form, and raises `ContractError` on a wrong one.
 
-    `declaration` keeps those keys, with every scalar as text. `path` is the file that they came from.
+    `declaration` keeps those keys, with every scalar as text. `path` is the file that they came from, and
+    `name` the table's name there.
     """
 
     def __init__(self, **keys: Unpack[ContractKeys]) -> None:
-        self._declare(as_text(keys), None)
+        self._declare(as_text(keys), None, None)
 
     @classmethod
-    def load(cls, path: str | os.PathLike[str]) -> Contract:
+    def load(cls, path: str | os.PathLike[str], table: str | None = None) -> Contract:
+        """Read a contract's YAML, or an ODCS 3 file. `table` chooses among the schema objects of the latter."""
         file = YamlFile(Path(path))
+        name, declaration = table_name(file.path), file.content
         contract = cls.__new__(cls)
         try:
-            contract._declare(file.content, file.path)
+            if isinstance(declaration, dict) and ("apiVersion" in declaration or "kind" in declaration):
+                from quality_pipeline.contracts.odcs.document import read_document
+
+                name, declaration = read_document(declaration, file.nulls, table, name)
+            contract._declare(declaration, file.path, name)
         except ContractError as error:
             raise file.placed(error) from None
         return contract
 
-    def _declare(self, declaration: Any, path: Path | None) -> None:
+    def to_odcs(self, name: str | None = None) -> OdcsExport:
+        """The contract of table `name` in the Open Data Contract Standard 3.1."""
+        from quality_pipeline.contracts.odcs.export import export
+
+        return export(self, name or self.name or "data")
+
+    def _declare(self, declaration: Any, path: Path | None, name: str | None) -> None:
         keys = Node(declaration).mapping(list(ContractKeys.__annotations__))
         self.declaration: dict[str, Any] = declaration or {}
-        self.path = path
+        self.path, self.name = path, name
         self.description = keys["description"].text(blank=True) if "description" in keys else None
         self.timezone = keys["timezone"].parsed(_timezone) if "timezone" in keys else None
         for key in ("partitions", "schedule"):
@@ -115,7 +131,7 @@ class Contract:
         self.columns = {name: _column(name, column) for name, column in written.items()}
         on_failure = keys["on_failure"].choice(ON_FAILURE) if "on_failure" in keys else "block"
         types = {name: column.type for name, column in self.columns.items()}
-        reader = RuleReader(self.path.stem if self.path else None, types, self.timezone, on_failure)
+        reader = RuleReader(self.name, types, self.timezone, on_failure)
         rules = [rule for name, column in written.items() for rule in reader.of_column(name, column)]
         rules += reader.of_checks(keys["checks"]) if "checks" in keys else ()
         self.rules = complete(rules, on_failure, partitioned=bool(self.partitions))
@@ -137,6 +153,11 @@ class Contract:
 
     def __repr__(self) -> str:
         return f"<Contract of {len(self.columns)} columns and {len(self.rules)} rules>"
+
+
+def table_name(path: Path) -> str:
+    """The table that a contract's file is named for: `orders` for orders.yml and orders.odcs.yaml."""
+    return path.stem.removesuffix(".odcs")
 
 
 def _timezone(name: str) -> str:

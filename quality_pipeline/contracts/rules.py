@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from typing import Any
 
 from quality_pipeline.contracts import key_rules, row_rules, table_rules
 from quality_pipeline.contracts.declaration import Node
@@ -29,6 +30,27 @@ class BuiltIn(Rule):
     @property
     def promise(self) -> str:
         return self.text
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unenforced(Rule):
+    """A promise that cannot be checked, such as an ODCS rule for another tool. It warns on every audit."""
+
+    options = ()
+    quarantines = False
+    default_on_failure = "warn"
+    text: str
+
+    @classmethod
+    def arguments(cls, key: str, declared: Declared) -> dict[str, Any]:
+        return {"text": declared.value.text()}
+
+    @property
+    def promise(self) -> str:
+        return f"not enforced: {self.text}"
+
+
+CHECK_RULES["unenforced"] = Unenforced
 
 
 @dataclass(frozen=True)

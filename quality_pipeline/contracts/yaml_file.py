@@ -22,6 +22,7 @@ class YamlFile:
         self.path = path
         self._lines: dict[KeyPath, int] = {}
         self._values = 0
+        self.nulls: set[KeyPath] = set()  # the scalars that other tools read as null
         try:
             with path.open("rb") as file:
                 content = file.read(MAX_BYTES + 1)
@@ -65,6 +66,8 @@ class YamlFile:
         if self._values > MAX_VALUES or len(path) > MAX_DEPTH:
             raise self._error(line, f"more than {MAX_VALUES:,} values once aliases are expanded. Use fewer aliases.")
         if isinstance(node, yaml.ScalarNode):
+            if not node.style and node.value in ("", "~", "null", "Null", "NULL"):
+                self.nulls.add(path)
             return node.value
         if isinstance(node, yaml.SequenceNode):
             return [self._plain(item, (*path, index)) for index, item in enumerate(node.value)]

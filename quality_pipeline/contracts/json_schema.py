@@ -1,0 +1,146 @@
+"""The JSON Schema of a contract's YAML, by which editors complete and check it.
+
+Its keys come from the model and the rule registries, so a new key or rule is in it at once, with its docstring.
+"""
+
+from __future__ import annotations
+
+import inspect
+import json
+from collections.abc import Iterable
+from dataclasses import fields
+from typing import Any
+
+from quality_pipeline.contracts.model import COLUMN_SETTINGS, EXTRA_COLUMNS, ContractKeys
+from quality_pipeline.contracts.partitions import KEY_FORMATS
+from quality_pipeline.contracts.reading import ReadOptions
+from quality_pipeline.contracts.rule import ON_FAILURE, Rule
+from quality_pipeline.contracts.rules import CHECK_RULES, COLUMN_RULES, COMMON_OPTIONS
+from quality_pipeline.contracts.types import KINDS
+
+Schema = dict[str, Any]
+
+FILE_NAME = "contract.schema.json"
+
+# A contract reads every scalar as text, while an editor takes 010 for a number and NO for a flag.
+_SCALAR: Schema = {"type": ["string", "number", "boolean"]}
+_SCALARS: Schema = {"type": ["array", "string", "number", "boolean"]}
+_FLAG: Schema = {"anyOf": [{"type": "boolean"}, {"enum": ["yes", "no"]}]}
+_COUNT: Schema = {"type": "integer", "minimum": 0}
+_SHARE: Schema = {"anyOf": [_COUNT, {"type": "string", "pattern": r"^[0-9.]+ ?%$"}]}
+
+
+def _mapping(keys: dict[str, Schema], required: Iterable[str] = ()) -> Schema:
+    needed = {"required": list(required)} if required else {}
+    return {"type": "object", "properties": keys, "additionalProperties": False, **needed}
+
+
+_TYPE: Schema = {
+    "anyOf": [
+        {"enum": [*(kind for kind in KINDS if kind != "decimal"), "decimal(12,2)"]},
+        {"type": "string", "pattern": r"^decimal ?\( ?[0-9]+ ?, ?[0-9]+ ?\)$"},
+    ]
+}
+_PARTITIONS = {"every": {"enum": list(KEY_FORMATS)}, "column": _SCALAR, "start": _SCALAR, "end": _SCALAR}
+_SOURCE = _mapping({"url": _SCALAR, "table": _SCALAR}, ("url", "table"))
+_FOREIGN_KEY = _mapping({"columns": _SCALARS, "table": _SCALAR, "to": _SCALARS}, ("columns", "table"))
+
+# key: (the shape of its value, what it means). A key that is not here takes any value.
+_KEYS: dict[str, tuple[Schema, str]] = {
+    "description": (_SCALAR, "For readers of the catalogue and the report."),
+    "source": (
+        {"anyOf": [{"type": "string"}, _SOURCE]},
+        "A file or glob, relative to this file, or a database's table.",
+    ),
+    "external": (_FLAG, "The table is in the store already: it is audited in place and never written."),
+    "timezone": ({"type": "string"}, "Such as UTC or Europe/Amsterdam. Partitions and schedules need it."),
+    "partitions": (
+        _mapping({**_PARTITIONS, "if_absent": {"enum": ["error", "empty"]}}, ("every", "column", "start")),
+        "Build the table an hour, day or month at a time.",
+    ),
+    "schedule": ({"type": "string"}, "A cron expression, in the contract's timezone."),
+    "on_failure": ({"enum": list(ON_FAILURE)}, "Keep the table back, set the offending rows aside, or only say so."),
+    "max_quarantined": (_SHARE, "More quarantined rows than this count or share block the table. 10% by default."),
+    "extra_columns": ({"enum": list(EXTRA_COLUMNS)}, "What becomes of columns that are not declared."),
+    "sensitive": (_FLAG, "The values appear in no log, sample or report."),
+    "format": ({"type": "string"}, 'How dates are spelt, such as "%d/%m/%Y". ISO 8601 by default.'),
+    "name": (_SCALAR, "The check's name in results."),
+    "where": (_SCALAR, "A SQL condition. Only rows that meet it are judged."),
+    "tolerance": (_SHARE, "The check passes with up to this count or share of offending rows."),
+    "keep": ({"enum": ["first", "none"]}, "With on_failure: quarantine, `first` spares the first copy."),
+    "missing": (_SCALARS, "Words that stand for a missing value, such as NA."),
+    "encoding": ({"type": "string"}, "Such as cp1252. UTF-8 by default."),
+    "delimiter": ({"type": "string"}, "One character, or `tab`. Found from the column names by default."),
+    "header_row": (_COUNT, "The header's line, counted from 1. Found from the column names by default."),
+    "sheet": (_SCALAR, "The workbook's sheet."),
+    "decimal": ({"enum": [".", ","]}, "The decimal mark."),
+    "thousands": ({"type": "string"}, "The mark between groups of digits."),
+    "trim": (_FLAG, "Remove spaces around cells. True by default."),
+    "parse": (_FLAG, "Parse the text columns of typed input, such as Parquet, by their declared types."),
+    "type": (_TYPE, "Every value can take this type without loss."),
+    "required": (_FLAG, "The value is never missing."),
+    "min": (_SCALAR, "At least this."),
+    "max": (_SCALAR, "At most this."),
+    "above": (_SCALAR, "More than this."),
+    "below": (_SCALAR, "Less than this."),
+    "allowed": ({"type": "array"}, "The value is one of these."),
+    "min_length": (_COUNT, "At least this many characters."),
+    "max_length": (_COUNT, "At most this many characters."),
+    "pattern": (_SCALAR, "The whole value matches this regular expression."),
+    "expect": (_SCALAR, "A SQL condition that no row breaks."),
+    "metric": (_SCALAR, "A SQL aggregate, with bounds beside it."),
+    "rows": (_mapping({"min": _COUNT, "max": _COUNT}), "Bounds on the number of rows."),
+    "fresh": (
+        _mapping({"column": _SCALAR, "within": {"type": "string"}}, ("column", "within")),
+        "The column's newest value is within a duration such as 2d.",
+    ),
+}
+_ON_COLUMN: dict[str, tuple[Schema, str]] = {
+    "unique": (_FLAG, "No two rows share the value."),
+    "references": ({"type": "string"}, "Every value is in TABLE.COLUMN."),
+}
+_AS_CHECK: dict[str, tuple[Schema, str]] = {
+    "unique": (_SCALARS, "No two rows share all of these columns."),
+    "references": (_FOREIGN_KEY, "Every row has a match in another table."),
+}
+
+
+def schema_text() -> str:
+    columns = {key: _column_rule(key, kind) for key, kind in COLUMN_RULES.items()} | _keys(COLUMN_SETTINGS)
+    checks = [
+        _mapping({key: _rule(key, kind, _AS_CHECK), **_keys((*COMMON_OPTIONS, *kind.options))}, (key,))
+        for key, kind in CHECK_RULES.items()
+    ]
+    keys = _keys(ContractKeys.__annotations__) | {
+        "read": {"description": "How text is read.", **_mapping(_keys(field.name for field in fields(ReadOptions)))},
+        "columns": {
+            "description": "Each column's type and rules.",
+            "type": "object",
+            "additionalProperties": _mapping(columns) | {"type": ["object", "null"]},
+        },
+        "checks": {
+            "description": "Rules about several columns, or the whole table.",
+            "type": ["array", "null"],
+            "items": {"anyOf": checks},
+        },
+    }
+    schema = {"$schema": "http://json-schema.org/draft-07/schema#", "title": "quality-pipeline contract"}
+    shared = {key: {"description": meaning, **shape} for key, (shape, meaning) in _KEYS.items()}
+    return json.dumps(schema | _mapping(keys) | {"definitions": shared}, indent=1) + "\n"
+
+
+def _keys(keys: Iterable[str]) -> dict[str, Schema]:
+    return {key: {"$ref": f"#/definitions/{key}"} if key in _KEYS else {} for key in keys}
+
+
+def _rule(key: str, kind: type[Rule], own: dict[str, tuple[Schema, str]]) -> Schema:
+    if key in _KEYS:
+        return _keys([key])[key]
+    shape, meaning = own.get(key) or ({}, (inspect.getdoc(kind) or "").split("\n\n")[0])
+    return {"description": meaning, **shape}
+
+
+def _column_rule(key: str, kind: type[Rule]) -> Schema:
+    value = _rule(key, kind, _ON_COLUMN)
+    long = _mapping({"value": value, **_keys((*COMMON_OPTIONS, *kind.options))})
+    return {"anyOf": [value, long]}
