@@ -45,6 +45,12 @@ def tidy(cells: pa.Array, trim: bool) -> pa.Array:
     return cells
 
 
+def tidied(scan: str, trim: bool) -> str:
+    """The same as `tidy` for all columns of a DuckDB scan, in SQL that a user can run."""
+    cell = r"regexp_replace(COLUMNS(*), '^[\s\pZ]+|[\s\pZ]+$', '', 'g')" if trim else "COLUMNS(*)"
+    return f"(SELECT nullif({cell}, '') FROM {scan})"
+
+
 def filled(columns: Sequence[pa.Array]) -> pa.Array | None:
     """Which rows have a value in some column. None if it is plain that all do."""
     if any(column.null_count == 0 for column in columns):

@@ -16,7 +16,7 @@ from pyarrow import csv
 
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.errors import SourceError
-from quality_pipeline.sources.cells import TextTable, filled, integers, strings, tidy
+from quality_pipeline.sources.cells import TextTable, filled, integers, strings, tidied, tidy
 from quality_pipeline.sources.files import file_list
 from quality_pipeline.sources.header import HeaderSearch, shared_columns, unnamed_cell
 from quality_pipeline.sources.layout import Layout, find_layout
@@ -173,8 +173,9 @@ def _origin(layouts: list[Layout], contract: Contract) -> str | None:
         return None
     names = (first.names.get(position, f"_unnamed_{position + 1}") for position in range(first.width))
     columns = ", ".join(f"{DUCKDB.text(name)}: 'VARCHAR'" for name in names)
-    return (
-        f"read_csv({file_list(each.path for each in layouts)}, auto_detect = false, header = false, "
-        f"skip = {first.first_line - 1}, delim = {DUCKDB.text(first.delimiter)}, quote = '\"', escape = '\"', "
-        f"hive_partitioning = false, columns = {{{columns}}})"
+    scan = (
+        f"read_csv({file_list(each.path for each in layouts)}, auto_detect = false, strict_mode = false, "
+        f"null_padding = true, parallel = false, skip = {first.first_line - 1}, delim = {DUCKDB.text(first.delimiter)}, "
+        f"quote = '\"', escape = '\"', header = false, hive_partitioning = false, columns = {{{columns}}})"
     )
+    return f"(FROM {tidied(scan, contract.read.trim)} WHERE concat(*COLUMNS(*)) <> '')"

@@ -46,8 +46,8 @@ def read_files(engine: DuckDB, paths: Sequence[Path], contract: Contract) -> Row
 
 
 def file_list(paths: Iterable[Path]) -> str:
-    """Paths as a list for DuckDB's readers, which would take each for a glob."""
-    return f"[{', '.join(DUCKDB.text(glob.escape(os.path.abspath(path))) for path in paths)}]"
+    """Absolute paths, as a list for DuckDB's readers."""
+    return f"[{', '.join(DUCKDB.path(Path(os.path.abspath(path))) for path in paths)}]"
 
 
 def _reader(path: Path) -> str:

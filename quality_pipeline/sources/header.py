@@ -21,6 +21,7 @@ class HeaderSearch:
 
     def __init__(self, contract: Contract) -> None:
         self._declared = {_key(name): name for name in contract.columns}
+        self._sensitive = bool(contract.sensitive)
 
     def rank(self, cells: Sequence[str], row: int) -> tuple[int, ...]:
         """Highest for the row with most of the names, or else for the first row that is not blank."""
@@ -32,6 +33,9 @@ class HeaderSearch:
 
     def names(self, cells: Sequence[str], below: Iterable[Sequence[str]], where: str) -> dict[int, str]:
         """Each column's name by position. One with no name is `column_N` if it has values, else it is a margin."""
+        if self._sensitive and not self.rank(cells, 0)[0]:
+            # In a file without a header this row is data, and its values would be reported as columns' names.
+            raise SourceError(f"{where}: the header has none of the contract's columns. Add a header, or mend it.")
         width = used_width(cells)
         used = {position for row in below for position, cell in enumerate(row[:width]) if cell.strip()}
         names = {

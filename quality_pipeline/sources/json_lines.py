@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.errors import SourceError
-from quality_pipeline.sources.cells import TextTable, decimal_marks, integers, runs, strings, tidy
+from quality_pipeline.sources.cells import TextTable, decimal_marks, integers, runs, strings, tidied, tidy
 from quality_pipeline.sources.files import file_list
 from quality_pipeline.sources.header import HeaderSearch, check_names, check_width
 from quality_pipeline.sources.rows import LINE, Rows
@@ -40,9 +40,9 @@ def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
     table = TextTable(names, LINE, len(files))
     batches = (batch for label, path in files.items() for batch in _batches(table, label, path, keys[path], contract))
     columns = ", ".join(f"{DUCKDB.text(name)}: 'VARCHAR'" for name in names)
-    origin = f"read_ndjson({file_list(files.values())}, hive_partitioning = false, columns = {{{columns}}})"
-    plain = contract.read.encoding in (None, "utf-8")
-    return Rows(engine, table.feed(engine, batches), frozenset(names), origin if plain else None, once=True)
+    scan = f"read_ndjson({file_list(files.values())}, hive_partitioning = false, columns = {{{columns}}})"
+    origin = tidied(scan, contract.read.trim) if contract.read.encoding in (None, "utf-8") else None
+    return Rows(engine, table.feed(engine, batches), frozenset(names), origin, once=True)
 
 
 def _lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
