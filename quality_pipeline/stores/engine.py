@@ -41,6 +41,8 @@ class Engine(ABC):
     dialect: Dialect
     # The most expressions that one SELECT may have.
     max_outputs = 1000
+    # False for a read-only session of a server, which has no scratch space.
+    stages = True
 
     @abstractmethod
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:

@@ -19,6 +19,8 @@ ENGINES = {
     "parquet": ("parquet_store", "ParquetStore", ""),
     "csv": ("csv_store", "CsvStore", ""),
     "sqlite": ("sqlite_store", "SqliteStore", ""),
+    "postgresql": ("postgres_store", "PostgresStore", "postgres"),
+    "postgres": ("postgres_store", "PostgresStore", "postgres"),
 }
 
 

@@ -7,6 +7,7 @@ LOCAL = {"duckdb": "store.duckdb", "parquet": "store", "csv": "store", "sqlite":
 SERVERS = {"postgresql": "postgres_url"}
 KINDS = [
     *LOCAL,
+    pytest.param("postgresql", marks=pytest.mark.integration),
 ]
 
 

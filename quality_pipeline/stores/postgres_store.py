@@ -1,0 +1,55 @@
+"""The `postgresql://` store: its schema, its sessions, and the locks by which writers take turns."""
+
+from __future__ import annotations
+
+import hashlib
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from quality_pipeline.stores.postgres_connection import Server
+from quality_pipeline.stores.postgres_dialect import POSTGRES
+from quality_pipeline.stores.postgres_engine import Postgres
+from quality_pipeline.stores.postgres_session import PostgresSession, find_schema, holders
+from quality_pipeline.stores.store import Store, StoreOptions
+from quality_pipeline.stores.waiting import WRITER_SECONDS, Busy, wait_for
+
+# Like the other stores' locks, one that a thread holds can be taken again by that thread.
+_held: set[tuple[int, str, int]] = set()
+
+
+class PostgresStore(Store):
+    def __init__(self, url: str, options: StoreOptions) -> None:
+        self.server, self.options = Server(url), options
+        self.url = self.server.url
+
+    @contextmanager
+    def session(self, timezone: str | None = None, *, read_only: bool = False) -> Iterator[PostgresSession]:
+        session = PostgresSession(self.server, self.options, timezone, read_only=read_only)
+        with session.engine:
+            yield session
+
+    @contextmanager
+    def lock(self, table: str) -> Iterator[None]:
+        """An advisory lock on a connection of its own, which the server frees when that connection ends."""
+        with Postgres(self.server, {}) as engine:
+            name = f"{find_schema(engine, self.options.schema)}.{table}"
+            key = int.from_bytes(hashlib.sha256(f"quality-pipeline {name.lower()}".encode()).digest()[:7])
+            mine = (threading.get_ident(), self.url, key)
+            if mine in _held:
+                yield
+                return
+
+            def attempt() -> None:
+                if not engine.fetch(f"SELECT pg_try_advisory_lock({key})")[0][0]:
+                    held = (
+                        f"locktype = 'advisory' AND classid = {key >> 32} AND objid = {POSTGRES.text(str(key % 2**32))}"
+                    )
+                    raise Busy(f"{holders(engine, held)} to finish writing {name}")
+
+            wait_for(attempt, self.options, WRITER_SECONDS)
+            _held.add(mine)
+            try:
+                yield
+            finally:
+                _held.remove(mine)
