@@ -11,7 +11,11 @@ for variable in ("DAGSTER_HOME", "QUALITY_PIPELINE_STORE", "QUALITY_PIPELINE_SCH
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
 
-pytest_plugins = ["quality_pipeline_tests.servers.postgres", "quality_pipeline_tests.stores.fixtures"]
+pytest_plugins = [
+    "quality_pipeline_tests.servers.postgres",
+    "quality_pipeline_tests.servers.spark",
+    "quality_pipeline_tests.stores.fixtures",
+]
 
 ROOT = Path(__file__).parents[1]
 

@@ -12,6 +12,8 @@ from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.stores.dialect import Dialect
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     import pyarrow as pa
 
 # Every statement that an engine runs is logged here, at DEBUG level.
@@ -43,6 +45,8 @@ class Engine(ABC):
     max_outputs = 1000
     # False for a read-only session of a server, which has no scratch space.
     stages = True
+    # Every query is a job on a cluster, and rows have no order: ask few questions, and each about all rows.
+    distributed = False
 
     @abstractmethod
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
@@ -51,6 +55,10 @@ class Engine(ABC):
     @abstractmethod
     def stream(self, relation: Relation) -> pa.RecordBatchReader:
         """All rows, in bounded memory. Run nothing else on the engine until they are read."""
+
+    def collect(self, relation: Relation, what: str) -> pa.Table:
+        """All rows, in this process's memory. An engine for tables that may not fit there refuses, naming `what`."""
+        return self.stream(relation).read_all()
 
     @abstractmethod
     def relation(self, sql: str) -> Relation:
@@ -66,6 +74,15 @@ class Engine(ABC):
     @abstractmethod
     def load(self, batches: pa.RecordBatchReader, columns: Mapping[str, ColumnType]) -> Relation:
         """Stage rows that another engine streams."""
+
+    def read_parquet(
+        self, files: Mapping[str, Path], columns: Mapping[str, ColumnType], file: str, row: str
+    ) -> Relation | None:
+        """Local files of one schema, if the engine can open them itself and finds exactly these columns.
+
+        Of `columns`, `row` numbers each file's rows from 0, and `file`, if it is there, has the file's key.
+        """
+        return None
 
     def bring(self, origin: Engine, relation: Relation) -> Relation:
         """A relation of any engine, in this one."""

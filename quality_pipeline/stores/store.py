@@ -144,7 +144,7 @@ class Store(ABC):
         from quality_pipeline.stores.frames import to_pandas
 
         with self.session(read_only=True) as session:
-            return to_pandas(session.engine.stream(session.require(table)).read_all())
+            return to_pandas(session.engine.collect(session.require(table), table))
 
     def tables(self) -> list[str]:
         with self.session(read_only=True) as session:

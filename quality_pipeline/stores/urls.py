@@ -21,6 +21,7 @@ ENGINES = {
     "sqlite": ("sqlite_store", "SqliteStore", ""),
     "postgresql": ("postgres_store", "PostgresStore", "postgres"),
     "postgres": ("postgres_store", "PostgresStore", "postgres"),
+    "sc": ("spark.store", "SparkStore", "spark"),
 }
 
 

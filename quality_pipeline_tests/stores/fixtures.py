@@ -4,10 +4,11 @@ import pytest
 
 LOCAL = {"duckdb": "store.duckdb", "parquet": "store", "csv": "store", "sqlite": "store.sqlite"}
 # A kind that is not local has a fixture that gives its URL.
-SERVERS = {"postgresql": "postgres_url"}
+SERVERS = {"postgresql": "postgres_url", "spark": "spark_url"}
 KINDS = [
     *LOCAL,
     pytest.param("postgresql", marks=pytest.mark.integration),
+    pytest.param("spark", marks=pytest.mark.spark),
 ]
 
 

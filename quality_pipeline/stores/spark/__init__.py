@@ -1,0 +1,1 @@
+"""The `sc://` store: tables in a Spark cluster's catalog, reached through Spark Connect."""

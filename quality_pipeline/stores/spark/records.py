@@ -1,0 +1,78 @@
+"""A table's records in Spark: its states, its history, and when each old version was retired.
+
+They are the rows of one more versioned view, `_quality_records_TABLE`, written anew by each change.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+import pyarrow as pa
+
+from quality_pipeline.contracts.types import STRING
+from quality_pipeline.stores.engine import Relation
+from quality_pipeline.stores.records import FORMAT, HISTORY_COLUMNS, RETENTION, HistoryRow, State
+from quality_pipeline.stores.spark.dialect import SPARK
+from quality_pipeline.stores.spark.engine import Spark
+
+PREFIX = "_quality_records_"
+# A row's `phase` is `during` if it is shown only while a publish switches views, and `after` if only once it has.
+DURING, AFTER = "phase <> 'after'", "phase <> 'during'"
+COLUMNS = {**HISTORY_COLUMNS, "state": STRING, "phase": STRING}
+_ARROW = {"string": pa.string(), "integer": pa.int64(), "float": pa.float64(), "timestamptz": pa.timestamp("us", "UTC")}
+_HISTORY = "kind NOT IN ('state', 'retired')"
+
+
+class Records:
+    def __init__(self, engine: Spark, table: str, listed: Collection[str]) -> None:
+        self._engine, self._table, self.name = engine, table, PREFIX + table
+        self._view = engine.catalog.qualified(self.name) if self.name in listed else None
+
+    def read(self, keys: Sequence[str | None] | None) -> tuple[dict[str | None, State], dict[str, datetime]]:
+        """The states of `keys`, or all of them, and the times of retirement."""
+        if not self._view:
+            return {}, {}
+        wanted = f"kind = 'retired' OR {_states(keys)}"
+        rows = self._engine.fetch(f"SELECT state, name, audited_at FROM {self._view} WHERE {wanted}")
+        states = [State.from_json(text) for text, _, _ in rows if text]
+        return {state.partition: state for state in states}, {name: since for text, name, since in rows if not text}
+
+    def rewritten(
+        self,
+        replaced: Sequence[str | None] | None,
+        during: Sequence[State],
+        after: Sequence[State],
+        history: Sequence[HistoryRow],
+        retired: Mapping[str, datetime],
+    ) -> Relation:
+        """The next version. The states of `replaced`, or all of them, give way to the new ones."""
+        rows: list[dict[str, Any]] = [row._asdict() for row in history]
+        rows += [{"kind": "retired", "name": name, "audited_at": since} for name, since in retired.items()]
+        for phase, states in (("during", during), ("after", after)):
+            rows += [
+                {"kind": "state", "partition_key": s.partition, "state": s.to_json(), "phase": phase} for s in states
+            ]
+        rows = [{"format": FORMAT, "table_name": self._table, "phase": "after"} | row for row in rows]
+        schema = pa.schema({name: _ARROW[kind.kind] for name, kind in COLUMNS.items()})
+        parts = [self._engine.load(pa.Table.from_pylist(rows, schema).to_reader(), COLUMNS).sql]
+        if self._view:
+            recent = f"audited_at >= {SPARK.literal(history[0].audited_at - RETENTION)}" if history else "TRUE"
+            kept = f"({_HISTORY} AND {recent}) OR (kind = 'state' AND NOT ({_states(replaced)}))"
+            parts.append(f"(SELECT * EXCEPT (phase), 'both' FROM {self._view} WHERE {kept})")
+        return Relation(f"(SELECT /*+ COALESCE(1) */ * FROM ({' UNION ALL '.join(parts)}) AS t)", COLUMNS)
+
+
+def read_history(engine: Spark, views: Sequence[str]) -> list[HistoryRow]:
+    columns = engine.names(HISTORY_COLUMNS)
+    parts = [f"SELECT {columns} FROM {engine.catalog.qualified(view)} WHERE {_HISTORY}" for view in views]
+    rows = engine.fetch(" UNION ALL ".join(parts)) if parts else []
+    return sorted((HistoryRow(*row) for row in rows), key=lambda row: row.audited_at)
+
+
+def _states(keys: Sequence[str | None] | None) -> str:
+    if keys is None:
+        return "kind = 'state'"
+    listed = ", ".join(SPARK.text(key or "") for key in keys)
+    return f"kind = 'state' AND coalesce(partition_key, '') IN ({listed})" if keys else "FALSE"

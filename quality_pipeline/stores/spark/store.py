@@ -1,0 +1,202 @@
+"""The `sc://` store: its URL, its sessions and the order in which a publish happens."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+from datetime import timedelta
+
+from quality_pipeline.contracts.types import ColumnType
+from quality_pipeline.errors import QueryError, StoreError
+from quality_pipeline.stores.engine import Relation
+from quality_pipeline.stores.records import HistoryRow, State
+from quality_pipeline.stores.spark import records
+from quality_pipeline.stores.spark.catalog import Catalog, storable
+from quality_pipeline.stores.spark.connection import Connection, Refused
+from quality_pipeline.stores.spark.dialect import SPARK
+from quality_pipeline.stores.spark.engine import Spark
+from quality_pipeline.stores.spark.lease import Lease, long_broken
+from quality_pipeline.stores.spark.versions import Versions
+from quality_pipeline.stores.store import (
+    QUARANTINE_PARTITION,
+    Publication,
+    Session,
+    Store,
+    StoreOptions,
+    quarantine_name,
+)
+
+# The URL's parameters that are the toolkit's, with their defaults. Spark's client gets the others.
+PARAMETERS = {"grace_hours": 24.0, "frame_mb": 1000.0}
+
+_leases: dict[tuple[int, str, str, str], Lease] = {}
+
+
+class SparkStore(Store):
+    def __init__(self, url: str, options: StoreOptions) -> None:
+        parts = re.fullmatch(r"(?i:sc)://([\w.-]+|\[[0-9A-Fa-f:]+\])(:\d{1,4}|:[0-5]\d{4}|:6[0-5]\d{3})?/?(;.*)?", url)
+        given = [pair.partition("=") for pair in (parts[3] or "").split(";") if pair] if parts else []
+        if not parts or not all(value for _, _, value in given):
+            raise StoreError("A Spark URL is written sc://host:15002, or sc://host:15002/;use_ssl=true;token=SECRET.")
+        self.url = self._server = f"sc://{parts[1]}{parts[2] or ''}"
+        own, passed = dict(PARAMETERS), ""
+        for key, _, value in given:
+            if key == "session_id":
+                raise StoreError("Each run opens Spark sessions of its own. Take `session_id` out of the URL.")
+            if key == "schema":
+                self.url, options = f"{self._server}/;schema={value}", replace(options, schema=options.schema or value)
+            elif key not in own:
+                passed += f";{key}={value.replace('=', '%3D')}"
+            elif re.fullmatch(r"\d{1,7}(\.\d+)?", value):
+                own[key] = float(value)
+            else:
+                raise StoreError(f"`{key}` in the store's URL is `{value}`. Set it to a number.")
+        self.options, self._schema, self._address = options, options.schema or "default", f"{self._server}/{passed}"
+        self.grace, self._frame_mb = timedelta(hours=own["grace_hours"]), own["frame_mb"]
+
+    @contextmanager
+    def session(self, timezone: str | None = None, *, read_only: bool = False) -> Iterator[Session]:
+        with self._catalog(timezone, read_only=read_only) as catalog:
+            engine = Spark(catalog, read_only=read_only, frame_mb=self._frame_mb)
+            try:
+                yield SparkSession(self, engine)
+            finally:
+                engine.drop_scratch()
+
+    @contextmanager
+    def lock(self, table: str) -> Iterator[Lease]:
+        """A thread may take it again while it holds it."""
+        key = (threading.get_ident(), self._server, self._schema.lower(), storable(table))
+        if key in _leases:
+            yield _leases[key]
+            return
+        with self._catalog() as catalog, (lease := Lease(catalog, table.lower())).held(self.options):
+            _leases[key] = lease
+            try:
+                yield lease
+            finally:
+                del _leases[key]
+
+    @contextmanager
+    def _catalog(self, timezone: str | None = None, *, read_only: bool = False) -> Iterator[Catalog]:
+        with closing(Connection(self._address, self._server, timezone)) as connection:
+            catalog = Catalog(connection, self._schema if read_only else storable(self._schema))
+            if not read_only:
+                catalog.create()
+            yield catalog
+
+
+class SparkSession(Session):
+    engine: Spark
+
+    def __init__(self, store: SparkStore, engine: Spark) -> None:
+        self._store, self.engine, self._catalog = store, engine, engine.catalog
+        self._names: list[str] | None = None
+
+    def tables(self) -> list[str]:
+        return sorted(name for name in self._listed() if not name.startswith("_quality"))
+
+    def table(self, name: str, keys: Sequence[str] | None = None) -> Relation | None:
+        if keys is not None:
+            versions = Versions(self.engine, name.lower(), self._listed())
+            if versions.exists and not versions.foreign:
+                return versions.of(keys)
+        return self._find(self._catalog.qualified(name))
+
+    def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]]:
+        elsewhere = self._find(".".join(map(SPARK.name, name.split(".")))) if "." in name else None
+        return elsewhere or self.require(name), frozenset()
+
+    def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
+        return records.Records(self.engine, table.lower(), self._listed()).read(keys)[0]
+
+    def history(self, table: str | None = None) -> list[HistoryRow]:
+        views = [name for name in self._listed() if name.startswith(records.PREFIX)]
+        return records.read_history(self.engine, [v for v in views if not table or v == records.PREFIX + table.lower()])
+
+    def record(self, states: Sequence[State], history: Sequence[HistoryRow] = ()) -> None:
+        if states or history:
+            name = (states[0].table if states else history[0].table_name).lower()
+            with self._store.lock(name) as lease:
+                listed = self._catalog.names()
+                self._commit(lease, name, listed, self._versions(name, listed), states, history)
+
+    def publish(self, publication: Publication) -> None:
+        name, part = publication.table.lower(), publication.slice
+        with self._store.lock(name) as lease:
+            listed = self._names = self._catalog.names()
+            table, aside = self._versions(name, listed)
+            if part:
+                table.remove(lease, part.key, part.condition)
+                aside.remove(lease, part.key, f"{QUARANTINE_PARTITION} = {SPARK.text(part.key)}")
+            else:
+                aside.live.clear()
+            table.put(lease, publication.rows, part.key if part else "")
+            if publication.quarantine:
+                aside.put(lease, publication.quarantine, part.key if part else "")
+            publication.confirm()
+            states = {state.partition: state for state in publication.states}
+            if not table.exists:
+                states = {key: old.unpublished() for key, old in self.states(name).items() if old.holds_rows} | states
+            switches = [*table.switch(), *aside.switch()]
+            self._commit(lease, name, listed, [table, aside], [*states.values()], publication.history, switches)
+
+    def drop(self, name: str) -> None:
+        with self._store.lock(name) as lease:
+            listed = self._catalog.names()
+            drops = [statement for versions in self._versions(name.lower(), listed) for statement in versions.drop()]
+            self._commit(lease, name.lower(), listed, [], None, (), drops)
+
+    def _listed(self) -> list[str]:
+        if self._names is None:
+            self._names = self._catalog.names()
+        return self._names
+
+    def _versions(self, name: str, listed: Collection[str]) -> list[Versions]:
+        return [Versions(self.engine, own, listed) for own in (name, quarantine_name(name))]
+
+    def _commit(
+        self,
+        lease: Lease,
+        name: str,
+        listed: list[str],
+        data: Sequence[Versions],
+        states: Sequence[State] | None,
+        history: Sequence[HistoryRow],
+        changes: Sequence[str] = (),
+    ) -> None:
+        """Make the changes and replace the records in one request. None for `states` forgets all of them."""
+        self._names = None
+        kept = records.Records(self.engine, name, listed)
+        versions = Versions(self.engine, kept.name, listed)
+        keys = None if states is None else [state.partition for state in states]
+        before, since = kept.read(keys or [])
+        now = self.engine.connection.now()
+        versions.live.clear()
+        retired = {old: since.get(old, now) for view in (*data, versions) for old in view.retired()}
+        # If the server dies between two views, no fingerprint may claim to know what they hold.
+        gone = bool(data) and not data[0].exists
+        during = [s if gone and not s.holds_rows else before.get(s.partition, s).unsettled() for s in states or ()]
+        versions.put(lease, kept.rewritten(keys, during if changes else [], states or [], history, retired))
+        unsettle = versions.switch(records.DURING) if changes and states else []
+        lease.guard(self.engine.connection, *unsettle, *changes, *versions.switch(records.AFTER))
+
+        expired = {old for old, time in retired.items() if now - time >= self._store.grace}
+        sweep = [statement for view in (*data, versions) for statement in view.sweep(expired)]
+        sweep += [f"DROP TABLE IF EXISTS {self._catalog.qualified(old)}" for old in self.engine.abandoned(listed, now)]
+        sweep += [f"DROP VIEW IF EXISTS {self._catalog.qualified(old)}" for old in long_broken(listed, now)]
+        with suppress(QueryError, StoreError):  # the change is made, and the next one sweeps again
+            if sweep:
+                lease.guard(self.engine.connection, *sweep)
+
+    def _find(self, sql: str) -> Relation | None:
+        try:
+            return self.engine.relation(sql)
+        except Refused as error:
+            # A view whose own table is gone is there, and broken.
+            if error.condition.startswith("TABLE_OR_VIEW_NOT_FOUND") and sql.lower() in str(error).lower():
+                return None
+            raise
