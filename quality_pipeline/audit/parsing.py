@@ -174,4 +174,6 @@ def hint(values: Iterable[object], kind: ColumnType, spelling: str | None) -> st
         return f'The column\'s `format` is "{spelling}".'
     if kind.kind in MOMENTS:
         return 'Dates are read as ISO 8601 (2024-01-31). For another spelling set `format`, such as "%d/%m/%Y".'
+    if kind.kind in NUMBERS and seen(r"(?a)(?![+-]?[\d.]+([eE][+-]?\d+)?$).+"):
+        return "A number is read in plain digits, such as -1234.5, with no unit or other sign."
     return ""

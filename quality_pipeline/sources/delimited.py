@@ -175,7 +175,8 @@ def _origin(layouts: list[Layout], contract: Contract) -> str | None:
     columns = ", ".join(f"{DUCKDB.text(name)}: 'VARCHAR'" for name in names)
     scan = (
         f"read_csv({file_list(each.path for each in layouts)}, auto_detect = false, strict_mode = false, "
-        f"null_padding = true, parallel = false, skip = {first.first_line - 1}, delim = {DUCKDB.text(first.delimiter)}, "
+        f"null_padding = true, parallel = false, skip = {first.first_line - 1}, "
+        f"delim = {DUCKDB.text(first.delimiter)}, "
         f"quote = '\"', escape = '\"', header = false, hive_partitioning = false, columns = {{{columns}}})"
     )
     return f"(FROM {tidied(scan, contract.read.trim)} WHERE concat(*COLUMNS(*)) <> '')"

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import warnings
 import zipfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
@@ -53,14 +53,14 @@ def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(path: Path, *, results: bool = True) -> Iterator[Any]:
     openpyxl = import_extra("openpyxl", "excel")
     # openpyxl warns of each feature that it would lose on saving, and may quote cells as it does.
     warnings.filterwarnings("ignore", module=r"openpyxl\.")
     try:
         with path.open("rb") as file:
             _refuse_large(path, zipfile.ZipFile(file).infolist())
-            with closing(openpyxl.load_workbook(file, read_only=True, data_only=True, keep_links=False)) as book:
+            with closing(openpyxl.load_workbook(file, read_only=True, data_only=results, keep_links=False)) as book:
                 yield book
     except QualityPipelineError:
         raise
@@ -132,14 +132,27 @@ def _text_rows(sheet: _Sheet, contract: Contract) -> Iterator[tuple[int, list[st
     marks = decimal_marks(contract)
     floats = {name.lower() for name, column in contract.columns.items() if column.type == FLOAT}
     ways = {at: (marks.get(name.lower(), "."), name.lower() in floats) for at, name in sheet.names.items()}
-    with _opened(sheet.path) as book:
+    with _opened(sheet.path) as book, closing(_formulas(sheet)) as formulas:
         for number, cells in _rows(book[sheet.title], sheet.header_row + 1):
+            where = f"{sheet.path}, sheet `{sheet.title}`, row {number}"
             for position, cell in enumerate(cells):
                 if position not in ways and _spelt(cell).strip():
-                    raise unnamed_cell(f"{sheet.path}, sheet `{sheet.title}`, row {number}", position)
+                    raise unnamed_cell(where, position)
+            # A cell that is there but blank is either formatted, or a formula that was never calculated.
+            blanks = {at for at, cell in enumerate(cells) if cell.value is None and hasattr(cell, "row")}
+            if blanks := {at for at in blanks if at in ways and cells[at].data_type == "n"}:
+                if blanks & next(found for row, found in formulas if row == number):
+                    raise SourceError(f"{where}: a formula has no saved result. Open the workbook, and save it again.")
             row = [_spelt(cells[at], *way) if at < len(cells) else "" for at, way in ways.items()]
             if used_width(row):
                 yield number, row
+
+
+def _formulas(sheet: _Sheet) -> Generator[tuple[int, set[int]], None, None]:
+    """Where each row has formulas. openpyxl gives either these or their results, so this is a second reading."""
+    with _opened(sheet.path, results=False) as book:
+        for number, cells in _rows(book[sheet.title], sheet.header_row + 1):
+            yield number, {position for position, cell in enumerate(cells) if cell.data_type == "f"}
 
 
 def _spelt(cell: Any, mark: str = ".", exact: bool = False) -> str:

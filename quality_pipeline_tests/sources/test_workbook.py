@@ -65,3 +65,16 @@ def test_a_damaged_or_oversized_workbook_is_refused(read, read_text, save, monke
     monkeypatch.setattr(workbook, "MAX_UNPACKED_BYTES", 1000)
     with pytest.raises(SourceError, match="unpack to more than"):
         read(save(one=[["id"]]))
+
+
+def test_a_formula_that_was_never_calculated_is_not_taken_for_missing(read, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["id", "name"], [731, None], [2, "b"]):
+        book.active.append(row)
+    book.active["A2"].number_format = book.active["B2"].number_format = "00000"
+    book.save(tmp_path / "t.xlsx")
+    assert read("t.xlsx")[0] == {"id": "00731", "name": None, "_qp_row": 2}
+    book.active["A3"] = "=1+1"
+    book.save(tmp_path / "t.xlsx")
+    with pytest.raises(SourceError, match="row 3: a formula has no saved result"):
+        read("t.xlsx")
