@@ -42,6 +42,8 @@ class Counting:
     def __init__(self, rows: Rows, table: Conformed, contract: Contract, around: Surroundings) -> None:
         self.table, self.contract, self.around = table, contract, around
         self.sensitive = contract.sensitive | around.sensitive
+        if contract.sensitive - table.bindings.keys():  # it may have come under another name
+            self.sensitive |= {key for key, binding in table.bindings.items() if not binding.spec}
         self.columns = Columns(table.engine.dialect, table.bindings, table.unusable)
         self.results: dict[str, CheckResult] = {}
         self._input = Columns(rows.engine.dialect, table.bindings, table.unusable, over_input=True)

@@ -32,15 +32,15 @@ def check_target(target: Path, inputs: Iterable[Path]) -> None:
             raise QualityPipelineError(f"The failed rows would overwrite {path}, which is an input. Name another file.")
 
 
-def write_failed_rows(found: Audit, sensitive: Collection[str], target: Path) -> None:
+def write_failed_rows(found: Audit, target: Path) -> None:
     """With no offenders the file has no rows, so that an earlier run's are never taken for this one's."""
     engine, as_csv = found.engine, target.suffix.lower() == ".csv"
     try:
-        batches = engine.stream(_shown(engine, found.offenders(), sensitive, as_text=as_csv))
+        batches = engine.stream(_shown(engine, found.offenders(), found.sensitive, as_text=as_csv))
         with replacing(target) as staged:
             (_write_csv if as_csv else _write_parquet)(batches, staged)
     except QueryError as error:
-        raise QualityPipelineError(f"Cannot write {target}: {error.told(bool(sensitive))}") from None
+        raise QualityPipelineError(f"Cannot write {target}: {error.told(bool(found.sensitive))}") from None
 
 
 def _shown(engine: Engine, rows: Relation, sensitive: Collection[str], *, as_text: bool) -> Relation:
