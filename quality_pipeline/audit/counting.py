@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 from quality_pipeline.audit import offences, verdicts
 from quality_pipeline.audit.conform import Binding, Conformed
 from quality_pipeline.audit.offences import Offence, any_of
 from quality_pipeline.audit.parents import find_parent, parent_keys
 from quality_pipeline.audit.parsing import hint
-from quality_pipeline.audit.samples import masked, offending_rows
+from quality_pipeline.audit.samples import masked, offending_rows, offending_rows_of_each
 from quality_pipeline.audit.scan import Counts
 from quality_pipeline.audit.scope import Columns, all_of, in_window
 from quality_pipeline.audit.surroundings import Surroundings
@@ -51,6 +52,7 @@ class Counting:
         self._all = self._counts = Counts(table.engine, table.relation, columnar=table.columnar)
         self._found: list[_Plan] = []
         self._held: list[_Plan] = []
+        self._samples: dict[str, list[dict[str, Any]]] = {}
         self._keys = next((rule.parts for rule in contract.rules if isinstance(rule, Unique)), ())
 
     @property
@@ -106,6 +108,8 @@ class Counting:
         if self._counts is self._all:
             wanted += ["TRUE", *self._missing().values(), *(self.columns.mistyped(b.name) for b in self._untyped())]
         self._counts.ask(wanted)
+        if self.table.engine.distributed:
+            self._sample_together([plan for plan in plans if plan.counts is self._counts])
         found = []
         for plan in plans:
             with self.evaluating(plan.rule):
@@ -158,14 +162,30 @@ class Counting:
         typed = {binding.name: (binding.value, binding.type) for binding in self.table.bindings.values()}
         return Rows(engine, Relation(f"({everything})", types), origin=engine.select(self._origin, typed).sql)
 
+    def _sample_together(self, plans: list[_Plan]) -> None:
+        """One job for the samples, however many rules are broken."""
+        asked = {}
+        for plan in plans:
+            with suppress(QueryError):
+                if self._counts[plan.offence.condition]:
+                    asked[plan.rule.name] = (plan.offence.condition, self._telling(plan.rule))
+        with suppress(QueryError):  # each rule then asks for its own
+            if asked:
+                samples = offending_rows_of_each(self.table, self._counts.relation, list(asked.values()))
+                self._samples |= zip(asked, samples, strict=True)
+
+    def _telling(self, rule: Rule) -> list[str]:
+        """The columns that name a row or break the rule."""
+        return [*self._keys, *rule.columns, *([self.contract.partitions.column] if self.contract.partitions else [])]
+
     def _verdict(self, plan: _Plan) -> CheckResult:
         rule, offence = plan.rule, plan.offence
         complaint = rule.complaint if isinstance(rule, CountingRule) else "lie outside the partition"
         if not plan.counts or not plan.counts[offence.condition]:
             return verdicts.of_count(rule, complaint, 0, 0)
-        wanted = [*self._keys, *rule.columns, *([self.contract.partitions.column] if self.contract.partitions else [])]
-        shuffled = bool(offence.mark)
-        sample = offending_rows(self.table, plan.counts.relation, offence.condition, wanted, shuffled=shuffled)
+        sample = self._samples.get(rule.name) or offending_rows(
+            self.table, plan.counts.relation, offence.condition, self._telling(rule), shuffled=bool(offence.mark)
+        )
         source = Relation(self._origin, {})
         for needed in [*(self._held if isinstance(rule, Unique) else ()), plan]:
             source = needed.shown.marked(source)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
@@ -46,22 +46,51 @@ def offending_rows(
     table: Conformed, relation: Relation, condition: str, wanted: Iterable[str], *, shuffled: bool
 ) -> list[dict[str, Any]]:
     """Unmasked. `shuffled`: the relation has lost the input's order."""
-    engine, keys = table.engine, {name.lower() for name in wanted}
-    bindings = [
-        binding
-        for index, (key, binding) in enumerate(table.bindings.items())
-        if len(table.bindings) <= NARROW or index == 0 or key in keys
-    ]
-    names = [*table.locators, *(name for binding in bindings for name in (binding.name, binding.original) if name)]
+    engine, bindings = table.engine, _shown(table, wanted)
+    names = _names(table, bindings)
     order = f" ORDER BY {engine.names(table.locators)}" if shuffled and table.locators else ""
     rows = engine.fetch(
         f"SELECT {engine.names(names)} FROM {relation.sql} AS t WHERE {condition}{order} LIMIT {SAMPLE_ROWS}"
     )
+    return [_evidence(table, bindings, dict(zip(names, values, strict=True))) for values in rows]
+
+
+def offending_rows_of_each(
+    table: Conformed, relation: Relation, asked: Sequence[tuple[str, Iterable[str]]]
+) -> list[list[dict[str, Any]]]:
+    """`offending_rows` for each condition and its wanted columns, from one query."""
+    engine, shown = table.engine, [_shown(table, wanted) for _, wanted in asked]
+    names = _names(table, [binding for bindings in shown for binding in bindings])
+    numbers = ", ".join(f"({index})" for index in range(len(asked)))
+    met = " ".join(f"WHEN {index} THEN {condition}" for index, (condition, _) in enumerate(asked))
+    place = f"row_number() OVER (PARTITION BY _qp_rule ORDER BY {engine.names(table.locators) or '_qp_rule'})"
+    rows = engine.fetch(
+        f"SELECT * FROM (SELECT _qp_rule, {place} AS _qp_place, {engine.names(names)} FROM {relation.sql} AS t "
+        f"JOIN (VALUES {numbers}) AS r (_qp_rule) ON CASE _qp_rule {met} END) AS t WHERE _qp_place <= {SAMPLE_ROWS}"
+    )
+    samples: list[list[dict[str, Any]]] = [[] for _ in asked]
+    for index, _, *values in sorted(rows, key=lambda row: row[1]):
+        samples[index].append(_evidence(table, shown[index], dict(zip(names, values, strict=True))))
+    return samples
+
+
+def _shown(table: Conformed, wanted: Iterable[str]) -> list[Binding]:
+    keys = {name.lower() for name in wanted}
     return [
-        {name.removeprefix("_qp"): row[name] for name in table.locators}
-        | {binding.name: _as_typed(binding, row) for binding in bindings}
-        for row in (dict(zip(names, values, strict=True)) for values in rows)
+        binding
+        for index, (key, binding) in enumerate(table.bindings.items())
+        if len(table.bindings) <= NARROW or index == 0 or key in keys
     ]
+
+
+def _names(table: Conformed, bindings: Iterable[Binding]) -> list[str]:
+    own = (name for binding in bindings for name in (binding.name, binding.original) if name)
+    return [*table.locators, *dict.fromkeys(own)]
+
+
+def _evidence(table: Conformed, bindings: Iterable[Binding], row: dict[str, Any]) -> dict[str, Any]:
+    place = {name.removeprefix("_qp"): row[name] for name in table.locators}
+    return place | {binding.name: _as_typed(binding, row) for binding in bindings}
 
 
 def masked(rows: list[dict[str, Any]], sensitive: Collection[str]) -> list[dict[str, Any]]:

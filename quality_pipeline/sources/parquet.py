@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from itertools import takewhile
 from pathlib import Path
 
 from quality_pipeline.contracts.model import Contract
@@ -14,7 +15,7 @@ from quality_pipeline.sources.header import check_names, shared_columns
 from quality_pipeline.sources.rows import FILE, ROW, Rows
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.engine import Relation
+from quality_pipeline.stores.engine import Engine, Relation
 
 _SHAPE = "name, num_children, type, repetition_type, converted_type, scale, precision, logical_type"
 _Schema = tuple[tuple[object, ...], ...]
@@ -27,16 +28,27 @@ def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
     for label, path in files.items():
         groups.setdefault(_schema(engine, path), {})[label] = path
     scans: dict[Path, Relation] = {}
+    scanned: list[dict[str, Path]] = []
     for schema, group in groups.items():
         parts = [{label: path} for label, path in group.items()] if _hides_row_numbers(schema) else [group]
         scans |= {next(iter(part.values())): _scan(engine, part, schema, len(files) > 1) for part in parts}
+        scanned += parts
     own = {path: [name for name in scan.columns if name not in (FILE, ROW)] for path, scan in scans.items()}
     columns = {name: _common_type(name, scans) for name in shared_columns(own, contract)}
     columns |= {FILE: STRING, ROW: INTEGER} if len(files) > 1 else {ROW: INTEGER}
     union = " UNION ALL ".join(_as(engine, scan, columns) for scan in scans.values())
     by_name = ", union_by_name = true" if len(groups) > 1 else ""
     origin = f"read_parquet({file_list(files.values())}, hive_partitioning = false{by_name})"
-    return Rows(engine, Relation(f"({union})", columns), origin=origin, columnar=True)
+
+    def reopen(other: Engine) -> Rows | None:
+        pairs = zip(scanned, scans.values(), strict=True)
+        opened = list(takewhile(bool, (other.read_parquet(part, scan.columns, FILE, ROW) for part, scan in pairs)))
+        if len(opened) < len(scans):
+            return None
+        there = " UNION ALL ".join(_as(other, scan, columns) for scan in opened if scan)
+        return Rows(other, Relation(f"({there})", columns), origin=other.dialect.parquet(list(files.values())))
+
+    return Rows(engine, Relation(f"({union})", columns), origin=origin, columnar=True, reopen=reopen)
 
 
 def _schema(engine: DuckDB, path: Path) -> _Schema:
@@ -84,11 +96,11 @@ def _common_type(name: str, scans: Mapping[Path, Relation]) -> ColumnType:
     raise SourceError(f"Column `{name}` is {told}. Write the files with one type, or check them one at a time.")
 
 
-def _as(engine: DuckDB, scan: Relation, columns: Mapping[str, ColumnType]) -> str:
-    outputs = {}
+def _as(engine: Engine, scan: Relation, columns: Mapping[str, ColumnType]) -> str:
+    outputs, dialect = {}, engine.dialect
     for name, kind in columns.items():
         own = scan.find(name) or name
         # UNION ALL itself widens microseconds to nanoseconds.
         fits = scan.columns[own] == kind or kind.kind == "timestamp"
-        outputs[name] = (DUCKDB.name(own) if fits else DUCKDB.cast(DUCKDB.name(own), kind), kind)
+        outputs[name] = (dialect.name(own) if fits else dialect.cast(dialect.name(own), kind), kind)
     return engine.select(scan.sql, outputs).sql

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 
 from quality_pipeline.stores.engine import Engine, Relation
@@ -22,6 +22,7 @@ class Rows:
     iso_dates:  ISO 8601 is read even where a column has a `format`, as a workbook's date cells are spelt so.
     once:       the relation can be scanned only once, by `Engine.stage`.
     columnar:   a filter reads only its own columns and skips blocks, so separate counts beat one shared scan.
+    reopen:     the same files as another engine reads them by itself, or None if it cannot.
     """
 
     engine: Engine
@@ -32,3 +33,4 @@ class Rows:
     iso_dates: bool = False
     once: bool = False
     columnar: bool = False
+    reopen: Callable[[Engine], Rows | None] = lambda engine: None

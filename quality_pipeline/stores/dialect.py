@@ -82,6 +82,10 @@ class Dialect:
         """One file for a `read_` function, which would take `[`, `*` and `?` for a glob."""
         return self.text(glob.escape(os.fspath(path)))
 
+    def parquet(self, paths: Sequence[os.PathLike[str]]) -> str:
+        """What follows FROM to read Parquet files."""
+        return f"read_parquet([{', '.join(map(self.path, paths))}], union_by_name = true, hive_partitioning = false)"
+
     def row_number(self) -> str:
         """Numbers a query's rows in the order that they come."""
         return "row_number() OVER ()"

@@ -40,7 +40,7 @@ class FolderRecords:
     def history(self, table: str | None) -> list[HistoryRow]:
         folder = self._root / "history"
         files = list((folder / table.lower()).glob("*.parquet") if table else folder.glob("*/*.parquet"))
-        rows = self._engine.fetch(f"SELECT * FROM {read_parquet(files)} ORDER BY audited_at") if files else []
+        rows = self._engine.fetch(f"SELECT * FROM {DUCKDB.parquet(files)} ORDER BY audited_at") if files else []
         return [HistoryRow(*row) for row in rows]
 
     def append(self, history: Sequence[HistoryRow]) -> None:
@@ -56,7 +56,7 @@ class FolderRecords:
         if files and files[-1].name.startswith(f"{now:%Y-%m}") and files[-1].stat().st_size < HISTORY_FILE_BYTES:
             target = files[-1]
         if target.exists():
-            rows = f"(SELECT * FROM {read_parquet([target])} UNION ALL {rows})"
+            rows = f"(SELECT * FROM {DUCKDB.parquet([target])} UNION ALL {rows})"
         with replacing(target, self.staging(table)) as file:
             self._engine.execute(f"COPY {rows} TO {DUCKDB.text(str(file))} (FORMAT parquet)")
         for file in files:
@@ -72,7 +72,3 @@ class FolderRecords:
 
 def staging_folder(root: Path, table: str) -> Path:
     return root / "staging" / table.lower()
-
-
-def read_parquet(files: Sequence[Path]) -> str:
-    return f"read_parquet([{', '.join(map(DUCKDB.path, files))}], union_by_name = true, hive_partitioning = false)"

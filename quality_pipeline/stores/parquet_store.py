@@ -7,7 +7,6 @@ from pathlib import Path
 
 from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import Relation
-from quality_pipeline.stores.folder_records import read_parquet
 from quality_pipeline.stores.folder_store import FolderSession, FolderStore
 
 
@@ -19,7 +18,7 @@ class ParquetSession(FolderSession):
     suffix = ".parquet"
 
     def _read(self, files: Sequence[Path]) -> Relation:
-        return self.engine.relation(read_parquet(files))
+        return self.engine.relation(DUCKDB.parquet(files))
 
     def _write(self, rows: Relation, staged: Path, target: Path) -> None:
         write_parquet(self.engine, rows, staged)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Sequence
 from typing import ClassVar
@@ -58,6 +59,13 @@ class SparkDialect(Dialect):
 
     def digest(self, values: Sequence[str]) -> str:
         return f"sum(CAST({self.hash(values)} AS DECIMAL(38,0)))"
+
+    def path(self, path: os.PathLike[str]) -> str:
+        """Unquoted, for Hadoop, whose globs also take `{a,b}`."""
+        return re.sub(r"[\\*?\[\]{},]", r"\\\g<0>", os.path.abspath(path))
+
+    def parquet(self, paths: Sequence[os.PathLike[str]]) -> str:
+        return "parquet." + self.name(f"file:///{{{','.join(self.path(path)[1:] for path in paths)}}}")
 
     def row_number(self) -> str:
         return "row_number() OVER (ORDER BY monotonically_increasing_id())"

@@ -109,7 +109,7 @@ class Spark(Engine):
     ) -> Relation | None:
         paths, view = {label: os.path.abspath(path) for label, path in files.items()}, _view_name()
         try:
-            self.connection.parquet([f"file://{_unglobbed(path)}" for path in paths.values()], view)
+            self.connection.parquet([f"file://{SPARK.path(path)}" for path in files.values()], view)
             fields = self.connection.describe(f"SELECT * EXCEPT (_metadata) FROM {view}").fields
             # A worker opens each file, and it must be the very file that this machine has under that name.
             facts = "_metadata.file_path, _metadata.file_size, unix_seconds(_metadata.file_modification_time)"
@@ -147,10 +147,6 @@ class Spark(Engine):
 
 def _view_name() -> str:
     return f"_quality_view_{secrets.token_hex(6)}"
-
-
-def _unglobbed(path: str) -> str:
-    return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", path)
 
 
 def _native(kind: Any) -> str:
