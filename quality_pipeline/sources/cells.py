@@ -16,11 +16,11 @@ import pyarrow.compute as pc
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.types import INTEGER, NUMBERS, STRING
 from quality_pipeline.sources.rows import FILE
-from quality_pipeline.sources.text_stream import BLOCK_BYTES
 from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import Relation
 
 Row = TypeVar("Row")
+RUN_BYTES = 4 << 20
 
 
 def integers(values: Any) -> pa.Array:
@@ -70,7 +70,7 @@ def runs(rows: Iterable[tuple[int, Row]], width: int, size: Callable[[Row], int]
     for row in rows:
         run.append(row)
         taken += size(row[1]) + 16 * (width + 1)
-        if taken > BLOCK_BYTES:
+        if taken > RUN_BYTES:
             yield run
             run, taken = [], 0
     if run:

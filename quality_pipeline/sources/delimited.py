@@ -26,7 +26,7 @@ from quality_pipeline.sources.text_stream import blocks
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
 
-THREADS = min(os.cpu_count() or 1, 8)
+THREADS = min(os.cpu_count() or 1, 4)
 
 
 def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
