@@ -18,7 +18,7 @@ from quality_pipeline.stores.duckdb_engine import DuckDB
 READERS = {".parquet": "parquet", ".pq": "parquet", ".jsonl": "json_lines", ".ndjson": "json_lines"}
 READERS |= {".json": "json_lines", ".xlsx": "workbook", ".xlsm": "workbook"}
 _UNREAD = (".xls", ".xlsb", ".ods", ".zip", ".bz2", ".xz", ".zst", ".feather", ".arrow", ".avro", ".orc", ".xml")
-_DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb")
+DATABASES = (".db", ".sqlite", ".sqlite3", ".duckdb")
 
 
 def find_files(pattern: str | os.PathLike[str], base: Path | None = None) -> list[Path]:
@@ -36,7 +36,7 @@ def find_files(pattern: str | os.PathLike[str], base: Path | None = None) -> lis
 
 def read_files(engine: DuckDB, paths: Sequence[Path], contract: Contract) -> Rows:
     """Files of one format as one set of rows. Their columns match by name."""
-    readers = {_reader(path): path for path in paths}
+    readers = {reader_of(path): path for path in paths}
     if len(readers) > 1:
         one, other, *_ = readers.values()
         raise SourceError(f"{one} and {other} are of different formats. Narrow the glob to one of them.")
@@ -50,9 +50,9 @@ def file_list(paths: Iterable[Path]) -> str:
     return f"[{', '.join(DUCKDB.path(Path(os.path.abspath(path))) for path in paths)}]"
 
 
-def _reader(path: Path) -> str:
+def reader_of(path: Path) -> str:
     ending = os.path.splitext(path.name.lower().removesuffix(".gz"))[1]
-    if ending in _DATABASES:
+    if ending in DATABASES:
         engine = "duckdb" if ending == ".duckdb" else "sqlite"
         raise SourceError(f"{path} is a database. Give it as a URL, such as {engine}:///{path}, and name the table.")
     if ending in _UNREAD:

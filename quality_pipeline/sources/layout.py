@@ -11,6 +11,7 @@ from itertools import islice
 from pathlib import Path
 
 from quality_pipeline.contracts.model import Contract
+from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.errors import SourceError
 from quality_pipeline.sources.header import SAMPLED_ROWS, SEARCHED_ROWS, HeaderSearch, used_width
 from quality_pipeline.sources.quoting import LINE_END, quoting
@@ -36,12 +37,9 @@ class Layout:
 
 def find_layout(path: Path, contract: Contract, search: HeaderSearch) -> Layout:
     options = contract.read
-    head = _head(path, options.encoding, (options.header_row or SEARCHED_ROWS) + SAMPLED_ROWS)
-    declared = _SEP_LINE.match(head)
-    usual = "\t" if path.name.lower().removesuffix(".gz").endswith((".tsv", ".tab")) else ","
-    delimiters = options.delimiter or (declared[1].decode() if declared else usual + DELIMITERS.replace(usual, ""))
+    head, delimiters, first = _opening(path, options)
     starts = [0, *(end.end() for end in islice(LINE_END.finditer(head), options.header_row or SEARCHED_ROWS))]
-    lines = [options.header_row] if options.header_row else range(2 if declared else 1, SEARCHED_ROWS + 1)
+    lines = [options.header_row] if options.header_row else range(first, SEARCHED_ROWS + 1)
     best: tuple[tuple[int, ...], int, str, list[str], int] | None = None
     # Each line is tried afresh, as a title may hold a quote that never closes.
     for line in (line for line in lines if line <= len(starts)):
@@ -65,6 +63,29 @@ def find_layout(path: Path, contract: Contract, search: HeaderSearch) -> Layout:
     below = [row for row in islice(_rows(head, start, delimiter), SAMPLED_ROWS) if used_width(row)]
     names = search.names(header, below, f"{path}, line {line}")
     return Layout(path, delimiter, line, header, names, _width(header, below), start, count_lines(head[:start]) + 1)
+
+
+def first_rows(path: Path, options: ReadOptions) -> Iterator[list[list[str]]]:
+    """The file's first rows, under each separator that it may have. A line with broken quotes is passed over."""
+    head, delimiters, first = _opening(path, options)
+    ends = [0, *(end.end() for end in islice(LINE_END.finditer(head), (options.header_row or first) - 1))]
+    for delimiter in delimiters:
+        rows: list[list[str]] = []
+        start = ends[-1]
+        while start < len(head) and len(rows) < SEARCHED_ROWS + SAMPLED_ROWS:
+            end = LINE_END.search(head, start)
+            cells, start = quoting(delimiter).row(head, start) or ([], end.end() if end else len(head))
+            rows.append(cells)
+        yield rows
+
+
+def _opening(path: Path, options: ReadOptions) -> tuple[bytes, str, int]:
+    """The start of the file, the separators that it may have, and the first line that may be its header."""
+    head = _head(path, options.encoding, (options.header_row or SEARCHED_ROWS) + SAMPLED_ROWS)
+    declared = _SEP_LINE.match(head)
+    usual = "\t" if path.name.lower().removesuffix(".gz").endswith((".tsv", ".tab")) else ","
+    delimiters = options.delimiter or (declared[1].decode() if declared else usual + DELIMITERS.replace(usual, ""))
+    return head, delimiters, 2 if declared else 1
 
 
 def _head(path: Path, encoding: str | None, lines: int) -> bytes:

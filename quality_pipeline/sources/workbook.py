@@ -16,6 +16,7 @@ from typing import Any
 import pyarrow as pa
 
 from quality_pipeline.contracts.model import Contract
+from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import FLOAT
 from quality_pipeline.errors import QualityPipelineError, SourceError, did_you_mean, import_extra
 from quality_pipeline.sources.cells import TextTable, decimal_marks, integers, runs, strings, tidy
@@ -81,10 +82,10 @@ def _refuse_large(path: Path, parts: Sequence[zipfile.ZipInfo]) -> None:
             raise SourceError(f"{path}: {what} unpack to more than {limit >> 20:,} MiB. Save the sheet as CSV.")
 
 
-def _find_sheet(path: Path, contract: Contract) -> _Sheet:
-    """The declared sheet, or else the visible one that has most of the contract's columns."""
-    search, wanted, declared = HeaderSearch(contract), contract.read.sheet, contract.read.header_row
-    candidates = []
+def first_sheet_rows(path: Path, options: ReadOptions) -> dict[str, list[list[str]]]:
+    """The first rows of the declared sheet, or else of each visible one that is not blank."""
+    wanted, declared = options.sheet, options.header_row
+    heads = {}
     with _opened(path) as book:
         titles = [sheet.title for sheet in book.worksheets]
         if wanted is None:
@@ -93,10 +94,18 @@ def _find_sheet(path: Path, contract: Contract) -> _Sheet:
             raise SourceError(f"{path} has no sheet `{wanted}`. {did_you_mean(wanted, titles)}")
         for sheet in sheets:
             rows = islice(_rows(sheet, declared or 1), (1 if declared else SEARCHED_ROWS) + SAMPLED_ROWS)
-            head = [[_spelt(cell) for cell in cells] for _, cells in rows]
-            ranks = [search.rank(cells, row) for row, cells in enumerate(head[: 1 if declared else SEARCHED_ROWS])]
-            if ranks and used_width(head[top := ranks.index(max(ranks))]):
-                candidates.append((ranks[top][0], sheet.title, top + (declared or 1), head[top:]))
+            heads[sheet.title] = [[_spelt(cell) for cell in cells] for _, cells in rows]
+    return {title: head for title, head in heads.items() if any(map(used_width, head))}
+
+
+def _find_sheet(path: Path, contract: Contract) -> _Sheet:
+    """The declared sheet, or else the visible one that has most of the contract's columns."""
+    search, declared = HeaderSearch(contract), contract.read.header_row
+    candidates = []
+    for title, head in first_sheet_rows(path, contract.read).items():
+        ranks = [search.rank(cells, row) for row, cells in enumerate(head[: 1 if declared else SEARCHED_ROWS])]
+        if used_width(head[top := ranks.index(max(ranks))]):
+            candidates.append((ranks[top][0], title, top + (declared or 1), head[top:]))
     if not candidates:
         where = f"on row {declared}. Mend `read.header_row`" if declared else f"in the first {SEARCHED_ROWS} rows"
         raise SourceError(f"{path} has no header {where}.")
