@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from pathlib import Path
 
+from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import Relation
 from quality_pipeline.stores.folder_store import FolderSession, FolderStore
