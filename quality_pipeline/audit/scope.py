@@ -99,7 +99,7 @@ class Columns:
             kind = self.type(column)
             return ("NULL" if kind.kind == "null" else self.or_null(column)), DUCKDB.type(kind)
 
-        return expression.sql(self.dialect.sqlglot, resolve)
+        return self.dialect.expression(expression, resolve)
 
 
 def all_of(conditions: Iterable[str]) -> str:

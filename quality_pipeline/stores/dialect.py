@@ -7,12 +7,15 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import date, datetime
 from decimal import Decimal
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from quality_pipeline.contracts.types import DATE, FLOAT, TIMESTAMP, TIMESTAMPTZ, ColumnType, Value
+
+if TYPE_CHECKING:
+    from quality_pipeline.contracts.expressions import Expression
 
 
 class Dialect:
@@ -68,6 +71,10 @@ class Dialect:
     def matches(self, value: str, pattern: str) -> str:
         """Whether the whole of `value` matches `pattern`, as RE2 reads it."""
         return f"regexp_full_match({value}, {self.text(pattern)})"
+
+    def expression(self, expression: Expression, resolve: Callable[[str], tuple[str, str]]) -> str:
+        """A contract's expression. `resolve` gives a column's SQL, and the DuckDB name of its type."""
+        return expression.sql(self.sqlglot, resolve)
 
     def hash(self, values: Sequence[str]) -> str:
         """A 64-bit hash, equal for equal values. NULLs count, and so do their positions."""
