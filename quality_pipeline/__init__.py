@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from quality_pipeline.errors import ContractError as ContractError
     from quality_pipeline.errors import DataQualityError as DataQualityError
     from quality_pipeline.errors import QualityPipelineError as QualityPipelineError
+    from quality_pipeline.orchestration.io_manager import DuckDBResource as DuckDBResource
     from quality_pipeline.orchestration.io_manager import StoreIOManager as StoreIOManager
     from quality_pipeline.orchestration.pipeline import load_pipeline as load_pipeline
     from quality_pipeline.project.decorators import check as check
@@ -26,6 +27,7 @@ _HOMES = {
     "Contract": "contracts.model",
     "ContractError": "errors",
     "DataQualityError": "errors",
+    "DuckDBResource": "orchestration.io_manager",
     "QualityPipelineError": "errors",
     "StoreIOManager": "orchestration.io_manager",
     "TableResult": "results",

@@ -38,7 +38,7 @@ class Partitions:
         keys = node.mapping(("every", "column", "start", "end", "if_absent"), ("every", "column", "start"))
         every, zone = keys["every"].choice(KEY_FORMATS), ZoneInfo(timezone)
         start = keys["start"].parsed(lambda text: _instant(text, zone))
-        last = keys["end"].parsed(lambda text: _instant(text, zone, end_of_day=True)) if "end" in keys else None
+        last = keys["end"].parsed(lambda text: _instant(text, zone, through=True)) if "end" in keys else None
         if last and last < start:
             keys["end"].fail("the end is before the start.")
         empty = "if_absent" in keys and keys["if_absent"].choice(("error", "empty")) == "empty"
@@ -49,6 +49,10 @@ class Partitions:
         """What decides which partition a row is in."""
         return f"by {self.every} of {self.column} in {self.timezone}"
 
+    @property
+    def first(self) -> Window:
+        return self.containing(self.start)
+
     def containing(self, instant: datetime) -> Window:
         local = instant.astimezone(ZoneInfo(self.timezone)).replace(minute=0, second=0, microsecond=0)
         if self.every == "hour":
@@ -58,15 +62,21 @@ class Partitions:
         end = start + timedelta(days=1) if self.every == "day" else (start + timedelta(days=32)).replace(day=1)
         return Window(start.strftime(KEY_FORMATS[self.every]), start.astimezone(UTC), end.astimezone(UTC))
 
-    def window(self, key: str, *, end_of_day: bool = False) -> Window:
+    def window(self, key: str) -> Window:
         """The partition that `key` names or lies in. Raises ValueError with the fix."""
-        window = self.containing(_instant(key, ZoneInfo(self.timezone), end_of_day))
+        window = self.containing(_instant(key, ZoneInfo(self.timezone)))
         if window.end <= self.start or (self.last and window.start > self.last):
             last = f" to {self.containing(self.last).key}" if self.last else ""
-            raise ValueError(
-                f"{key} is outside the partitions, which run from {self.containing(self.start).key}{last}."
-            )
+            raise ValueError(f"{key} is outside the partitions, which run from {self.first.key}{last}.")
         return window
+
+    def span(self, first: str, last: str) -> tuple[datetime, datetime]:
+        """From the start of one key to the end of another. A bare day or month is all of it. Raises ValueError."""
+        zone = ZoneInfo(self.timezone)
+        start, end = _instant(first, zone), _instant(last, zone, through=True)
+        if end < start:
+            raise ValueError(f"{last} is before {first}. Write the range as FROM..TO.")
+        return start, self.containing(end).end
 
     def between(self, start: datetime, end: datetime) -> list[Window]:
         """The partitions that overlap the span from `start` up to `end`."""
@@ -83,13 +93,16 @@ class Partitions:
             window = self.containing(window.end)
 
 
-def _instant(text: str, zone: ZoneInfo, end_of_day: bool = False) -> datetime:
+def _instant(text: str, zone: ZoneInfo, through: bool = False) -> datetime:
+    """With `through`, the last minute of a bare day or month rather than its first."""
     try:
         moment = datetime.fromisoformat(text + "-01" if len(text) == len("2024-01") else text)
-        if end_of_day and len(text) <= len("2024-01-31"):
+        if through and len(text) == len("2024-01"):
+            moment = (moment + timedelta(days=32)).replace(day=1) - timedelta(days=1)
+        if through and len(text) <= len("2024-01-31"):
             moment = moment.replace(hour=23, minute=59)
         if not 1000 <= moment.year <= 9000:
             raise ValueError
-    except ValueError:
+    except (ValueError, OverflowError):
         raise ValueError(f"`{text}` is not a partition. Write 2024-01-31, or 2024-01-31-14:00 for an hour.") from None
     return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)

@@ -30,6 +30,7 @@ class Version:
     rows: int = 0
     quarantined: int = 0
     absent: bool = False
+    owns_quarantine: bool = False
     published_at: str = ""
 
     @property

@@ -1,0 +1,46 @@
+"""The command's entry point. A subcommand is imported only when it is run, so that each pays for its own needs."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+import click
+
+from quality_pipeline.errors import QualityPipelineError
+
+# name: the module under cli/, whose `command` it is
+COMMANDS = {
+    "build": "build",
+    "status": "status",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"quality_pipeline.cli.{COMMANDS[name]}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except QualityPipelineError as error:
+            click.echo(f"Error: {error}", err=True)
+            ctx.exit(2)
+        except KeyboardInterrupt:
+            click.echo("Interrupted.", err=True)
+            ctx.exit(130)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="quality-pipeline")
+def main() -> None:
+    """Tables that are staged, audited and only then published.
+
+    Exit 0: nothing failed. 1: data failed a check, or a table's own code raised. 2: could not start or evaluate.
+    """

@@ -1,0 +1,46 @@
+"""What the commands share: their options, and how they print results and exit."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from quality_pipeline.results import TableResult, exit_code
+
+# format: (the module under reports/, its function from results to text)
+FORMATS = {"text": ("terminal", "to_text"), "json": ("json_report", "to_json"), "junit": ("junit", "to_junit")}
+
+folder = click.argument("folder", required=False, type=click.Path(path_type=Path))
+store = click.option(
+    "--store", metavar="URL", help="The store. [default: QUALITY_PIPELINE_STORE, else warehouse.duckdb in the folder]"
+)
+schema = click.option("--schema", metavar="NAME", help="The schema within the store. [env: QUALITY_PIPELINE_SCHEMA]")
+wait = click.option(
+    "--wait", type=click.FloatRange(0), metavar="SECONDS", help="How long to wait for another writer or client."
+)
+select = click.option(
+    "--select", metavar="QUERY", help="The tables, in Dagster's selection syntax: orders, +orders+, ..."
+)
+partition = click.option("--partition", metavar="KEY|FROM..TO", help="The partitions. [default: all that are due]")
+config = click.option("--config", type=click.Path(path_type=Path), help="A YAML file of Dagster run configuration.")
+output_format = click.option(
+    "--format", "output_format", type=click.Choice(list(FORMATS)), default="text", show_default=True
+)
+
+
+def finish(results: Sequence[TableResult], output_format: str) -> NoReturn:
+    """Print the results alone on standard output, and exit by them. Exit 2 has its cause on standard error."""
+    module, function = FORMATS[output_format]
+    click.echo(getattr(importlib.import_module(f"quality_pipeline.reports.{module}"), function)(results))
+    code = exit_code(results)
+    if code == 2:
+        causes = (
+            result.error or result.explain() for result in results if not result.ok and result.outcome != "blocked"
+        )
+        for cause in list(dict.fromkeys(causes))[:10]:
+            click.echo(f"Error: {cause}", err=True)
+    raise SystemExit(code)

@@ -1,0 +1,32 @@
+"""Calling a user's function with its tables, configuration and resources."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from quality_pipeline.gate.request import Request
+from quality_pipeline.project.functions import Function
+from quality_pipeline.stores.engine import Engine, Relation
+
+
+class OwnCodeError(Exception):
+    """A table's own function or SQL failed. The text is ready to show."""
+
+
+def as_argument(engine: Engine, rows: Relation, annotation: Any) -> Any:
+    """The rows as the annotation asks: an Arrow table, a Polars frame or, by default, a pandas frame."""
+    table = engine.stream(rows).read_all()
+    library = getattr(annotation, "__module__", "").partition(".")[0]
+    if library == "pyarrow":
+        return table
+    if library == "polars":
+        return annotation(table)
+    from quality_pipeline.stores.frames import to_pandas
+
+    return to_pandas(table)
+
+
+def arguments(function: Function, tables: Mapping[str, Any], request: Request) -> dict[str, Any]:
+    provided = {name: request.provided[name] for name in function.provided}
+    return {**tables, **function.configured(request.config), **provided}

@@ -1,0 +1,86 @@
+"""Making a table's candidate rows: from its source, its SELECT or its function."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from quality_pipeline.audit.windows import within
+from quality_pipeline.contracts.key_rules import Unique
+from quality_pipeline.contracts.reading import TableSource
+from quality_pipeline.contracts.types import INTEGER
+from quality_pipeline.errors import QueryError, SourceError
+from quality_pipeline.gate.calls import OwnCodeError, arguments, as_argument
+from quality_pipeline.gate.decision import Decision, inputs_of
+from quality_pipeline.gate.inputs import Reader
+from quality_pipeline.gate.request import Request
+from quality_pipeline.gate.source_files import no_such_file, source_store
+from quality_pipeline.project.functions import Function
+from quality_pipeline.project.modules import own_traceback
+from quality_pipeline.sources.files import read_files
+from quality_pipeline.sources.rows import ROW, Rows
+from quality_pipeline.sources.tables import read_table
+
+
+def inherited(request: Request, reader: Reader) -> frozenset[str]:
+    """The sensitive columns of the table's inputs."""
+    return frozenset().union(*(reader.sensitive(request.project.tables[name]) for name in request.table.inputs))
+
+
+def from_source(request: Request, decision: Decision, reader: Reader, resources: ExitStack) -> Rows:
+    table, contract, window = request.table, request.table.contract, request.window
+    if isinstance(contract.source, TableSource):
+        session = resources.enter_context(source_store(table).session(contract.timezone, read_only=True))
+        rows = read_table(session, contract.source.table, contract)
+        return within(rows, contract, window, reader.local) if window else rows
+    if not decision.stamps:
+        raise no_such_file(table, window)
+    return read_files(reader.local, [Path(name) for name in decision.stamps], contract)
+
+
+def from_query(request: Request, reader: Reader) -> tuple[Rows, frozenset[str]]:
+    """The query's rows, evaluated once, and which of its columns are sensitive by lineage."""
+    from quality_pipeline.gate.translate import bind
+    from quality_pipeline.project.lineage import sensitive_outputs
+
+    table, query, engine = request.table, request.table.body, reader.session.engine
+    assert query and not isinstance(query, Function)
+    sources = {source.table.name.lower(): source for source in inputs_of(request)[0]}
+    tables = {name: reader.rows(source) for name, source in sources.items()}
+    secrets = {name: reader.sensitive(source.table) for name, source in sources.items()}
+    try:
+        rows = numbered = bind(query, tables, engine, reader.local)
+        if any(isinstance(rule, Unique) and rule.keep_first for rule in table.contract.rules):
+            columns = {name: (f"t.{engine.dialect.name(name)}", kind) for name, kind in rows.columns.items()}
+            numbered = engine.select(rows.sql, columns | {ROW: (engine.dialect.row_number(), INTEGER)})
+        staged = engine.stage(numbered)
+    except QueryError as error:
+        raise OwnCodeError(error.told(any(secrets.values()) or bool(table.contract.sensitive))) from None
+    names = {name: [column.lower() for column in relation.columns] for name, relation in tables.items()}
+    return Rows(engine, staged, origin=rows.sql), sensitive_outputs(query, list(rows.columns), names, secrets)
+
+
+def function_arguments(function: Function, request: Request, reader: Reader) -> dict[str, Any]:
+    sources = {source.table.name.lower(): source for source in inputs_of(request)[0]}
+    tables = {
+        name: as_argument(reader.session.engine, reader.rows(sources[name.lower()]), annotation)
+        for name, annotation in function.tables.items()
+    }
+    return arguments(function, tables, request)
+
+
+def call(function: Function, given: dict[str, Any], *, sensitive: bool) -> Any:
+    try:
+        return function.call(**given)
+    except (Exception, SystemExit) as error:
+        raise OwnCodeError(own_traceback(error, sensitive=sensitive)) from error
+
+
+def from_frame(frame: Any, request: Request, reader: Reader) -> Rows:
+    from quality_pipeline.sources.frames import read_frame
+
+    try:
+        return read_frame(reader.local, frame, request.table.name)
+    except SourceError as error:
+        raise OwnCodeError(f"{request.table.name} returned something that is not a table. {error}") from None

@@ -1,0 +1,106 @@
+"""Running a table's SQL and Python checks on the rows that would be published."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+from quality_pipeline.audit import verdicts
+from quality_pipeline.audit.samples import SAMPLE_ROWS, first_rows, json_value
+from quality_pipeline.errors import QueryError
+from quality_pipeline.gate.calls import arguments, as_argument
+from quality_pipeline.gate.inputs import Input, Reader
+from quality_pipeline.gate.request import Request
+from quality_pipeline.project.functions import Function
+from quality_pipeline.project.model import Check
+from quality_pipeline.project.modules import own_traceback
+from quality_pipeline.results import CheckResult
+from quality_pipeline.stores.engine import Relation
+
+_RETURNS = "A check returns a bool, a boolean Series of the valid rows, or a frame of the offending rows"
+
+
+def run_checks(
+    request: Request, reader: Reader, candidate: Relation, rows: int, *, sensitive: bool
+) -> Iterator[CheckResult]:
+    """A check that reads a table with sensitive columns reports counts only, as it can return anything."""
+    tables, own = request.project.tables, request.table.name
+    for check in request.table.checks:
+        others = [tables[name] for name in check.tables.values() if name != own]
+        secret = (sensitive and own in check.tables.values()) or any(map(reader.sensitive, others))
+        try:
+            relations = {
+                name: candidate if table == own else reader.rows(Input.of(tables[table], request.window))
+                for name, table in check.tables.items()
+            }
+            run = _python if isinstance(check.body, Function) else _sql
+            result = run(check, relations, request, reader, rows, secret)
+        except QueryError as error:
+            result = verdicts.verdict(check, "error", error.told(secret))
+        yield replace(result, sample=[]) if secret else result
+
+
+def _sql(
+    check: Check, relations: Mapping[str, Relation], request: Request, reader: Reader, rows: int, secret: bool
+) -> CheckResult:
+    from quality_pipeline.gate.translate import bind
+
+    assert not isinstance(check.body, Function)
+    engine = reader.session.engine
+    returned = bind(check.body, {name.lower(): rows for name, rows in relations.items()}, engine, reader.local)
+    count = engine.count(returned)
+    sample = first_rows(engine, returned) if count and not secret else []
+    result = verdicts.of_count(check, "", count, rows, sample=sample, sql=check.body.file.text.strip())
+    _, _, note = result.message.partition(" rows ")
+    return replace(result, message=f"{check.file.name} returns {count:,} rows{note}") if count else result
+
+
+def _python(
+    check: Check, relations: Mapping[str, Relation], request: Request, reader: Reader, rows: int, secret: bool
+) -> CheckResult:
+    function, engine = check.body, reader.session.engine
+    assert isinstance(function, Function)
+    tables = {name: as_argument(engine, relation, function.tables[name]) for name, relation in relations.items()}
+    given = arguments(function, tables, request)
+    try:
+        value = function.call(**given)
+    except AssertionError as error:
+        return verdicts.of_measure(check, False, (not secret and str(error)) or f"not true: {check.describe()}")
+    except (Exception, SystemExit) as error:
+        return verdicts.verdict(check, "error", own_traceback(error, sensitive=secret))
+    own = next(tables[name] for name, table in check.tables.items() if table == request.table.name)
+    return _judge(check, True if value is None and function.asserts else value, own, rows)
+
+
+def _judge(check: Check, value: Any, candidate: Any, rows: int) -> CheckResult:
+    import numpy as np
+    import pandas as pd
+
+    if isinstance(value, bool | np.bool_):
+        return verdicts.of_measure(check, bool(value), f"{'' if value else 'not true: '}{check.describe()}")
+    value = value.to_pandas() if hasattr(value, "to_pandas") else value
+    if isinstance(value, np.ndarray) and value.ndim == 1:
+        value = pd.Series(value)
+    if isinstance(value, pd.DataFrame):
+        return verdicts.of_count(check, f"break {check.name}", len(value), rows, sample=_sample(value))
+    if not isinstance(value, pd.Series) or pd.api.types.infer_dtype(value) not in ("boolean", "empty"):
+        kind = f"a Series of {value.dtype}" if isinstance(value, pd.Series) else type(value).__name__
+        asserts = ", or is annotated `-> None` and asserts" if value is None else ""
+        return verdicts.verdict(
+            check, "error", f"{check.name} returned {kind.removesuffix('Type')}. {_RETURNS}{asserts}."
+        )
+    bad = value.index[~value.astype("boolean").fillna(True)]  # as with `expect`, a missing verdict passes
+    candidate = candidate.to_pandas() if hasattr(candidate, "to_pandas") else candidate
+    by_row = isinstance(candidate, pd.DataFrame) and value.index.name is None and bad.isin(candidate.index).all()
+    sample = _sample(candidate.loc[bad[:SAMPLE_ROWS]] if by_row else bad.to_frame(index=False))
+    return verdicts.of_count(check, f"break {check.name}", len(bad), len(value), sample=sample)
+
+
+def _sample(frame: Any) -> list[dict[str, Any]]:
+    head = frame.head(SAMPLE_ROWS)
+    if any(name is not None and name not in head.columns for name in head.index.names):
+        head = head.reset_index()
+    cells = head.astype(object).where(head.notna(), None).itertuples(index=False)
+    plain = ((cell.item() if hasattr(cell, "dtype") and not cell.ndim else cell for cell in row) for row in cells)
+    return [{str(name): json_value(cell) for name, cell in zip(head.columns, row, strict=True)} for row in plain]

@@ -1,0 +1,146 @@
+"""What a table reads from the store: which partitions of each table, what they hold, and their rows."""
+
+from __future__ import annotations
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from quality_pipeline.audit.conform import conform
+from quality_pipeline.audit.scope import in_window
+from quality_pipeline.audit.windows import within
+from quality_pipeline.contracts.partitions import Window
+from quality_pipeline.contracts.types import NULL, STRING
+from quality_pipeline.project.model import Table
+from quality_pipeline.sources.rows import Rows
+from quality_pipeline.sources.tables import read_table
+from quality_pipeline.stores.duckdb_engine import DuckDB
+from quality_pipeline.stores.engine import Engine, Relation
+from quality_pipeline.stores.records import State, Version
+from quality_pipeline.stores.store import Session
+
+
+@dataclass(frozen=True)
+class Input:
+    """A table, or its rows within `window`. With `cumulative`, those before the window too."""
+
+    table: Table
+    window: Window | None = None
+    cumulative: bool = False
+
+    @classmethod
+    def of(cls, table: Table, window: Window | None, *, cumulative: bool = False) -> Input:
+        """An unpartitioned table is always read whole."""
+        partitions = table.contract.partitions
+        if not partitions or not window:
+            return cls(table)
+        return cls(table, Window(window.key, partitions.first.start, window.end) if cumulative else window, cumulative)
+
+    @property
+    def windows(self) -> list[Window] | None:
+        partitions = self.table.contract.partitions
+        return partitions.between(self.window.start, self.window.end) if partitions and self.window else None
+
+    @property
+    def keys(self) -> list[str] | None:
+        return None if self.windows is None else [window.key for window in self.windows]
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, default=repr).encode()).hexdigest()[:32]
+
+
+def content_of(engine: Engine, rows: Relation) -> str:
+    """Equal for equal columns and rows, in any row order."""
+    total = engine.dialect.digest([f"t.{engine.dialect.name(name)}" for name in rows.columns])
+    count, hashed = engine.fetch(f"SELECT count(*), {total} FROM {rows.sql} AS t")[0]
+    return digest([(name, str(kind)) for name, kind in rows.columns.items()], count, str(hashed))
+
+
+class Reader:
+    """Reads for one session. It remembers the states that it has seen, so make a new one after a write."""
+
+    def __init__(self, session: Session, local: DuckDB) -> None:
+        self.session, self.local = session, local
+        self._states: dict[str, dict[str | None, State | None]] = {}
+        self._complete: set[str] = set()
+        self._external: dict[Input, Relation] = {}
+        self._contents: dict[Input, str] = {}
+
+    def states(self, name: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
+        seen = self._states.setdefault(name, {})
+        if name not in self._complete:
+            new = None if keys is None else [key for key in keys if key not in seen]
+            if new != []:
+                seen.update(dict.fromkeys(new or ()) | self.session.states(name, new))
+            if keys is None:
+                self._complete.add(name)
+        return {key: state for key in (seen if keys is None else keys) if (state := seen.get(key))}
+
+    def state(self, name: str, key: str | None = None) -> State:
+        return self.states(name, [key]).get(key) or State(table=name, partition=key)
+
+    def parts(self, source: Input) -> list[State]:
+        """The states of what is read, a blank one for each partition of its window that was never tried."""
+        name, keys = source.table.name, source.keys
+        if not source.table.contract.partitions:
+            return [self.state(name)]
+        found = self.states(name, keys)
+        if keys is None or source.cumulative:
+            return [found[key] for key in sorted(filter(None, found))]
+        return [self.state(name, key) for key in keys]
+
+    def sensitive(self, table: Table) -> frozenset[str]:
+        return table.contract.sensitive | frozenset((self.state(table.name).version or Version()).sensitive)
+
+    def content(self, source: Input) -> str:
+        if not source.table.contract.external:
+            return digest(
+                [
+                    (state.partition, state.version.content)
+                    for state in self.parts(source)
+                    if state.version and not state.version.absent
+                ]
+            )
+        if source not in self._contents:  # others write it, so no record can tell
+            self._contents[source] = content_of(self.session.engine, self.rows(source))
+        return self._contents[source]
+
+    def raw(self, source: Input) -> Rows:
+        """An external table, before its contract's types."""
+        rows = read_table(self.session, source.table.name, source.table.contract)
+        return within(rows, source.table.contract, source.window, self.local) if source.window else rows
+
+    def rows(self, source: Input) -> Relation:
+        table, engine = source.table, self.session.engine
+        contract, partitions = table.contract, table.contract.partitions
+        if contract.external:
+            if source not in self._external:
+                self._external[source] = self._conformed(source)
+            return self._external[source]
+        if not partitions:
+            return self.session.require(table.name)
+        rows = self.session.table(table.name, source.keys)
+        if rows is None:  # every partition so far is closed
+            types = {name: column.type or STRING for name, column in contract.columns.items()}
+            blank = {name: (engine.dialect.cast("NULL", kind), kind) for name, kind in types.items()}
+            return (
+                engine.select("(SELECT 1 AS one)", blank, "WHERE FALSE") if blank else self.session.require(table.name)
+            )
+        rows = engine.pick(rows, (self.state(table.name).version or Version()).types or rows.columns)
+        if not source.window or not (column := rows.find(partitions.column)):
+            return rows
+        value = f"t.{engine.dialect.name(column)}"
+        return rows.where(in_window(engine.dialect, value, rows.columns[column], source.window, partitions.timezone))
+
+    def _conformed(self, source: Input) -> Relation:
+        contract, engine = source.table.contract, self.session.engine
+        table = conform(
+            self.raw(source), contract.columns, contract.read, contract.timezone, local=self.local, engine=engine
+        )
+        kept = (
+            b for b in table.bindings.values() if b.spec or not contract.columns or contract.extra_columns != "drop"
+        )
+        return engine.pick(table.relation, {b.name: STRING if b.type == NULL else b.type for b in kept})

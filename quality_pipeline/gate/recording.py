@@ -1,0 +1,75 @@
+"""The records that an attempt leaves in the store."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from quality_pipeline.audit.audit import Audit
+from quality_pipeline.gate.decision import Decision
+from quality_pipeline.gate.inputs import Reader, content_of
+from quality_pipeline.gate.request import Request
+from quality_pipeline.results import TableResult
+from quality_pipeline.stores.records import FORMAT, HistoryRow, State, Version
+
+
+def attempted(request: Request, before: State, result: TableResult, version: Version | None) -> State:
+    return replace(before, attempt=result, attempted_at=request.now.isoformat(), run_id=request.run_id, version=version)
+
+
+def new_version(request: Request, decision: Decision, found: Audit, sensitive: frozenset[str]) -> Version:
+    before, columns = decision.state.version or Version(), found.accepted.columns
+    secret = sensitive | request.table.contract.sensitive
+    return Version(
+        content=content_of(found.engine, found.accepted),
+        fingerprint=decision.fingerprint,
+        files=decision.stamps,
+        columns={name: str(kind) for name, kind in columns.items()},
+        sensitive=sorted(secret & {name.lower() for name in columns}),
+        rows=found.rows - found.quarantined,
+        quarantined=found.quarantined,
+        owns_quarantine=bool(found.quarantined) or before.owns_quarantine or _may_own(request, before),
+        published_at=request.now.isoformat(),
+    )
+
+
+def whole_table(request: Request, reader: Reader, part: Version) -> State:
+    """A partitioned table's own state, with the columns of all its partitions."""
+    table, partitions = request.table, request.table.contract.partitions
+    assert partitions
+    state = reader.state(table.name)
+    before = state.version or Version()
+    columns = before.columns if reader.session.exists(table.name) else {}
+    known = {name.lower() for name in columns}
+    version = Version(
+        content="partitioned",
+        columns=columns | {name: kind for name, kind in part.columns.items() if name.lower() not in known},
+        sensitive=sorted(
+            {*part.sensitive, *(name for name in before.sensitive if name not in map(str.lower, part.columns))}
+        ),
+        layout=partitions.layout,
+        owns_quarantine=part.owns_quarantine or before.owns_quarantine or (bool(state.version) and not before.content),
+        published_at=part.published_at,
+    )
+    return State(table=table.name, version=version)
+
+
+def _may_own(request: Request, before: Version) -> bool:
+    """An adopted table's quarantine is the toolkit's too, and so is one left by a publish that was cut short."""
+    return request.flags.adopt or (bool(before.columns) and not before.content)
+
+
+def history_of(request: Request, result: TableResult, found: Audit | None) -> list[HistoryRow]:
+    def row(
+        kind: str, name: str, value: float | None, status: str | None = None, failed: int | None = None
+    ) -> HistoryRow:
+        table = result.table.lower()
+        return HistoryRow(
+            FORMAT, table, result.partition, request.now, result.outcome, kind, name, status, failed, value
+        )
+
+    rows = [row("rows", "rows", None if result.rows is None else float(result.rows))]
+    rows.append(row("quarantined", "quarantined", float(result.quarantined)))
+    if found:
+        rows += [row("check", c.name, found.measures.get(c.name), c.status, c.failed_rows) for c in found.checks]
+        rows += [row("missing_share", name, count / found.rows) for name, count in found.missing.items() if found.rows]
+    return rows

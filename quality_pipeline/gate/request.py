@@ -1,0 +1,47 @@
+"""What one attempt at a table is asked to do."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from quality_pipeline.contracts.partitions import Window
+from quality_pipeline.errors import ProjectError
+from quality_pipeline.project.model import Project, Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flags:
+    """The choices of `build --force`, `--allow-stale` and `--adopt`."""
+
+    force: bool = False
+    allow_stale: bool = False
+    adopt: bool = False
+
+
+@dataclass(frozen=True)
+class Request:
+    """`config` has the values of the table's run configuration; `provided` its functions' context and resources."""
+
+    project: Project
+    table: Table
+    partition: str | None = None
+    flags: Flags = field(default_factory=Flags)
+    config: Mapping[str, Any] = field(default_factory=dict)
+    provided: Mapping[str, Any] = field(default_factory=dict)
+    run_id: str | None = None
+    now: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+    @property
+    def window(self) -> Window | None:
+        partitions = self.table.contract.partitions
+        if not partitions:
+            return None
+        if not self.partition:
+            raise ProjectError(f"{self.table.name} is partitioned. Give a partition, such as {partitions.first.key}.")
+        try:
+            return partitions.window(self.partition)
+        except ValueError as error:
+            raise ProjectError(f"{self.table.name}: {error}") from None

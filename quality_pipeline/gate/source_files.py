@@ -1,0 +1,92 @@
+"""The files behind a source table, and a digest of their content that is recomputed only when they were touched."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from zoneinfo import ZoneInfo
+
+from quality_pipeline.contracts.partitions import Window
+from quality_pipeline.contracts.reading import FileSource, TableSource
+from quality_pipeline.errors import SourceError
+from quality_pipeline.project.model import Table, shown
+from quality_pipeline.sources.files import find_files
+from quality_pipeline.stores.store import Store
+from quality_pipeline.stores.urls import open_store
+
+# path: [what stat says of it, the digest of its bytes]
+Stamps = dict[str, list[str]]
+
+
+def source_pattern(table: Table, window: Window | None) -> str:
+    source = table.contract.source
+    assert isinstance(source, FileSource)
+    if not window:
+        return _expanded(source.pattern, table)
+    local = window.start.astimezone(ZoneInfo(table.contract.timezone or "UTC"))
+    return _expanded(source.of_partition(window.key, local), table)
+
+
+def source_files(table: Table, window: Window | None) -> list[Path]:
+    return find_files(source_pattern(table, window), table.file.parent)
+
+
+def no_such_file(table: Table, window: Window | None) -> SourceError:
+    path = Path(os.path.normpath(table.file.parent / source_pattern(table, window)))
+    fix = "Add it, or set `if_absent: empty` if a partition may have none" if window else "Correct `source`"
+    return SourceError(f"{shown(table.file)}: no file matches {shown(path)}. {fix}.")
+
+
+def source_store(table: Table) -> Store:
+    """The database of a table source. A relative path in its URL starts at the contract's folder."""
+    source = table.contract.source
+    assert isinstance(source, TableSource)
+    url = re.sub(r"^(\w+:///)(?![/~])", lambda m: f"{m[1]}{table.file.parent}/", _expanded(source.url, table))
+    return open_store(url if not url.startswith("postgres") else _expanded(source.url, table), schema="")
+
+
+def database_files(database: Store, table: str) -> list[Path]:
+    """The files that hold a table, with their write-ahead logs. None are known of a server."""
+    places = [Path(f"{path}{log}") for path in database.paths(table) for log in ("", "-wal", ".wal")]
+    return [
+        file for place in places for file in (sorted(place.iterdir()) if place.is_dir() else [place]) if file.is_file()
+    ]
+
+
+def stamp(files: Sequence[Path], known: Mapping[str, list[str]]) -> Stamps:
+    stamps = {}
+    for file in files:
+        try:
+            status, (before, digest) = _status(file), known.get(str(file), ("", ""))
+            if status != before:
+                with file.open("rb") as content:
+                    digest = hashlib.file_digest(content, "sha256").hexdigest()
+        except OSError as error:
+            raise SourceError(f"Cannot read {shown(file)}: {error.strerror}.") from None
+        stamps[str(file)] = [status, digest]
+    return stamps
+
+
+def refuse_if_touched(stamps: Stamps) -> None:
+    """A file may be scanned once to audit it and again to publish it, so both must have seen the same bytes."""
+    for name, (status, _) in stamps.items():
+        if not os.path.exists(name) or _status(Path(name)) != status:
+            raise SourceError(f"{shown(Path(name))} changed while it was being read. Build again when it is complete.")
+
+
+def _status(file: Path) -> str:
+    # Tools can set mtime back, but not ctime.
+    found = file.stat()
+    return f"{found.st_size}-{found.st_mtime_ns}-{found.st_ctime_ns}"
+
+
+def _expanded(text: str, table: Table) -> str:
+    def value(variable: re.Match[str]) -> str:
+        if variable[1] not in os.environ:
+            raise SourceError(f"{shown(table.file)}: `source` needs the environment variable {variable[1]}. Set it.")
+        return os.environ[variable[1]]
+
+    return re.sub(r"\$\{(\w+)\}", value, text)

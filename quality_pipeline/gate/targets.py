@@ -1,0 +1,80 @@
+"""Refusing to publish over what must not be lost: a source, another's table, or partitions that would not fit."""
+
+from __future__ import annotations
+
+import os
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from quality_pipeline.contracts.reading import PARTITION_FIELD, TableSource
+from quality_pipeline.errors import SourceError, StoreError
+from quality_pipeline.gate.inputs import Reader
+from quality_pipeline.gate.request import Request
+from quality_pipeline.gate.source_files import source_pattern, source_store
+from quality_pipeline.project.model import Table, shown
+from quality_pipeline.stores.store import Store, quarantine_name
+
+
+def refuse_unsafe_target(request: Request, store: Store, reader: Reader) -> None:
+    table, session = request.table, reader.session
+    if source := next((t for t in request.project.tables.values() if _is_source_of(t, table.name, store)), None):
+        raise StoreError(
+            f"Publishing {table.name} to {store.url} would write over the source of {shown(source.file)}. "
+            "Use another store, or rename the table."
+        )
+    version = reader.state(table.name).version
+    owned = {
+        table.name: version is not None,
+        quarantine_name(table.name): version is not None and (version.owns_quarantine or not version.content),
+    }
+    for name, ours in owned.items():
+        if not ours and not request.flags.adopt and session.exists(name):
+            raise StoreError(
+                f"{store.url} already has a table {name}, which this toolkit did not write. Pass --adopt (in Dagster, "
+                "the run tag quality_pipeline/adopt=true) to replace it, or declare it with `external: true`."
+            )
+    if not version or not version.columns or not session.exists(table.name):
+        return
+    partitions = table.contract.partitions
+    layout = partitions.layout if partitions else None
+    change = None
+    if layout != version.layout:
+        change = f"is stored {version.layout or 'whole'}, and its contract now says {layout or 'whole'}"
+    stored = {name.lower(): kind for name, kind in version.types.items()} if partitions else {}
+    for column in table.contract.columns.values():
+        if column.type and stored.get(column.name.lower(), column.type) != column.type:
+            change = (
+                f"has {column.name} as {stored[column.name.lower()]} in its published partitions, not {column.type}"
+            )
+    if change:
+        raise StoreError(
+            f"{table.name} {change}. To build it afresh, drop it first: qp.open_store(URL).drop({table.name!r})."
+        )
+
+
+def _is_source_of(table: Table, target: str, store: Store) -> bool:
+    source = table.contract.source
+    try:
+        if isinstance(source, TableSource):
+            schema, _, name = source.table.lower().rpartition(".")
+            own = (store.options.schema or "").lower()
+            same_schema = schema == own or {schema, own} <= {"", "main", "public"}
+            return name == target.lower() and same_schema and source_store(table).url == store.url
+        if not source:
+            return False
+        pattern = PARTITION_FIELD.sub("*", source_pattern(table, None))
+    except (SourceError, StoreError):
+        return False  # reported when that table is built
+    parts = Path(os.path.realpath(table.file.parent / pattern)).parts
+    return any(
+        _matches(path.resolve().parts, parts) or (not path.suffix and _matches(path.resolve().parts, parts[:-1]))
+        for path in store.paths(target)
+    )
+
+
+def _matches(path: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
+    if not path or not pattern:
+        return path == pattern or pattern == ("**",)
+    if pattern[0] == "**":
+        return _matches(path, pattern[1:]) or _matches(path[1:], pattern)
+    return (path[0] == pattern[0] or fnmatchcase(path[0], pattern[0])) and _matches(path[1:], pattern[1:])

@@ -1,0 +1,78 @@
+"""A pipeline's SELECT as a relation of an engine, with each table's name pointed at given rows."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from sqlglot import exp
+
+from quality_pipeline.contracts.expressions import parse_statements, write
+from quality_pipeline.errors import QueryError
+from quality_pipeline.project.queries import Query, tables_read
+from quality_pipeline.stores.dialect import DUCKDB
+from quality_pipeline.stores.duckdb_engine import DuckDB
+from quality_pipeline.stores.engine import Engine, Relation
+
+
+def bind(query: Query, tables: Mapping[str, Relation], engine: Engine, local: DuckDB) -> Relation:
+    """`tables` is keyed by lower-case name. Raises QueryError if the query is wrong or cannot be translated.
+
+    On another engine DuckDB still says which names and types the result has, so that every store gets one table.
+    """
+    if isinstance(engine, DuckDB):
+        return engine.relation(_pointed(query.tree.copy(), {name: rows.sql for name, rows in tables.items()}, "duckdb"))
+    blanks = {
+        name: local.select("(SELECT 1)", {c: (DUCKDB.cast("NULL", kind), kind) for c, kind in rows.columns.items()})
+        for name, rows in tables.items()
+    }
+    try:
+        shape = bind(query, blanks, local, local).columns
+    except QueryError:
+        if query.dialect != engine.dialect.sqlglot:
+            raise
+        return engine.relation(_translated(query, tables, engine, local))  # SQL that only this engine knows
+    places = ", ".join(f"c{index}" for index in range(len(shape)))
+    source = f"(SELECT * FROM {_translated(query, tables, engine, local)} AS q ({places}))"
+    outputs = {c: (engine.dialect.cast(f"c{index}", kind), kind) for index, (c, kind) in enumerate(shape.items())}
+    return engine.select(source, outputs)
+
+
+def _translated(query: Query, tables: Mapping[str, Relation], engine: Engine, local: DuckDB) -> str:
+    dialect = engine.dialect
+    exact = dialect.sqlglot == "postgres" and query.dialect != "postgres"
+    # SQL in a third dialect means what it means once it is DuckDB's.
+    through_duckdb = exact and query.dialect != "duckdb"
+    tree = parse_statements(write(query.tree, "duckdb"))[0] if through_duckdb else query.tree.copy()
+    for identifier in tree.find_all(exp.Identifier):
+        identifier.set("this", identifier.this.lower())
+    if exact:
+        from quality_pipeline.stores.postgres_sql.rewrite import query_sql
+
+        return f"({query_sql(tree, _bare_tables(tree), tables, local)})"
+    folded = {
+        table: engine.select(rows.sql, {c.lower(): (dialect.name(c), kind) for c, kind in rows.columns.items()}).sql
+        for table, rows in tables.items()
+    }
+    return _pointed(tree, folded, dialect.sqlglot)
+
+
+def _pointed(tree: exp.Expr, sources: Mapping[str, str], dialect: str) -> str:
+    for table in _bare_tables(tree):
+        table.set("this", exp.Var(this=sources[table.name.lower()]))
+    return f"({write(tree, dialect)})"
+
+
+def _bare_tables(tree: exp.Expr) -> list[exp.Table]:
+    """The nodes of the stored tables, each given an alias and left without a schema."""
+    tables = list(tables_read(tree))
+    for table in tables:
+        if not table.alias:
+            table.set("alias", exp.TableAlias(this=table.this.copy()))
+        table.set("db", None)
+        table.set("catalog", None)
+    names = {table.name.lower() for table in tables}
+    for column in tree.find_all(exp.Column):
+        if column.db and column.table.lower() in names:
+            column.set("db", None)
+            column.set("catalog", None)
+    return tables

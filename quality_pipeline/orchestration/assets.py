@@ -1,0 +1,140 @@
+"""A gated table as one Dagster step: the asset, and an asset check for each rule."""
+
+import keyword
+import re
+import warnings
+from collections.abc import Iterator, Mapping
+from dataclasses import fields
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import dagster as dg
+
+from quality_pipeline.errors import ProjectError, QualityPipelineError
+from quality_pipeline.gate.gate import Attempt
+from quality_pipeline.gate.request import Flags, Request
+from quality_pipeline.orchestration import metadata, observer
+from quality_pipeline.orchestration.partitions import partitions_definition
+from quality_pipeline.project.model import Project, Table
+from quality_pipeline.results import TableResult
+
+STORE_KEY = "quality_store"
+TAG_PREFIX = "quality_pipeline/"
+
+# Names that Dagster refuses for an op.
+_RESERVED = {"context", "conf", "config", "meta", "int", "str", "float", "bool", "input", "output", "type"}
+_gated: WeakKeyDictionary[dg.OpDefinition, tuple[Project, Table]] = WeakKeyDictionary()
+
+
+def gated(definition: dg.AssetsDefinition) -> tuple[Project, Table] | None:
+    """The table behind an asset, if the toolkit made it."""
+    node = definition.node_def if definition.is_executable else None
+    return _gated.get(node) if isinstance(node, dg.OpDefinition) else None
+
+
+def tags_of(flags: Flags) -> dict[str, str]:
+    return {TAG_PREFIX + flag.name: "true" for flag in fields(flags) if getattr(flags, flag.name)}
+
+
+def flags_of(tags: Mapping[str, str]) -> Flags:
+    return Flags(**{flag.name: tags.get(TAG_PREFIX + flag.name, "").lower() == "true" for flag in fields(Flags)})
+
+
+def table_asset(project: Project, table: Table) -> dg.AssetsDefinition:
+    partitions = partitions_definition(table.contract.partitions)
+    resources = {name for function in table.functions for name in function.resources}
+    spec = dg.AssetSpec(
+        table.name,
+        deps=table.dependencies,
+        description=table.description,
+        group_name=re.sub("[^A-Za-z0-9_]", "_", table.group) or None,
+        kinds={{"source": "file", "external": "table"}.get(table.kind, table.kind)},
+        metadata=metadata.of_table(table),
+        partitions_def=partitions,
+        skippable=True,
+    )
+    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):  # partitioned checks
+        # Every check blocks when it cannot be evaluated; one that only warns says so by its severity.
+        checks = [
+            dg.AssetCheckSpec(
+                rule.name, asset=table.name, description=rule.describe(), blocking=True, partitions_def=partitions
+            )
+            for rule in table.rules
+        ]
+
+    @dg.multi_asset(
+        name=f"{table.name}_table" if table.name in _RESERVED or keyword.iskeyword(table.name) else table.name,
+        description=table.description,
+        specs=[spec.with_io_manager_key(STORE_KEY)],
+        check_specs=checks,
+        can_subset=True,
+        config_schema=_config_schema(table) or None,
+        required_resource_keys={STORE_KEY, *resources},
+    )
+    def step(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        provided = {"context": context} | {name: getattr(context.resources, name) for name in resources}
+        key = context.run.tags.get("dagster/partition") if partitions else None
+        request = Request(
+            project, table, key, flags_of(context.run.tags), context.op_config or {}, provided, context.run.run_id
+        )
+        yield from _run(context, request)
+
+    _gated[step.op] = (project, table)
+    return step
+
+
+def _run(context: dg.AssetExecutionContext, request: Request) -> Iterator[Any]:
+    listener = observer.current.get()
+    try:
+        store = getattr(context.resources, STORE_KEY).open(listener.waiting if listener else context.log.warning)
+        request.window  # noqa: B018 - refuses a run without its partition
+    except QualityPipelineError as error:
+        raise dg.Failure(str(error), allow_retries=False) from None
+    context.log.info(f"Store: {store.url}")
+    attempt = Attempt(request, store)
+    if listener:
+        listener.started(attempt.result.label)
+    try:
+        if not context.selected_asset_keys:
+            attempt.inspect()
+        elif attempt.prepare().result.ok:
+            # The IO manager publishes it. Results yielded before this would attach to the previous materialization.
+            version = dg.DataVersion(attempt.version.content) if attempt.version else None
+            yield dg.MaterializeResult(
+                asset_key=request.table.name, value=attempt, metadata=metadata.of_publish(attempt), data_version=version
+            )
+    finally:
+        attempt.close()
+    if listener and attempt.exception:
+        listener.crashed(attempt)
+    result, selected = attempt.result, {key.name for key in context.selected_asset_check_keys}
+    if result.outcome != "crashed":
+        report(result)
+    audited = attempt.audited + (f"; {result.reason}" if result.outcome == "checked" and result.reason else "")
+    yield from (metadata.check_result(result.table, c, audited) for c in result.checks if c.name in selected)
+    if not result.ok and (context.selected_asset_keys or not result.checks):
+        fail(result)
+
+
+def report(result: TableResult) -> None:
+    if listener := observer.current.get():
+        listener.finished(result)
+
+
+def fail(result: TableResult) -> None:
+    """End the step, so that its downstream is skipped. Only a crash is worth retrying."""
+    if result.outcome == "crashed":
+        report(result)
+    raise dg.Failure(result.explain(), {"outcome": result.outcome}, allow_retries=result.outcome == "crashed")
+
+
+def _config_schema(table: Table) -> dict[str, Any]:
+    """The fields of its functions' `dg.Config` classes, together."""
+    schema: dict[str, Any] = {}
+    owners: dict[str, Any] = {}
+    for config in (config for function in table.functions for config in function.configs.values()):
+        for name, field in config.model_fields.items():
+            if (owners.setdefault(name, field).annotation, owners[name].default) != (field.annotation, field.default):
+                raise ProjectError(f"{table.file}: two Config classes of {table.name} define `{name}`. Rename one.")
+        schema |= config.to_fields_dict()
+    return schema

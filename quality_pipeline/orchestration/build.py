@@ -1,0 +1,177 @@
+"""Running a build through Dagster, in this process: one run for each partition that has something to do."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import groupby
+from typing import Any
+
+import dagster as dg
+
+from quality_pipeline.errors import ProjectError, did_you_mean
+from quality_pipeline.gate.decision import Decision, Outlook
+from quality_pipeline.gate.gate import Attempt
+from quality_pipeline.gate.planner import plan, require_sources
+from quality_pipeline.orchestration.assets import STORE_KEY, tags_of
+from quality_pipeline.orchestration.observer import Observer, observed_by
+from quality_pipeline.orchestration.steps import Order, Step, batches
+from quality_pipeline.results import TableResult
+from quality_pipeline.stores.store import Store
+
+
+def store_of(defs: dg.Definitions, observer: Observer | None = None) -> Store:
+    if STORE_KEY not in (defs.resources or {}):
+        raise ProjectError("The definitions have no gated table. Add `qp.load_pipeline(folder)` to them.")
+    store: Store = (defs.resources or {})[STORE_KEY].open(observer.waiting if observer else None)
+    return store
+
+
+def run_build(defs: dg.Definitions, order: Order, observer: Observer | None = None) -> list[TableResult]:
+    """A result for every selected table and partition, in build order."""
+    return _Build(defs, order, observer or Observer()).run()
+
+
+def forecast(defs: dg.Definitions, order: Order) -> list[Decision]:
+    """What `run_build` would do with each gated table and partition."""
+    steps = (step for batch in batches(defs, order) for step in batch)
+    return plan((step.request for step in steps if step.request), store_of(defs), {})
+
+
+class _Build(Observer):
+    def __init__(self, defs: dg.Definitions, order: Order, observer: Observer) -> None:
+        self._defs, self._order, self._observer = defs, order, observer
+        self._store = store_of(defs, observer)
+        self._results: dict[tuple[str, str | None], TableResult] = {}
+        self._outlook: Outlook = {}
+        self._instance: dg.DagsterInstance | None = None
+
+    def run(self) -> list[TableResult]:
+        try:
+            work = batches(self._defs, self._order)
+        except dg.DagsterError as error:
+            raise ProjectError(f"Dagster refuses the definitions: {error}") from None
+        steps = [step for batch in work for step in batch]
+        require_sources(step.request.table for step in steps if step.request)
+        self._refuse_unknown_config(steps)
+        self._observer.planned(len(steps))
+        with observed_by(self):
+            for batch in work:
+                self._run_batch(batch)
+        return [self._results[step.name, step.partition] for step in steps]
+
+    def started(self, label: str) -> None:
+        self._observer.started(label)
+
+    def waiting(self, message: str) -> None:
+        self._observer.waiting(message)
+
+    def crashed(self, attempt: Attempt) -> None:
+        self._observer.crashed(attempt)
+
+    def finished(self, result: TableResult) -> None:
+        self._results[result.table, result.partition] = result
+        if result.outcome == "blocked":
+            self._outlook.setdefault(result.table, {})[result.partition] = "blocked"
+        self._observer.finished(result)
+
+    def _run_batch(self, batch: list[Step]) -> None:
+        gated = {step: step.request for step in batch if step.request}
+        foreseen = {name: dict(partitions) for name, partitions in self._outlook.items()}
+        for step in (step for step in batch if not step.request):
+            foreseen.setdefault(step.name, {})[step.partition] = "pending"
+        decisions = dict(zip(gated, plan(gated.values(), self._store, foreseen), strict=True))
+        for _, together in groupby(batch, lambda step: step.partition):
+            todo = []
+            for step in together:
+                if step in decisions and decisions[step].action in ("skip", "block"):
+                    self.finished(decisions[step].result)
+                else:
+                    todo.append(step)
+            while todo:
+                todo = self._run_steps(todo)
+
+    def _run_steps(self, steps: list[Step]) -> list[Step]:
+        """Run what can be, and give back the steps that Dagster skipped but may still run."""
+        runnable = []
+        for step in steps:
+            if cause := self._failed_parent(step):
+                self.finished(TableResult(table=step.name, partition=step.partition, outcome="blocked", reason=cause))
+            else:
+                runnable.append(step)
+        if runnable:
+            self._execute(runnable)
+        left = [step for step in runnable if (step.name, step.partition) not in self._results]
+        if left and len(left) == len(runnable):
+            raise ProjectError(f"Dagster did not run {left[0].name}.")
+        return left
+
+    def _failed_parent(self, step: Step) -> str | None:
+        for parent in () if self._order.flags.allow_stale else sorted(step.parents):
+            result = self._results.get((parent.to_user_string(), step.partition))
+            if result and not result.ok:
+                return f"{result.label} {_WENT[result.outcome]}"
+        return None
+
+    def _execute(self, steps: Sequence[Step]) -> None:
+        ops = {step.op for step in steps}
+        config: dict[str, Any] = dict(self._order.run_config)
+        config["ops"] = {op: values for op, values in config.get("ops", {}).items() if op in ops}
+        config.setdefault("loggers", {"console": {"config": {"log_level": "CRITICAL"}}})
+        self._instance = self._instance or dg.DagsterInstance.ephemeral()
+        start = time.perf_counter()
+        try:
+            run = self._defs.resolve_implicit_global_asset_job_def().execute_in_process(
+                run_config=config,
+                instance=self._instance,
+                partition_key=steps[0].partition,
+                asset_selection=[step.key for step in steps],
+                tags=tags_of(self._order.flags),
+                raise_on_error=False,
+            )
+        except dg.DagsterError as error:
+            raise ProjectError(f"Dagster cannot start the run: {error}") from None
+        self._report_others(steps, run, (time.perf_counter() - start) / len(steps))
+        self._instance.delete_run(run.run_id)  # so that a long range does not slow down
+
+    def _report_others(self, steps: Sequence[Step], run: dg.ExecuteInProcessResult, seconds: float) -> None:
+        """Results for the users' own assets, and for steps that failed before reaching the gate."""
+        failures = {event.step_key: event.step_failure_data.error for event in run.get_step_failure_events()}
+        stopped = [e.event_specific_data for e in run.all_events if e.event_type_value == "RESOURCE_INIT_FAILURE"]
+        made = {event.asset_key for event in run.get_asset_materialization_events()}
+        for step in steps:
+            result = TableResult(table=step.name, partition=step.partition, outcome="published", seconds=seconds)
+            error = next((e for key, e in failures.items() if key and key.split(".")[0] == step.op), None)
+            error = error or (getattr(stopped[0], "error", None) if stopped else None)
+            if (step.name, step.partition) in self._results:
+                continue
+            if error:
+                message = (error.cause or error).message.strip()
+                self.finished(
+                    replace(result, outcome="crashed", error=message, own_fault=not step.request and not stopped)
+                )
+            elif step.key in made or run.success:
+                self.finished(result if step.key in made else replace(result, outcome="unchanged"))
+
+    def _refuse_unknown_config(self, steps: Sequence[Step]) -> None:
+        known = {
+            node.name
+            for assets in self._defs.resolve_asset_graph().assets_defs
+            if assets.is_executable
+            for node in [assets.node_def]
+        }
+        for op in self._order.run_config.get("ops", {}):
+            if op not in known:
+                raise ProjectError(f"The run configuration names `{op}`, which is no table. {did_you_mean(op, known)}")
+        for step in steps:
+            config = step.request.config if step.request else {}
+            functions = step.request.table.functions if step.request else []
+            fields = [field for f in functions for kind in f.configs.values() for field in kind.model_fields]
+            for name in (name for name in config if name not in fields):
+                raise ProjectError(f"{step.name} has no setting `{name}`. {did_you_mean(name, fields)}")
+            for function in functions:
+                function.configured(config)
+
+
+_WENT = {"rejected": "was rejected", "crashed": "crashed", "blocked": "is blocked"}

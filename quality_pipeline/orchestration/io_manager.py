@@ -1,0 +1,80 @@
+"""The IO manager that publishes to a store, and the DuckDB resource that waits for its file."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+import dagster_duckdb
+import duckdb
+from pydantic import Field
+
+from quality_pipeline.errors import QualityPipelineError
+from quality_pipeline.gate.gate import Attempt
+from quality_pipeline.orchestration import plain_assets
+from quality_pipeline.orchestration.assets import fail
+from quality_pipeline.stores.duckdb_store import DuckDBStore
+from quality_pipeline.stores.store import Store
+from quality_pipeline.stores.urls import default_url, options_from, store_with
+
+
+class StoreIOManager(dg.ConfigurableIOManager):
+    """Publishes tables to a store atomically, and reads them back as frames. It serves plain assets too."""
+
+    url: str | None = Field(
+        default=None,
+        repr=False,
+        json_schema_extra={"dagster__is_secret": True},
+        description="The store. By default QUALITY_PIPELINE_STORE, else warehouse.duckdb in the working directory.",
+    )
+    schema_: str | None = Field(default=None, alias="schema", description="The schema that tables are published in.")
+    wait: float | None = Field(default=None, description="The most seconds to wait for another writer or client.")
+    settings: dict[str, Any] = Field(default={}, description="DuckDB's connection settings.")
+    is_file: bool = Field(default=False, description="`url` is the path of a DuckDB file.")
+
+    def __init__(self, duckdb: dagster_duckdb.DuckDBResource | None = None, **fields: Any) -> None:
+        """Given `duckdb`, the store is that resource's database file."""
+        if duckdb:
+            fields = {"url": duckdb.database, "settings": duckdb.connection_config, "is_file": True} | fields
+        super().__init__(**fields)
+
+    def open(self, say: Callable[[str], None] | None = None) -> Store:
+        """The store. `say` hears what it is waiting for."""
+        url, schema = (
+            value.get_value() if isinstance(value, dg.EnvVar) else value for value in (self.url, self.schema_)
+        )
+        options = replace(options_from(schema, self.wait), settings=self.settings)
+        url = f"duckdb:///{url}" if self.is_file else url or default_url(Path.cwd())
+        return store_with(url, replace(options, say=say) if say else options)
+
+    def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
+        with _as_failure():
+            attempt = (
+                obj if isinstance(obj, Attempt) else plain_assets.prepare(context, obj, self.open(context.log.warning))
+            )
+            if attempt and not attempt.publish().ok:
+                fail(attempt.result)
+
+    def load_input(self, context: dg.InputContext) -> Any:
+        with _as_failure():
+            return plain_assets.load(context, self.open(context.log.warning))
+
+
+class DuckDBResource(dagster_duckdb.DuckDBResource):
+    """dagster-duckdb's resource, which queues with the store for the file and says what it is waiting for."""
+
+    @contextmanager
+    def get_connection(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        options = replace(options_from("", None), settings=self.connection_config, say=dg.get_dagster_logger().warning)
+        with _as_failure(), DuckDBStore(f"duckdb:///{self.database}", options).connect() as connection:
+            yield connection
+
+
+@contextmanager
+def _as_failure() -> Iterator[None]:
+    try:
+        yield
+    except QualityPipelineError as error:
+        raise dg.Failure(str(error)) from None

@@ -1,0 +1,93 @@
+"""What the Dagster UI shows of a table, a publish and a check."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import dagster as dg
+
+from quality_pipeline.gate.gate import Attempt
+from quality_pipeline.project.model import Table, shown
+from quality_pipeline.results import CheckResult
+
+PARTITION_COLUMN = "partition_expr"
+
+
+def of_table(table: Table) -> dict[str, Any]:
+    metadata: dict[str, Any] = {"file": shown(table.file)}
+    if table.contract.columns:
+        declared = {name: str(column.type or "") for name, column in table.contract.columns.items()}
+        metadata["dagster/column_schema"] = _schema(table, declared, table.contract.sensitive)
+    if table.contract.partitions:
+        metadata[PARTITION_COLUMN] = table.contract.partitions.column
+    if table.kind == "sql":
+        metadata["sql"] = _code(table.file.read_text("utf-8-sig"))
+    return metadata
+
+
+def of_publish(attempt: Attempt) -> dict[str, Any]:
+    table, result, version = attempt.request.table, attempt.result, attempt.version
+    metadata: dict[str, Any] = {
+        "outcome": result.outcome,
+        "reason": result.reason,
+        "store": attempt.store.url,
+        "dagster/table_name": table.name,
+        "dagster/partition_row_count" if result.partition else "dagster/row_count": (result.rows or 0)
+        - result.quarantined,
+        "quarantined": result.quarantined,
+    }
+    if version and version.columns:
+        metadata["dagster/column_schema"] = _schema(table, version.types, frozenset(version.sensitive))
+    if attempt.preview:
+        metadata["preview"] = _rows(attempt.preview)
+    return metadata
+
+
+def check_result(table: str, check: CheckResult, audited: str) -> dg.AssetCheckResult:
+    """`audited` tells a verdict on the candidate from one on the published table, which the UI shows alike."""
+    metadata: dict[str, Any] = {"status": check.status, "audited": audited}
+    if check.failed_rows is not None:
+        metadata["failed_rows"] = check.failed_rows
+    if check.sample:
+        metadata["failing_rows"] = _rows(check.sample)
+    if check.sql and check.failed_rows:
+        metadata["sql"] = _code(check.sql)
+    return dg.AssetCheckResult(
+        asset_key=table,
+        check_name=check.name,
+        passed=check.status == "passed",
+        severity=dg.AssetCheckSeverity.WARN if check.status == "warned" else dg.AssetCheckSeverity.ERROR,
+        description=check.message,
+        metadata=metadata,
+    )
+
+
+def _schema(table: Table, types: Mapping[str, object], sensitive: frozenset[str]) -> dg.TableSchema:
+    required = {rule.column for rule in table.contract.rules if rule.key == "required"}
+    unique = {rule.column for rule in table.contract.rules if rule.key == "unique"}
+    columns = [
+        dg.TableColumn(
+            name,
+            str(kind),
+            description=spec.description if (spec := table.contract.columns.get(name)) else None,
+            constraints=dg.TableColumnConstraints(nullable=name not in required, unique=name in unique),
+            tags={"sensitive": ""} if name.lower() in sensitive else None,
+        )
+        for name, kind in types.items()
+    ]
+    return dg.TableSchema(columns)
+
+
+def _rows(rows: Sequence[Mapping[str, Any]]) -> dg.TableMetadataValue:
+    # As text, since the browser would round a long integer.
+    records = [
+        dg.TableRecord({name: "" if value is None else str(value) for name, value in row.items()}) for row in rows
+    ]
+    return dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(name) for name in rows[0]]))
+
+
+def _code(sql: str) -> dg.MarkdownMetadataValue:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", sql))])
+    return dg.MetadataValue.md(f"{fence}sql\n{sql.strip()}\n{fence}")

@@ -1,0 +1,94 @@
+"""Ordinary `@dg.asset` functions on a store: their frames take the same atomic publish, with no rules to pass."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import Any
+
+import dagster as dg
+
+from quality_pipeline.audit.scope import in_window
+from quality_pipeline.contracts.model import Contract
+from quality_pipeline.contracts.partitions import Window
+from quality_pipeline.errors import StoreError
+from quality_pipeline.gate.calls import as_argument
+from quality_pipeline.gate.gate import Attempt, reading
+from quality_pipeline.gate.request import Request
+from quality_pipeline.orchestration.assets import flags_of
+from quality_pipeline.orchestration.metadata import PARTITION_COLUMN, of_publish
+from quality_pipeline.project.code import Code
+from quality_pipeline.project.functions import Function
+from quality_pipeline.project.model import Project, Table
+from quality_pipeline.stores.store import Store
+
+_EVERY = {"HOURLY": "hour", "DAILY": "day", "MONTHLY": "month"}
+
+
+def prepare(context: dg.OutputContext, frame: Any, store: Store) -> Attempt | None:
+    """None for an asset that returned nothing."""
+    if frame is None:
+        return None
+    name, keys = _name(context), {"checks": [{"rows": {"min": 0}}]}
+    window = _window(context, context.definition_metadata, name)
+    contract = Contract(**keys, **(_partitions(context, name) if window else {}))  # type: ignore[arg-type]
+    table = Table(name=name, contract=contract, file=Path(name), body=Function(lambda: frame, Code(""), {}, {}))
+    key = contract.partitions.containing(window.start).key if contract.partitions and window else None
+    flags = flags_of(context.step_context.run_tags) if _in_run(context) else flags_of({})
+    attempt = Attempt(Request(Project(Path.cwd(), {name: table}), table, key, flags), store).prepare()
+    if attempt.result.ok:
+        context.add_output_metadata(of_publish(attempt))
+    return attempt
+
+
+def load(context: dg.InputContext, store: Store) -> Any:
+    name, upstream = _name(context), context.upstream_output
+    metadata = upstream.definition_metadata if upstream else {}
+    window = _window(context, metadata, name)
+    timezone = getattr(context.asset_partitions_def, "timezone", None) if window else None
+    with reading(store, timezone, read_only=True) as reader:
+        engine, rows = reader.session.engine, reader.session.require(name)
+        if window and (column := rows.find(metadata[PARTITION_COLUMN])):
+            value = f"t.{engine.dialect.name(column)}"
+            rows = rows.where(in_window(engine.dialect, value, rows.columns[column], window, timezone or "UTC"))
+        return as_argument(engine, rows, context.dagster_type.typing_type)
+
+
+def _name(context: dg.OutputContext | dg.InputContext) -> str:
+    """A key's prefix is part of the name, so that two assets never share a table."""
+    if context.has_asset_key:
+        return "__".join(context.asset_key.path)
+    output = context.upstream_output if isinstance(context, dg.InputContext) else context
+    assert output
+    return f"{output.step_key.replace('.', '__')}__{output.name}"
+
+
+def _window(context: dg.OutputContext | dg.InputContext, metadata: Any, name: str) -> Window | None:
+    if not context.has_asset_key or not context.has_asset_partitions:
+        return None
+    if PARTITION_COLUMN not in metadata or not isinstance(
+        context.asset_partitions_def, dg.TimeWindowPartitionsDefinition
+    ):
+        raise StoreError(
+            f"{name} is partitioned. A store keeps time partitions, and needs to know their column: "
+            f'give the asset metadata={{"{PARTITION_COLUMN}": "COLUMN"}}.'
+        )
+    span = context.asset_partitions_time_window
+    return Window("", span.start, span.end)
+
+
+def _partitions(context: dg.OutputContext, name: str) -> dict[str, Any]:
+    definition = context.asset_partitions_def
+    assert isinstance(definition, dg.TimeWindowPartitionsDefinition)
+    every = _EVERY.get(definition.schedule_type.value if definition.schedule_type else "")
+    if not every or len(context.asset_partition_keys) != 1:
+        raise StoreError(f"{name}: a store publishes one hourly, daily or monthly partition at a time.")
+    column = context.definition_metadata[PARTITION_COLUMN]
+    partitions = {"every": every, "column": column, "start": definition.start.isoformat()}
+    return {"timezone": definition.timezone, "partitions": partitions}
+
+
+def _in_run(context: dg.OutputContext) -> bool:
+    try:
+        return bool(context.step_context)
+    except dg.DagsterInvariantViolationError:  # a context built by hand, in a test
+        return False

@@ -1,0 +1,113 @@
+"""Which assets and partitions a build covers, and in what order."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+import dagster as dg
+
+from quality_pipeline.errors import ProjectError, did_you_mean
+from quality_pipeline.gate.planner import due_partitions
+from quality_pipeline.gate.request import Flags, Request
+from quality_pipeline.orchestration.assets import gated
+from quality_pipeline.project.model import Project, Table
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    """`select` is in Dagster's selection syntax; `partitions` is KEY or FROM..TO; `run_config` is Dagster's."""
+
+    select: str | None = None
+    partitions: str | None = None
+    flags: Flags = field(default_factory=Flags)
+    run_config: Mapping[str, Any] = field(default_factory=dict)
+    now: datetime = field(default_factory=lambda: datetime.now(UTC))
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One asset, or one partition of it. `request` is None for an asset that the toolkit did not make."""
+
+    key: dg.AssetKey
+    partition: str | None
+    parents: frozenset[dg.AssetKey]
+    op: str
+    request: Request | None
+
+    @property
+    def name(self) -> str:
+        return self.key.to_user_string()
+
+
+def batches(defs: dg.Definitions, order: Order) -> list[list[Step]]:
+    """Steps in build order. A batch's assets share their partitions, and need only themselves and earlier batches."""
+    graph = defs.resolve_asset_graph()
+    chosen = _selected(graph, order.select)
+    waiting = [graph.get(key) for key in graph.toposorted_asset_keys if key in chosen]
+    if order.partitions and not any(node.partitions_def for node in waiting):
+        raise ProjectError("None of the selected tables is partitioned. Leave --partition out.")
+    found = []
+    while waiting:
+        batch: list[Any] = []
+        later: list[Any] = []
+        shared = waiting[0].partitions_def
+        for node in waiting:
+            ready = node.partitions_def == shared and not any(other.key in node.parent_keys for other in later)
+            (batch if ready else later).append(node)
+        steps = [step for node in batch for step in _steps(node, order)]
+        found.append(sorted(steps, key=lambda step: step.partition or ""))
+        waiting = later
+    if order.partitions and not any(step.partition for batch in found for step in batch):
+        raise ProjectError(f"--partition {order.partitions} covers no partition of the selected tables.")
+    return found
+
+
+def _selected(graph: Any, select: str | None) -> set[dg.AssetKey]:
+    runnable = set(graph.materializable_asset_keys)
+    if not select:
+        return runnable
+    names = [key.to_user_string() for key in runnable]
+    chosen: set[dg.AssetKey] = set()
+    # A comma is not part of the syntax, but Dagster's own commands take a list so.
+    for part in select.split(","):
+        try:
+            keys = dg.AssetSelection.from_string(part.strip()).resolve(graph) & runnable
+        except dg.DagsterError:
+            keys = set()
+        if not keys:
+            raise ProjectError(f"--select {part} matches no table. {did_you_mean(part.strip('+* '), names)}")
+        chosen |= keys
+    return chosen
+
+
+def _steps(node: Any, order: Order) -> Iterator[Step]:
+    op, ours = node.assets_def.node_def.name, gated(node.assets_def)
+    config = (order.run_config.get("ops", {}).get(op) or {}).get("config") or {}
+    keys: list[Any] = [None]
+    if node.partitions_def:
+        keys = _table_keys(*ours, order) if ours else _asset_keys(node.partitions_def, order)
+    for key in keys:
+        request = Request(*ours, key, order.flags, config, now=order.now) if ours else None
+        yield Step(node.key, key, frozenset(node.parent_keys), op, request)
+
+
+def _table_keys(project: Project, table: Table, order: Order) -> list[str]:
+    partitions = table.contract.partitions
+    assert partitions
+    if not order.partitions:
+        return [window.key for window in due_partitions(project, table, order.now)]
+    first, _, last = order.partitions.partition("..")
+    try:
+        start, end = partitions.span(first, last or first)
+    except ValueError as error:
+        raise ProjectError(f"--partition: {error}") from None
+    return [window.key for window in partitions.between(start, min(end, order.now))]
+
+
+def _asset_keys(definition: dg.PartitionsDefinition[str], order: Order) -> list[str]:
+    keys = list(definition.get_partition_keys())
+    first, _, last = (order.partitions or "").partition("..")
+    return [key for key in keys if first <= key <= (last or first)] if order.partitions else keys

@@ -1,0 +1,15 @@
+description: One row per order.
+timezone: Europe/Amsterdam
+partitions: {every: day, column: ordered_at, start: 2024-03-28, end: 2024-04-01}
+extra_columns: fail
+columns:
+  order_id: {type: integer, required: true, unique: true}
+  customer_id: {type: integer, required: true, references: customers.customer_id}
+  amount:
+    type: decimal(12,2)
+    required: true
+    min: 0
+  status: {type: string, required: true, allowed: [open, paid, shipped]}
+  ordered_at: {type: timestamp, required: true}
+checks:
+  - rows: {min: 10, max: 100000}

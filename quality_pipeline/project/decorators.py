@@ -1,0 +1,70 @@
+"""`@qp.table` and `@qp.check`. They only mark a function, which stays a plain callable."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, TypeVar, overload
+
+from quality_pipeline.contracts.model import Contract
+from quality_pipeline.errors import ProjectError
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+MARK = "__quality_pipeline__"
+
+
+@dataclass(frozen=True)
+class TableMark:
+    name: str
+    contract: Contract | str | os.PathLike[str] | None
+
+
+@dataclass(frozen=True)
+class CheckMark:
+    table: str
+    name: str
+    on_failure: str
+    tolerance: int | str | None
+
+
+@overload
+def table(function: F, /) -> F: ...
+@overload
+def table(*, name: str | None = ..., contract: Contract | str | os.PathLike[str] | None = ...) -> Callable[[F], F]: ...
+def table(function: Any = None, /, *, name: str | None = None, contract: Any = None) -> Any:
+    """Make a function a table. Its parameters name its input tables; it returns a frame.
+
+    The contract is `NAME.yml` beside the file, unless `contract` gives one, or a path from the file's folder.
+    """
+
+    def mark(function: F) -> F:
+        setattr(function, MARK, TableMark(name or function.__name__, contract))
+        return function
+
+    if function is not None and not callable(function):
+        raise ProjectError(f'Write @qp.table(name="{function}") to give a table another name than its function.')
+    return mark(function) if function else mark
+
+
+def check(
+    table: str,
+    *,
+    name: str | None = None,
+    on_failure: Literal["block", "warn"] = "block",
+    tolerance: int | str | None = None,
+) -> Callable[[F], F]:
+    """Make a function part of a table's gate. It gets the rows that would be published.
+
+    It returns a bool, a boolean Series of the valid rows, or a frame of the offending ones. One that is annotated
+    `-> None` asserts instead.
+    """
+    if not isinstance(table, str):
+        raise ProjectError('@qp.check needs the name of the table that it gates, as in @qp.check("orders").')
+
+    def mark(function: F) -> F:
+        setattr(function, MARK, CheckMark(table, name or function.__name__, on_failure, tolerance))
+        return function
+
+    return mark

@@ -1,0 +1,149 @@
+"""Finding the tables and checks that a folder's files declare."""
+
+from __future__ import annotations
+
+import inspect
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from quality_pipeline.contracts.declaration import Node
+from quality_pipeline.contracts.model import Contract
+from quality_pipeline.errors import ContractError, ProjectError, did_you_mean
+from quality_pipeline.project.decorators import MARK, CheckMark, TableMark
+from quality_pipeline.project.functions import Function, file_of
+from quality_pipeline.project.model import Check, Table
+from quality_pipeline.project.modules import Importer
+from quality_pipeline.project.sql_file import SqlFile
+
+if TYPE_CHECKING:
+    from quality_pipeline.project.queries import Query
+
+_NOT_OURS = re.compile(
+    r"[._].*|(workspace|dagster|defs|mkdocs|environment|(docker-)?compose|(.*[._])?config)\.ya?ml"
+    r"|(test_.*|.*_test|conftest|setup)\.py",
+    re.IGNORECASE,
+)
+_NOT_PIPELINES = re.compile(r"[._].*|checks|data|deploy|docs|node_modules|.*tests?")
+_DECORATES = re.compile(rb"\b(qp|quality_pipeline)\.(table|check)\b|@(\w+\.)?(table|check)\b")
+
+
+@dataclass
+class Declarations:
+    """Each check comes with the table that it says it gates, if it does."""
+
+    tables: list[Table] = field(default_factory=list)
+    checks: list[tuple[Check, str | None]] = field(default_factory=list)
+
+
+def read_folder(folder: Path) -> Declarations:
+    """A folder that declares nothing itself is a folder of pipelines."""
+    found, importer = Declarations(), Importer(folder)
+    for pipeline in _pipelines(folder):
+        _read_pipeline(pipeline, importer, folder, found)
+    return found
+
+
+def _pipelines(folder: Path) -> Iterator[Path]:
+    if _files(folder, ".yml", ".yaml", ".sql") or _modules(folder):
+        yield folder
+        return
+    for child in sorted(folder.iterdir()):
+        if child.is_dir() and not _NOT_PIPELINES.fullmatch(child.name) and not (child / "pyvenv.cfg").exists():
+            yield from _pipelines(child)
+
+
+def _files(folder: Path, *suffixes: str) -> list[Path]:
+    files = (file for file in sorted(folder.iterdir()) if file.suffix.lower() in suffixes and file.is_file())
+    return [file for file in files if not _NOT_OURS.fullmatch(file.name)]
+
+
+def _modules(folder: Path) -> list[Path]:
+    """Only files that use the decorators are imported, so a script that lies beside them is never run."""
+    return [file for file in _files(folder, ".py") if _DECORATES.search(file.read_bytes())]
+
+
+def _read_pipeline(folder: Path, importer: Importer, root: Path, found: Declarations) -> None:
+    files: dict[str, Path] = {}
+    for file in _files(folder, ".yml", ".yaml"):
+        if files.setdefault(file.stem.removesuffix(".odcs").lower(), file) != file:
+            raise ProjectError(f"{file}: {folder.name} has two contracts of this name. Keep one.")
+    tables = []
+    for file in _files(folder, ".sql"):
+        query = _query(file)
+        tables.append(_built(file.stem, file, query, query.file.header.get("description"), None, files))
+    values = (value for file in _modules(folder) for value in vars(importer.load(file)).values())
+    for call in dict.fromkeys(value for value in values if inspect.isfunction(value) and hasattr(value, MARK)):
+        mark, file = getattr(call, MARK), file_of(call)
+        if file.parent != folder and file.is_relative_to(root):
+            continue  # imported from a neighbouring pipeline, which declares it
+        function = Function.inspect(call, root)
+        if isinstance(mark, TableMark):
+            tables.append(_built(mark.name, file, function, inspect.getdoc(call), mark.contract, files))
+        elif isinstance(mark, CheckMark):
+            settings = {"on_failure": mark.on_failure, "description": inspect.getdoc(call) or ""}
+            settings |= {} if mark.tolerance is None else {"tolerance": str(mark.tolerance)}
+            found.checks.append((_check(mark.name, "python", file, function, settings), mark.table))
+    for file in sorted((folder / "checks").rglob("*")):
+        if file.suffix.lower() == ".sql" and not file.name.startswith("."):
+            query = _query(file)
+            found.checks.append(
+                (_check(file.stem, "sql", file, query, query.file.header), query.file.header.get("table"))
+            )
+    used = {table.contract.path.resolve() for table in tables if table.contract.path}
+    found.tables += [_loaded(file, tables) for file in files.values() if file.resolve() not in used] + tables
+
+
+def _query(file: Path) -> Query:
+    from quality_pipeline.project.queries import Query
+
+    return Query.parse(SqlFile.read(file))
+
+
+def _built(
+    name: str, file: Path, body: Query | Function, description: str | None, given: object, files: Mapping[str, Path]
+) -> Table:
+    if isinstance(given, Contract):
+        contract = given
+    else:
+        path = file.parent / str(given) if given else files.get(name.lower())
+        contract = Contract.load(path) if path else Contract()
+    if contract.source or contract.external:
+        raise ProjectError(
+            f"{contract.path or file}: `{name}` is built by {file.name}, so its contract takes no `source` or "
+            "`external`. Remove that key, or give the loaded table a name of its own."
+        )
+    return Table(name=name, contract=contract, file=file, body=body, description=contract.description or description)
+
+
+def _loaded(file: Path, built: list[Table]) -> Table:
+    contract, name = Contract.load(file), file.stem.removesuffix(".odcs")
+    if not contract.source and not contract.external:
+        near = did_you_mean(name, (table.name for table in built))
+        raise ProjectError(
+            f"{file}: nothing builds `{name}`. Add `source:` or `external: true`, or write {name}.sql or a "
+            f"@qp.table function of that name. {near if near.startswith('Did') else ''}".rstrip()
+        )
+    return Table(name=name, contract=contract, file=file, description=contract.description)
+
+
+def _check(name: str, key: str, file: Path, body: Query | Function, settings: Mapping[str, str]) -> Check:
+    nodes = Node(dict(settings)).mapping()
+    try:
+        on_failure = nodes["on_failure"].choice(("block", "warn")) if "on_failure" in nodes else "block"
+        tolerance = nodes["tolerance"].allowance() if "tolerance" in nodes else None
+    except ContractError as error:
+        raise ProjectError(f"{file}: {error}") from None
+    description = settings.get("description") or None
+    return Check(
+        key=key,
+        name=name,
+        on_failure=on_failure,
+        tolerance=tolerance,
+        description=description,
+        body=body,
+        file=file,
+        tables={},
+    )

@@ -1,0 +1,92 @@
+"""A user's function: which parameters are tables, and which the orchestrator provides."""
+
+from __future__ import annotations
+
+import inspect
+import typing
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from quality_pipeline.errors import ProjectError
+from quality_pipeline.project.code import Code, code_of
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """`tables` and `configs` have each parameter's annotation. `provided` are `context` and Dagster resources."""
+
+    call: Callable[..., Any]
+    code: Code
+    tables: Mapping[str, Any]
+    configs: Mapping[str, Any]
+    provided: tuple[str, ...] = ()
+    asserts: bool = False
+
+    @classmethod
+    def inspect(cls, call: Callable[..., Any], root: Path) -> Function:
+        signature, namespace = inspect.signature(call), inspect.unwrap(call).__globals__
+        tables, configs, provided = {}, {}, []
+        for name, parameter in signature.parameters.items():
+            if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
+                raise ProjectError(f"{file_of(call)}: `{call.__name__}` must take each table by name, without * or /.")
+            annotation = _resolved(parameter.annotation, namespace)
+            lineage = {base.__name__ for base in getattr(annotation, "__mro__", ()) if _is_dagsters(base)}
+            if name == "context" or any("Resource" in word for word in (*lineage, *_marks(annotation))):
+                provided.append(name)
+            elif "Config" in lineage:
+                configs[name] = annotation
+            elif parameter.default is parameter.empty or "Frame" in str(parameter.annotation):
+                tables[name] = annotation
+        asserts = signature.return_annotation in (None, "None")
+        return cls(call, code_of(call, root), tables, configs, tuple(provided), asserts)
+
+    @property
+    def inputs(self) -> tuple[str, ...]:
+        return tuple(self.tables)
+
+    @property
+    def resources(self) -> tuple[str, ...]:
+        return tuple(name for name in self.provided if name != "context")
+
+    @property
+    def unknowable(self) -> str | None:
+        """Why equal code, configuration and inputs may give another result."""
+        if self.resources:
+            return f"it uses the resource {self.resources[0]}"
+        return self.code.unknowable if self.tables else "it has no input tables"
+
+    def configured(self, values: Mapping[str, Any]) -> dict[str, Any]:
+        """Its `dg.Config` arguments. A table and its checks share one set of values, by field name."""
+        try:
+            return {
+                name: kind(**{field: values[field] for field in kind.model_fields if field in values})
+                for name, kind in self.configs.items()
+            }
+        except ValueError as error:
+            faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())  # type: ignore[attr-defined]
+            raise ProjectError(f"The configuration of `{self.call.__name__}` is wrong. {faults}.") from None
+
+
+def file_of(call: Callable[..., Any]) -> Path:
+    return Path(inspect.unwrap(call).__code__.co_filename)
+
+
+def _resolved(annotation: Any, namespace: dict[str, Any]) -> Any:
+    if not isinstance(annotation, str):
+        return annotation
+    try:
+        return eval(annotation, namespace)  # as typing.get_type_hints does, but one name at a time
+    except Exception:  # imported for type checking only
+        return annotation
+
+
+def _is_dagsters(kind: type) -> bool:
+    return kind.__module__.partition(".")[0] == "dagster"
+
+
+def _marks(annotation: Any) -> list[str]:
+    """`dg.ResourceParam[X]` is X with a marker."""
+    extras = typing.get_args(annotation)[1:] if typing.get_origin(annotation) is typing.Annotated else ()
+    return ["Resource" for extra in extras if extra == "resource_param"]

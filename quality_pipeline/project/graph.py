@@ -1,0 +1,105 @@
+"""Linking a folder's tables and checks into one graph, and refusing what is not one."""
+
+from __future__ import annotations
+
+import graphlib
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from quality_pipeline.contracts.rule import check_name
+from quality_pipeline.errors import ProjectError, did_you_mean
+from quality_pipeline.project.folder import read_folder
+from quality_pipeline.project.functions import Function
+from quality_pipeline.project.model import Check, Project, Table
+
+# PostgreSQL's names have 63 bytes, and the quarantine's is 11 longer than its table's.
+MAX_NAME = 52
+
+
+def load_project(folder: str | os.PathLike[str]) -> Project:
+    root = Path(folder).resolve()
+    if not root.is_dir():
+        raise ProjectError(f"{folder} is not a folder. Give the folder that holds the pipeline's files.")
+    found = read_folder(root)
+    if not found.tables:
+        raise ProjectError(
+            f"{folder} has no tables. Add a contract with `source:`, a .sql file or a @qp.table function."
+        )
+    return link(root, found.tables, found.checks)
+
+
+def link(folder: Path, declared: Iterable[Table], checks: Iterable[tuple[Check, str | None]]) -> Project:
+    tables = _by_name(declared)
+    for key, table in tables.items():
+        inputs = [_find(tables, name, table.file).name for name in (table.body.inputs if table.body else ())]
+        parents = [_find(tables, name, table.contract.path or table.file).name for name in table.referenced]
+        tables[key] = replace(table, inputs=tuple(dict.fromkeys(inputs)), parents=tuple(dict.fromkeys(parents)))
+    ancestors: dict[str, set[str]] = {}
+    for table in _in_order(tables):
+        ancestors[table.name] = {table.name}.union(*(ancestors[name] for name in table.dependencies))
+    for check, named in checks:
+        table, reads = _place(check, named, tables, ancestors)
+        name = check_name(check.name, {rule.name for rule in table.rules})
+        tables[table.name.lower()] = replace(table, checks=(*table.checks, replace(check, name=name, tables=reads)))
+    return Project(folder, {table.name: table for table in _in_order(tables)})
+
+
+def _by_name(declared: Iterable[Table]) -> dict[str, Table]:
+    tables: dict[str, Table] = {}
+    for table in declared:
+        if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", table.name) or len(table.name) > MAX_NAME:
+            raise ProjectError(
+                f"{table.file}: `{table.name}` cannot name a table. Use a letter, then letters, digits and _, "
+                f"{MAX_NAME} in all at most."
+            )
+        if (other := tables.setdefault(table.name.lower(), table)) is not table:
+            raise ProjectError(f"{table.file}: `{table.name}` is also declared by {other.file}. Rename one.")
+    for key, table in tables.items():
+        if key.endswith("_quarantine") and (owner := tables.get(key.removesuffix("_quarantine"))):
+            raise ProjectError(f"{table.file}: `{table.name}` is where {owner.name} quarantines its rows. Rename it.")
+    return tables
+
+
+def _find(tables: Mapping[str, Table], name: str, file: Path) -> Table:
+    if name.lower() not in tables:
+        raise ProjectError(
+            f"{file}: there is no table `{name}`. {did_you_mean(name, (table.name for table in tables.values()))} "
+            f"If it is already in the store, declare it in {name}.yml with `external: true`."
+        )
+    return tables[name.lower()]
+
+
+def _in_order(tables: Mapping[str, Table]) -> list[Table]:
+    needs = {table.name: table.dependencies for table in tables.values()}
+    try:
+        return [tables[name.lower()] for name in graphlib.TopologicalSorter(needs).static_order()]
+    except graphlib.CycleError as error:
+        path = error.args[1]
+        raise ProjectError(
+            f"{tables[path[0].lower()].file}: these tables form a cycle: {' -> '.join(path)}. Remove one link; "
+            "the tables that a `references` rule or a check reads count too."
+        ) from None
+
+
+def _place(
+    check: Check, named: str | None, tables: Mapping[str, Table], ancestors: Mapping[str, set[str]]
+) -> tuple[Table, dict[str, str]]:
+    """The table that a check gates, and the table behind each name that it reads."""
+    names = list(check.body.inputs)
+    table = _find(tables, named, check.file) if named else None
+    reads = {}
+    if table and isinstance(check.body, Function) and table.name.lower() not in map(str.lower, names):
+        if not names:
+            raise ProjectError(f"{check.file}: `{check.name}` takes no table. Give it a parameter `{table.name}`.")
+        reads[names.pop(0)] = table.name
+    reads |= {name: _find(tables, name, check.file).name for name in names}
+    last = [name for name in reads.values() if ancestors[name] >= set(reads.values())]
+    if not table and not last:
+        raise ProjectError(
+            f"{check.file}: cannot tell which table this check gates, as none of those it reads descends from all "
+            f"the others. Say which in its first line: -- table: {next(iter(reads.values()), 'NAME')}"
+        )
+    return table or tables[last[0].lower()], reads

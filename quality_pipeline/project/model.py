@@ -1,0 +1,102 @@
+"""A pipeline as a graph of tables, each with the checks of its gate."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from quality_pipeline.contracts.key_rules import References
+from quality_pipeline.contracts.model import Contract
+from quality_pipeline.contracts.rule import Rule
+from quality_pipeline.errors import ProjectError, did_you_mean
+from quality_pipeline.project.functions import Function
+
+if TYPE_CHECKING:
+    from quality_pipeline.project.queries import Query
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Check(Rule):
+    """A SQL or Python check; `key` says which. `tables` has the table behind each name that it reads."""
+
+    body: Query | Function
+    file: Path
+    tables: Mapping[str, str]
+
+    @property
+    def promise(self) -> str:
+        return f"{self.file.name} returns no rows" if self.key == "sql" else f"{self.name} holds"
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Table:
+    """Without a `body`, the contract's `source` or `external` says where the rows are.
+
+    `inputs` are the tables that the body reads, and `parents` those that `references` rules name.
+    """
+
+    name: str
+    contract: Contract
+    file: Path
+    body: Query | Function | None = None
+    inputs: tuple[str, ...] = ()
+    parents: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = ()
+    description: str | None = None
+
+    @property
+    def kind(self) -> str:
+        if self.body:
+            return "python" if isinstance(self.body, Function) else "sql"
+        return "external" if self.contract.external else "source"
+
+    @property
+    def group(self) -> str:
+        return self.file.parent.name
+
+    @property
+    def witnesses(self) -> tuple[str, ...]:
+        """The other tables that its SQL and Python checks read."""
+        names = (name for check in self.checks for name in check.tables.values())
+        return tuple(dict.fromkeys(name for name in names if name != self.name))
+
+    @property
+    def dependencies(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys((*self.inputs, *self.parents, *self.witnesses)))
+
+    @property
+    def rules(self) -> tuple[Rule, ...]:
+        """Everything in its gate."""
+        return (*self.contract.rules, *self.checks)
+
+    @property
+    def functions(self) -> list[Function]:
+        return [body for body in (self.body, *(check.body for check in self.checks)) if isinstance(body, Function)]
+
+    @property
+    def referenced(self) -> list[str]:
+        """The parents as the contract spells them."""
+        names = (rule.table for rule in self.contract.rules if isinstance(rule, References))
+        return [name for name in names if name.lower() != self.name.lower()]
+
+
+@dataclass(frozen=True, eq=False)
+class Project:
+    """`tables` is in an order in which they can be built."""
+
+    folder: Path
+    tables: Mapping[str, Table]
+
+    def table(self, name: str) -> Table:
+        found = self.tables.get(name) or next((t for t in self.tables.values() if t.name.lower() == name.lower()), None)
+        if not found:
+            raise ProjectError(f"{shown(self.folder)} has no table `{name}`. {did_you_mean(name, self.tables)}")
+        return found
+
+
+def shown(path: Path) -> str:
+    """A path for messages: from the working directory, if it is under it."""
+    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)

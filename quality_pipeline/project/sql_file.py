@@ -1,0 +1,46 @@
+"""A `.sql` file's text, and the `-- key: value` comments at its top."""
+
+from __future__ import annotations
+
+import difflib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from quality_pipeline.errors import ProjectError
+
+HEADER_KEYS = ("description", "table", "dialect", "on_failure", "tolerance")
+
+
+@dataclass(frozen=True)
+class SqlFile:
+    """Without a `description` key, the header's other comments are the description."""
+
+    path: Path
+    text: str
+    header: Mapping[str, str]
+
+    @classmethod
+    def read(cls, path: Path) -> SqlFile:
+        try:
+            text = path.read_text("utf-8-sig")
+        except OSError as error:
+            raise ProjectError(f"{path}: cannot be read: {error.strerror}.") from None
+        except UnicodeDecodeError:
+            raise ProjectError(f"{path}: not UTF-8 text. Save it as UTF-8.") from None
+        header, prose = {}, []
+        for number, line in enumerate(map(str.strip, text.splitlines()), start=1):
+            if line and not line.startswith("--"):
+                break
+            setting = re.fullmatch(r"--+\s*([\w -]+?)\s*:\s*(.*)", line)
+            key = re.sub("[ -]", "_", setting[1].lower()) if setting else ""
+            if setting and key in HEADER_KEYS:
+                header[key] = setting[2]
+            elif near := difflib.get_close_matches(key, HEADER_KEYS[2:], n=1, cutoff=0.85):
+                raise ProjectError(f"{path}, line {number}: `{key}` is not a setting. Did you mean `{near[0]}`?")
+            else:
+                prose.append(line.lstrip("- "))
+        if description := " ".join(filter(None, prose)):
+            header.setdefault("description", description)
+        return cls(path, text, header)

@@ -1,0 +1,65 @@
+"""What a build would do with each table, and which rejections stand."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from quality_pipeline.gate.decision import Decision
+from quality_pipeline.reports.terminal import LISTED_PARTITIONS, coloured, evidence, grid, span_label
+from quality_pipeline.results import TableResult
+
+_WOULD = {"skip": "unchanged", "touch": "unchanged", "block": "blocked", "audit": "audit", "recheck": "audit"}
+
+
+@dataclass(frozen=True)
+class TableStatus:
+    """`would` is `build`, `audit`, `unchanged` or `blocked`. `standing` is a rejection or crash not yet mended."""
+
+    table: str
+    partition: str | None
+    would: str
+    reason: str
+    rows: int | None
+    published_at: str | None
+    standing: TableResult | None
+
+    @classmethod
+    def of(cls, decision: Decision) -> TableStatus:
+        state, version = decision.state, decision.state.version
+        return cls(
+            state.table,
+            state.partition,
+            _WOULD.get(decision.action, "build"),
+            decision.reason,
+            version.rows if version else None,
+            version.published_at if version else None,
+            state.attempt if state.failed else None,
+        )
+
+
+def status_json(statuses: Sequence[TableStatus]) -> str:
+    tables = [{**vars(s), "standing": s.standing.to_dict() if s.standing else None} for s in statuses]
+    return json.dumps({"ok": not any(status.standing for status in statuses), "tables": tables}, ensure_ascii=False)
+
+
+def status_text(statuses: Sequence[TableStatus]) -> str:
+    groups: dict[str, dict[tuple[str, str], list[TableStatus]]] = {}
+    for status in statuses:
+        groups.setdefault(status.table, {}).setdefault((status.would, status.reason), []).append(status)
+    lines = [
+        _line(some)
+        for reasons in groups.values()
+        for alike in reasons.values()
+        for some in ([alike] if len(alike) > LISTED_PARTITIONS else [[status] for status in alike])
+    ]
+    standing = [line for status in statuses if status.standing for line in evidence(status.standing)]
+    return "\n".join([*grid(lines, right=(2,)), *standing])
+
+
+def _line(statuses: Sequence[TableStatus]) -> list[str]:
+    first, counts = statuses[0], [status.rows for status in statuses if status.rows is not None]
+    would = f"would {first.would}" if first.would in ("build", "audit") else coloured(first.would)
+    label = span_label(first.table, [status.partition for status in statuses])
+    return [label, would, f"{sum(counts):,} rows" if counts else "", first.reason]

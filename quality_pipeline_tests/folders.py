@@ -1,0 +1,69 @@
+"""A pipeline folder that a test writes, edits and builds."""
+
+import json
+import textwrap
+
+from click.testing import CliRunner
+
+import quality_pipeline as qp
+from quality_pipeline.cli.main import main
+from quality_pipeline.gate.gate import build
+from quality_pipeline.gate.planner import due_partitions
+from quality_pipeline.gate.request import Flags, Request
+from quality_pipeline.project.graph import load_project
+
+IMPORTS = "import pandas as pd\nimport quality_pipeline as qp\n"
+
+
+class Folder:
+    def __init__(self, path, url=None):
+        self.path = path
+        self.url = url or f"duckdb:///{path / 'warehouse.duckdb'}"
+        self.store = qp.open_store(self.url)
+
+    def write(self, files):
+        """`assets.py` gets the usual imports."""
+        for name, text in files.items():
+            file = self.path / name
+            file.parent.mkdir(parents=True, exist_ok=True)
+            file.write_text((IMPORTS if name == "assets.py" else "") + textwrap.dedent(text).lstrip("\n"), "utf-8")
+        return self
+
+    def edit(self, name, old, new):
+        text = (self.path / name).read_text("utf-8")
+        assert old in text
+        (self.path / name).write_text(text.replace(old, new), "utf-8")
+
+    def build(self, *only, partition=None, config=None, now=None, **flags):
+        """Through the gate alone, which is quick. The results by label: `orders` or `orders[2024-01-01]`."""
+        project, results = load_project(self.path), {}
+        for table in project.tables.values():
+            if only and table.name not in only:
+                continue
+            when = {"now": now} if now else {}
+            keys = [None]
+            if table.contract.partitions:
+                due = due_partitions(project, table, Request(project, table, **when).now)
+                keys = [partition] if partition else [window.key for window in due]
+            for key in keys:
+                result = build(Request(project, table, key, Flags(**flags), config or {}, **when), self.store)
+                results[result.label] = result
+        return results
+
+    def outcomes(self, *only, **options):
+        return {label: result.outcome for label, result in self.build(*only, **options).items()}
+
+    def cli(self, command, *arguments):
+        """Through the command line, and so through Dagster."""
+        arguments = [command, str(self.path), "--store", self.url, *arguments]
+        return CliRunner().invoke(main, arguments, catch_exceptions=False)
+
+    def json(self, command, *arguments):
+        run = self.cli(command, *arguments, "--format", "json")
+        return run.exit_code, json.loads(run.stdout)["tables"]
+
+    def rows(self, table):
+        """A published table as sorted tuples, with None for every missing value."""
+        frame = self.store.read(table)
+        rows = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
+        return sorted(rows, key=lambda row: [(value is None, 0 if value is None else value) for value in row])
