@@ -14,9 +14,9 @@ class OwnCodeError(Exception):
     """A table's own function or SQL failed. The text is ready to show."""
 
 
-def as_argument(engine: Engine, rows: Relation, annotation: Any) -> Any:
+def as_argument(engine: Engine, rows: Relation, name: str, annotation: Any) -> Any:
     """The rows as the annotation asks: an Arrow table, a Polars frame or, by default, a pandas frame."""
-    table = engine.stream(rows).read_all()
+    table = engine.collect(rows, name)
     library = getattr(annotation, "__module__", "").partition(".")[0]
     if library == "pyarrow":
         return table

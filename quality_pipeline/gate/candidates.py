@@ -36,7 +36,9 @@ def from_source(request: Request, decision: Decision, reader: Reader, resources:
         return within(rows, contract, window, reader.local) if window else rows
     if not decision.stamps:
         raise no_such_file(table, window)
-    return read_files(reader.local, [Path(name) for name in decision.stamps], contract)
+    rows = read_files(reader.local, [Path(name) for name in decision.stamps], contract)
+    parsed_here = contract.read.parse or any(column.format for column in contract.columns.values())
+    return rows if parsed_here else rows.reopen(reader.session.engine) or rows
 
 
 def from_query(request: Request, reader: Reader) -> tuple[Rows, frozenset[str]]:
@@ -64,7 +66,7 @@ def from_query(request: Request, reader: Reader) -> tuple[Rows, frozenset[str]]:
 def function_arguments(function: Function, request: Request, reader: Reader) -> dict[str, Any]:
     sources = {source.table.name.lower(): source for source in inputs_of(request)[0]}
     tables = {
-        name: as_argument(reader.session.engine, reader.rows(sources[name.lower()]), annotation)
+        name: as_argument(reader.session.engine, reader.rows(sources[name.lower()]), name, annotation)
         for name, annotation in function.tables.items()
     }
     return arguments(function, tables, request)

@@ -61,7 +61,7 @@ def _python(
 ) -> CheckResult:
     function, engine = check.body, reader.session.engine
     assert isinstance(function, Function)
-    tables = {name: as_argument(engine, relation, function.tables[name]) for name, relation in relations.items()}
+    tables = {name: as_argument(engine, relation, name, function.tables[name]) for name, relation in relations.items()}
     given = arguments(function, tables, request)
     try:
         value = function.call(**given)

@@ -58,7 +58,7 @@ def _is_source_of(table: Table, target: str, store: Store) -> bool:
         if isinstance(source, TableSource):
             schema, _, name = source.table.lower().rpartition(".")
             own = (store.options.schema or "").lower()
-            same_schema = schema == own or {schema, own} <= {"", "main", "public"}
+            same_schema = schema == own or {schema, own} <= {"", "main", "public", "default"}
             return name == target.lower() and same_schema and source_store(table).url == store.url
         if not source:
             return False

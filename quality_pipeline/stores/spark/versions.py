@@ -92,7 +92,8 @@ class Versions:
 
     def drop(self) -> Iterator[str]:
         if self._described:
-            yield f"DROP {'VIEW' if self._described['type'] == 'VIEW' else 'TABLE'} {self._catalog.qualified(self.name)}"
+            kind = "VIEW" if self._described["type"] == "VIEW" else "TABLE"
+            yield f"DROP {kind} {self._catalog.qualified(self.name)}"
         yield from (f"DROP TABLE {self._catalog.qualified(holder)}" for holder in self.holders)
 
     def retired(self) -> list[str]:
