@@ -13,6 +13,7 @@ settings.load_profile("seeded")
 
 pytest_plugins = [
     "quality_pipeline_tests.servers.postgres",
+    "quality_pipeline_tests.servers.browser",
     "quality_pipeline_tests.servers.spark",
     "quality_pipeline_tests.stores.fixtures",
 ]
