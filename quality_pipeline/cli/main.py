@@ -11,8 +11,12 @@ from quality_pipeline.errors import QualityPipelineError
 
 # name: the module under cli/, whose `command` it is
 COMMANDS = {
+    "init": "init",
+    "profile": "profile",
     "build": "build",
     "status": "status",
+    "contract": "contract",
+    "contract-schema": "contract_schema",
 }
 
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from quality_pipeline.contracts.declaration import Node
-from quality_pipeline.contracts.model import Contract
+from quality_pipeline.contracts.model import Contract, table_name
 from quality_pipeline.errors import ContractError, ProjectError, did_you_mean
 from quality_pipeline.project.decorators import MARK, CheckMark, TableMark
 from quality_pipeline.project.functions import Function, file_of
@@ -57,7 +57,12 @@ def _pipelines(folder: Path) -> Iterator[Path]:
 
 def _files(folder: Path, *suffixes: str) -> list[Path]:
     files = (file for file in sorted(folder.iterdir()) if file.suffix.lower() in suffixes and file.is_file())
-    return [file for file in files if not _NOT_OURS.fullmatch(file.name)]
+    return [file for file in files if is_ours(file.name)]
+
+
+def is_ours(name: str) -> bool:
+    """False for the files that other tools keep in a project's folder."""
+    return not _NOT_OURS.fullmatch(name)
 
 
 def _modules(folder: Path) -> list[Path]:
@@ -68,7 +73,7 @@ def _modules(folder: Path) -> list[Path]:
 def _read_pipeline(folder: Path, importer: Importer, root: Path, found: Declarations) -> None:
     files: dict[str, Path] = {}
     for file in _files(folder, ".yml", ".yaml"):
-        if files.setdefault(file.stem.removesuffix(".odcs").lower(), file) != file:
+        if files.setdefault(table_name(file).lower(), file) != file:
             raise ProjectError(f"{file}: {folder.name} has two contracts of this name. Keep one.")
     tables = []
     for file in _files(folder, ".sql"):
@@ -109,7 +114,7 @@ def _built(
         contract = given
     else:
         path = file.parent / str(given) if given else files.get(name.lower())
-        contract = Contract.load(path) if path else Contract()
+        contract = Contract.load(path, name) if path else Contract()
     if contract.source or contract.external:
         raise ProjectError(
             f"{contract.path or file}: `{name}` is built by {file.name}, so its contract takes no `source` or "
@@ -119,7 +124,7 @@ def _built(
 
 
 def _loaded(file: Path, built: list[Table]) -> Table:
-    contract, name = Contract.load(file), file.stem.removesuffix(".odcs")
+    contract, name = Contract.load(file), table_name(file)
     if not contract.source and not contract.external:
         near = did_you_mean(name, (table.name for table in built))
         raise ProjectError(

@@ -1,0 +1,72 @@
+"""The files that every new project has, whatever its tables are."""
+
+from __future__ import annotations
+
+from quality_pipeline.contracts.json_schema import FILE_NAME, schema_text
+from quality_pipeline.discovery.profile import Profile
+from quality_pipeline.stores.dialect import DUCKDB
+
+# The first line of a contract, by which editors find the schema beside it.
+SCHEMA_LINE = f"# yaml-language-server: $schema={FILE_NAME}\n"
+
+_DEFINITIONS = '''\
+"""This folder as a Dagster code location, for `dagster dev`."""
+
+from pathlib import Path
+
+import dagster as dg
+
+import quality_pipeline as qp
+
+defs = dg.Definitions.merge(qp.load_pipeline(Path(__file__).parent), dg.Definitions(executor=dg.in_process_executor))
+'''
+_TEST = """\
+import subprocess
+import sys
+from pathlib import Path
+
+PIPELINE = Path(__file__).parents[1]
+
+
+def test_every_table_passes_its_checks(tmp_path):
+    store = f"duckdb:///{tmp_path / 'test.duckdb'}"
+    command = [sys.executable, "-m", "quality_pipeline.cli", "build", PIPELINE, "--store", store]
+    assert subprocess.run(command).returncode == 0
+"""
+_README = """\
+# A quality-pipeline project
+
+Each `NAME.yml` is a table's contract, each `NAME.sql` a table made from others, and each file under `checks/` a query
+that must return no rows. A table is published only if it passes.
+
+```sh
+quality-pipeline build                          # into warehouse.duckdb
+quality-pipeline report --output report.html
+dagster dev                                     # the same tables in Dagster's web interface
+pytest
+```
+"""
+
+
+def project_files() -> dict[str, str]:
+    return {
+        "definitions.py": _DEFINITIONS,
+        "workspace.yaml": "load_from:\n  - python_file: definitions.py\n",
+        "tests/test_pipeline.py": _TEST,
+        FILE_NAME: schema_text(),
+        "README.md": _README,
+        ".gitignore": "warehouse.duckdb*\nreport.html\n__pycache__/\n.tmp_dagster_home*/\n",
+    }
+
+
+def sample_check(table: Profile) -> dict[str, str]:
+    """A check for the notes and totals that exports leave under a table, over its best-filled columns."""
+    columns = list(table.columns.values())
+    filled = sorted(columns[1:] or columns, key=lambda column: column.missing)[:4]
+    condition = "\n  AND ".join(f"{DUCKDB.name(column.name)} IS NULL" for column in filled)
+    text = (
+        "-- description: No row is nearly empty, as a footnote under an export would be.\n"
+        "-- on_failure: warn\n"
+        f"SELECT *\nFROM {DUCKDB.name(table.input.name)}\nWHERE {condition}\n"
+    )
+    return {f"checks/{table.input.name}_has_no_stray_rows.sql": text}

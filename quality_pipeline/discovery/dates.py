@@ -1,0 +1,72 @@
+"""Whether a text column holds dates or times, and in which format. Day and month are never told apart by a guess."""
+
+from __future__ import annotations
+
+import re
+
+from quality_pipeline.contracts.reading import ReadOptions
+from quality_pipeline.contracts.types import DATE, STRING, TIMESTAMP, TIMESTAMPTZ, ColumnType
+from quality_pipeline.discovery.names import words
+from quality_pipeline.discovery.values import Reading, Values, near_miss
+
+# How a date looks, and the formats that it may then have. `{0}` and `{1}` are its separators.
+_DATES = {
+    r"\d{4}([/.-])\d\d?([/.-])\d\d?": ["%Y{0}%m{1}%d"],
+    r"\d\d?([/. -] ?)\d\d?([/. -] ?)\d{4}": ["%d{0}%m{1}%Y", "%m{0}%d{1}%Y"],
+    r"\d\d?([/-])\d\d?([/-])\d\d": ["%d{0}%m{1}%y", "%m{0}%d{1}%y", "%y{0}%m{1}%d"],
+    r"\d\d(\.)\d\d(\.)\d\d": ["%d{0}%m{1}%y", "%m{0}%d{1}%y", "%y{0}%m{1}%d"],
+    r"\d\d?([ /-]?)[A-Za-z]{3,9}(,? |[/-]?)\d{4}": ["%d{0}%b{1}%Y", "%d{0}%B{1}%Y"],
+    r"\d\d?([ /-])[A-Za-z]{3}([ /-])\d\d": ["%d{0}%b{1}%y"],
+    r"[A-Za-z]{3,9}(\.? |-)\d\d?(,? |-)\d{4}": ["%b{0}%d{1}%Y", "%B{0}%d{1}%Y"],
+}
+_TIME = r"(?P<gap>,? |T)\d\d?:\d\d(?P<seconds>:\d\d)?(?P<part>\.\d+)?(?P<half> ?[AaPp][Mm])?(?P<zone> ?[+-]\d\d:?\d\d)?"
+_DATE_WORDS = {"date", "day", "dt", "datum", "on", "dob"}
+
+
+def read_dates(values: Values, read: ReadOptions) -> Reading | None:
+    """None if the column does not look like dates."""
+    texts = [text for text, _ in values.commonest]
+    compact = _DATE_WORDS & set(words(values.name))
+    iso = [text for text in texts if re.match(r"\d{4}-\d\d-\d\d" + r"|\d{8}$" * bool(compact), text)]
+    spelt = [formats for text in texts if (formats := _formats(text))]
+    if max(len(iso), len(spelt)) <= len(texts) / 2:
+        return None
+    (timed,) = values.matching(r".*\d:\d.*")
+    candidates: list[tuple[ColumnType, str | None]] = [(TIMESTAMP if timed else DATE, None), (TIMESTAMPTZ, None)]
+    for spelling in dict.fromkeys(spelling for formats in spelt for spelling in formats):
+        candidates.append((TIMESTAMPTZ if "%z" in spelling else TIMESTAMP if timed else DATE, spelling))
+    misfits = {}
+    for kind, spelling in candidates:
+        (misfits[kind, spelling],) = values.count(f"{values.parsed(kind, read, spelling)} IS NULL")
+        if not spelling and not misfits[kind, spelling]:
+            return Reading(kind)
+    # "May" fits both %b and %B, and means the same.
+    fitting = {
+        (spelling or "").replace("%B", "%b"): (kind, spelling) for (kind, spelling), n in misfits.items() if not n
+    }
+    if len(fitting) == 1:
+        return Reading(*next(iter(fitting.values())))
+    if fitting:
+        kind, formats = next(iter(fitting.values()))[0], " or ".join(f'"{spelling}"' for spelling in fitting)
+        note = f"Text, as no value tells day from month. Give it `type: {kind}` and `format:` {formats}."
+        return Reading(STRING, note=note, example=texts[0])
+    if all(text.isdigit() for text in texts):
+        return None
+    kind, spelling = min(misfits, key=misfits.__getitem__)
+    reading = near_miss(values, values.parsed(kind, read, spelling), f"a {kind} like the others")
+    return reading if reading.note else Reading(STRING, note="Text, as no one date format fits all of its values.")
+
+
+def _formats(text: str) -> list[str]:
+    for shape, formats in _DATES.items():
+        if match := re.fullmatch(f"{shape}(?:{_TIME})?", text):
+            return [spelling.format(match[1], match[2]) + _time_format(match) for spelling in formats]
+    return []
+
+
+def _time_format(match: re.Match[str]) -> str:
+    if not match["gap"]:
+        return ""
+    parts = {"seconds": ":%S", "part": ".%f", "half": "%p", "zone": "%z"}
+    rest = (" " * match[key].startswith(" ") + directive for key, directive in parts.items() if match[key])
+    return f"{match['gap']}{'%I' if match['half'] else '%H'}:%M{''.join(rest)}"

@@ -1,0 +1,84 @@
+"""The column names of a file that has no contract to give them. The readers then find the header by those names."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from quality_pipeline.contracts.reading import ReadOptions
+from quality_pipeline.errors import SourceError
+from quality_pipeline.sources.files import reader_of
+from quality_pipeline.sources.header import used_width
+from quality_pipeline.sources.layout import first_rows
+
+Row = Sequence[str]
+
+_FIGURE = re.compile(r"[-+(]?[$€£]?[.,]?\d[\d.,:/' T+-]*[%)Z]?")
+_PERIOD = re.compile(r"(19|20)\d\d([-/]\d\d){0,2}|\d\d?[./]\d\d?[./](19|20)\d\d")
+_EMAIL = re.compile(r"\S+@\S+\.\w+")
+
+
+def header_names(path: Path, read: ReadOptions) -> list[str]:
+    """Empty for a format that names its own columns, and for a file with no rows at all."""
+    if reader_of(path) == "workbook":
+        from quality_pipeline.sources.workbook import first_sheet_rows
+
+        rows = next(iter(first_sheet_rows(path, read).values()), [])
+    elif reader_of(path) == "delimited":
+        rows = max(first_rows(path, read), key=_evenness)
+    else:
+        return []
+    if not (rows := [[cell.strip() for cell in row] for row in rows if used_width(row)]):
+        return []
+    at = 0 if read.header_row else _header_at(rows)
+    if not read.header_row and _is_data(rows[at], rows[at + 1 :]):
+        raise SourceError(
+            f"{path} seems to have no header: its first row looks like the others. Add a line of column names or, "
+            "if that row does name the columns, give `read.header_row`."
+        )
+    return list({cell.lower(): cell for cell in rows[at] if cell and "\0" not in cell}.values())
+
+
+def _evenness(rows: Sequence[Row]) -> int:
+    """How many rows share a number of cells above one. Under the right separator the header is one of them."""
+    filled = [row for row in rows if used_width(row)]
+    for width, count in Counter(len(row) for row in filled if len(row) > 1).most_common(1):
+        start = next(
+            at for at, row in enumerate(filled) if (len(row) > 1 and used_width(row) > width / 2) or len(row) == width
+        )
+        # Otherwise it is a mark within the cells of a single column, such as a decimal comma.
+        named = not start or not all(_FIGURE.fullmatch(cell.strip()) for cell in filled[start])
+        if named and count > (len(filled) - start) / 2 - 1:
+            return count
+    return 0
+
+
+def _header_at(rows: Sequence[Row]) -> int:
+    """The first row that is about as full as the table. One with gaps gives way to a row of names above figures."""
+    width = max(map(used_width, rows[len(rows) // 2 :]))
+    wide = [at for at, row in enumerate(rows) if sum(map(bool, row)) > width / 2 or used_width(row) >= width]
+    for at in wide[:12]:
+        row = rows[at]
+        if used_width(row) >= width and all(row[1:width]):
+            names = not _figures(row) and len(set(row[:width])) == width
+            return at if names and any(map(_figures, rows[at + 1 : at + 4])) else wide[0]
+    return wide[0]
+
+
+def _figures(row: Row) -> set[int]:
+    return {position for position, cell in enumerate(row) if _FIGURE.fullmatch(cell) or _EMAIL.fullmatch(cell)}
+
+
+def _is_data(row: Row, below: Sequence[Row]) -> bool:
+    """Years, dates and counted-off numbers do head the columns of wide tables."""
+    cells = [row[position] for position in sorted(_figures(row))]
+    if len(cells) > 1 and (all(map(_PERIOD.fullmatch, cells)) or _counts_off(cells)):
+        return False
+    alone = len(cells) == 1 and re.fullmatch(r"(19|20)\d\d", cells[0])
+    return bool(cells) and not alone and any(_figures(other) == _figures(row) for other in below[:5])
+
+
+def _counts_off(cells: Sequence[str]) -> bool:
+    return any(list(cells) == [str(n) for n in range(first, first + len(cells))] for first in (0, 1))

@@ -1,0 +1,145 @@
+"""The keys of tables and the references between them: declared or suggested by names, and tested on all rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from quality_pipeline.contracts.types import INTEGER, NUMBERS, STRING
+from quality_pipeline.discovery.catalog import ForeignKey, declared_keys
+from quality_pipeline.discovery.names import is_identifier, is_key_of, squeezed, things
+from quality_pipeline.discovery.profile import Profile
+from quality_pipeline.discovery.values import Values
+
+# A likely reference with more orphans than this is taken for a coincidence of names.
+MAX_ORPHANS = 0.25
+# Among fewer rows, a pair of columns is unique by chance.
+MIN_ROWS_FOR_PAIR = 20
+
+
+@dataclass(frozen=True)
+class Reference:
+    """A `circular` one would make two tables wait for each other. `orphans` is None if they were not counted."""
+
+    link: ForeignKey
+    orphans: int | None
+    circular: bool = False
+
+
+@dataclass
+class Keys:
+    """The key is `certain` if it is declared, named for its table or referred to. `as_text` must match a text key."""
+
+    key: tuple[str, ...] = ()
+    certain: bool = False
+    references: list[Reference] = field(default_factory=list)
+    as_text: set[str] = field(default_factory=set)
+
+
+def find_keys(profiles: Mapping[str, Profile]) -> dict[str, Keys]:
+    declared = {name: declared_keys(table.input) for name, table in profiles.items()}
+    keys = {name: _own_key(table, declared[name][0]) for name, table in profiles.items()}
+    links = [(name, link, True) for name in profiles for link in _declared(name, declared[name][1], profiles, keys)]
+    # Of two tables with the same key, the one that it is named for is the parent, or else the larger.
+    for parent in sorted(profiles, key=lambda name: (not keys[name].certain, -profiles[name].rows)):
+        links += [(name, link, False) for name in profiles for link in _by_name(profiles[name], profiles[parent], keys)]
+    for name, link, is_declared in links:
+        if not any(set(link.columns) & set(known.link.columns) for known in keys[name].references):
+            _add_reference(name, link, profiles, keys, is_declared=is_declared)
+    for name, own in keys.items():
+        # Each row of a small table may happen to have another parent.
+        if not own.certain and any(reference.link.columns == own.key for reference in own.references):
+            own.key = ()
+        own.key = own.key or _pair(profiles[name])
+    return keys
+
+
+def _own_key(table: Profile, primary: tuple[str, ...]) -> Keys:
+    if primary and _is_unique(table, primary):
+        return Keys(primary, certain=True)
+    fit = [name for name, column in table.columns.items() if column.type in (INTEGER, STRING) and table.rows]
+    unique = [name for name in fit if _is_unique(table, (name,))]
+    if named := [name for name in unique if is_key_of(name, table.input.name)]:
+        return Keys((named[0],), certain=True)
+    first = [name for name in unique if name == next(iter(table.columns)) and not table.columns[name].sensitive]
+    return Keys(
+        tuple([name for name in unique[:1] if is_identifier(name) and name in list(table.columns)[:2]] or first)
+    )
+
+
+def _is_unique(table: Profile, columns: tuple[str, ...]) -> bool:
+    if any(table.columns[name].missing for name in columns):
+        return False
+    if len(columns) == 1:
+        return table.columns[columns[0]].distinct == table.rows
+    rows = table.values[columns[0]].rows
+    copies = f"SELECT 1 FROM {rows.relation.sql} AS t GROUP BY {rows.engine.names(columns)} HAVING count(*) > 1 LIMIT 1"
+    return not rows.engine.fetch(copies)
+
+
+def _pair(table: Profile) -> tuple[str, ...]:
+    """The first two columns, if they are identifiers that only together tell rows apart."""
+    pair = tuple(name for name in list(table.columns)[:2] if is_identifier(name))
+    repeat = all(table.columns[name].distinct < table.rows for name in pair)
+    return pair if len(pair) == 2 and repeat and table.rows >= MIN_ROWS_FOR_PAIR and _is_unique(table, pair) else ()
+
+
+def _declared(
+    name: str, links: list[ForeignKey], profiles: Mapping[str, Profile], keys: Mapping[str, Keys]
+) -> Iterator[ForeignKey]:
+    for link in links:
+        for parent, table in profiles.items():
+            if (table.input.place, (table.input.table or "").lower()) == (
+                profiles[name].input.place,
+                link.table.lower(),
+            ):
+                to = tuple(own for column in link.to for own in table.columns if own.lower() == column.lower())
+                if len(to := to if link.to else keys[parent].key) == len(link.columns):
+                    yield ForeignKey(link.columns, parent, to)
+
+
+def _by_name(child: Profile, parent: Profile, keys: Mapping[str, Keys]) -> Iterator[ForeignKey]:
+    """`customer_id`, `billing_customer_id` and `customer` may all point at `id` or `customer_id` of `customers`."""
+    name = parent.input.name
+    if len(keys[name].key) != 1:
+        return
+    (key,) = keys[name].key
+    own = {squeezed(key)} - {"id", "key", "code", "name", "no", "number", "column1"}
+    endings = own | {thing + end for thing in things(name) for end in (squeezed(key), "id")}
+    for column in child.columns:
+        if child is parent and column == key:
+            continue
+        text = squeezed(column)
+        if text.endswith(tuple(endings)) if is_identifier(column) else text in endings | things(name):
+            yield ForeignKey((column,), name, (key,))
+
+
+def _add_reference(
+    name: str, link: ForeignKey, profiles: Mapping[str, Profile], keys: Mapping[str, Keys], *, is_declared: bool
+) -> None:
+    child, parent, orphans = profiles[name], profiles[link.table], None
+    if len(link.columns) == 1:
+        (column,), (key,) = link.columns, link.to
+        values, known = child.values[column], parent.values[key]
+        if values.type != known.type and not {values.type.kind, known.type.kind} <= set(NUMBERS):
+            if known.type != STRING or column not in values.rows.text:
+                return
+            values = Values.of(values.rows, column).without(child.read.get("missing", ()))
+        present, orphans = values.count("TRUE", f"v NOT IN (SELECT v FROM {known.relation.sql})")
+        if not is_declared and (not present or orphans > max(present * MAX_ORPHANS, present > 2)):
+            return
+        keys[name].as_text |= {column} if values.type != child.values[column].type else set()
+    circular = link.table != name and _reaches(link.table, name, keys)
+    if circular and not is_declared and link.columns == keys[name].key:
+        return
+    keys[name].references.append(Reference(link, orphans, circular))
+    keys[link.table].certain |= link.to == keys[link.table].key
+
+
+def _reaches(start: str, goal: str, keys: Mapping[str, Keys]) -> bool:
+    seen, waiting = {start}, [start]
+    while waiting:
+        parents = {each.link.table for each in keys[waiting.pop()].references if not each.circular} - seen
+        seen |= parents
+        waiting += parents
+    return goal in seen

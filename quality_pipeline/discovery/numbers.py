@@ -1,0 +1,113 @@
+"""Which text columns are numbers, and with which decimal and thousands marks. A table has one pair of marks."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+from quality_pipeline.contracts.reading import ReadOptions
+from quality_pipeline.contracts.types import FLOAT, INTEGER, STRING, ColumnType
+from quality_pipeline.discovery.names import is_digit_code, is_identifier, words
+from quality_pipeline.discovery.values import Reading, Values, near_miss
+
+Marks = tuple[str | None, str | None]
+# The marks under which every value is a number, each with a digest of the numbers that they then are.
+Fits = Mapping[Marks, int]
+
+_USUAL: Marks = (None, None)
+_MARKS: list[Marks] = [_USUAL, (".", None), (",", None), (".", ","), (",", ".")]
+_GROUPING = {" ": "[ \u00a0\u202f]", "'": "'", "\u2019": "\u2019"}
+_NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,' \u00a0\u202f\u2019]*([eE][+-]?\d+)?")
+_MEASURES = {"price", "amount", "cost", "revenue", "balance", "fee", "rate", "ratio", "percent", "weight", "salary"}
+
+
+def looks_numeric(values: Values) -> bool:
+    numeric = sum(count for text, count in values.commonest if _NUMBER.fullmatch(text))
+    return numeric > sum(count for _, count in values.commonest) / 2
+
+
+def read_numbers(columns: Sequence[Values], given: ReadOptions) -> tuple[ReadOptions, dict[str, Reading]]:
+    readings = {values.name: code for values in columns if (code := _as_code(values))}
+    columns = [values for values in columns if values.name not in readings]
+    choices = _choices(columns, given)
+    fits = {values.name: _fits(values, choices, given) for values in columns}
+    # Beside decimal commas, 1.234 is in doubt even where a point is otherwise taken for granted.
+    commas = any(own and all(marks[0] != "." for marks in own) for own in fits.values())
+    settled = {name: _settled(own, commas) for name, own in fits.items()}
+    ranked = sorted(choices, key=lambda marks: commas and marks[0] != ",")
+    best = max(ranked, key=lambda marks: sum(marks in own for own in settled.values()))
+    read = replace(given, decimal=best[0], thousands=best[1])
+    for values in columns:
+        if best in settled[values.name]:
+            readings[values.name] = Reading(_type(values, read))
+        elif settled[values.name]:
+            readings[values.name] = Reading(STRING, note="Text, as its decimal mark is not that of the other columns.")
+        elif fits[values.name]:
+            note = "Text, as its mark could be a decimal or a thousands mark. Give `read.decimal` or `read.thousands`."
+            readings[values.name] = Reading(STRING, note=note, example=values.only("v ~ '.*[.,].*'").commonest[0][0])
+        elif is_identifier(values.name):
+            readings[values.name] = Reading(STRING)
+        else:
+            readings[values.name] = near_miss(values, values.parsed(FLOAT, read), "a number")
+    return read, readings
+
+
+def _as_code(values: Values) -> Reading | None:
+    """Digits that a number would not keep as they are."""
+    total, zeros, long, signed, odd = values.matching(
+        "(?s).*", r"-?0\d+", r"\d{19,}", r"\+\d{8,}", r".*([eE ]|[.,]0*[1-9]).*"
+    )
+    if zeros:
+        return Reading(STRING, note="Text, to keep its leading zeros.")
+    if long or signed == total or is_digit_code(values.name) or (odd and is_identifier(values.name)):
+        return Reading(STRING)
+    return None
+
+
+def _choices(columns: Sequence[Values], given: ReadOptions) -> list[Marks]:
+    if given.thousands:
+        return [(given.decimal, given.thousands)]
+    seen = [values.matching(*(f".*{mark}.*" for mark in _GROUPING.values())) for values in columns]
+    groups = [mark for mark, *counts in zip(_GROUPING, *seen, strict=True) if any(counts)]
+    choices = _MARKS + [(decimal, group) for group in groups for decimal in ".,"]
+    return [marks for marks in choices if given.decimal in (None, marks[0])]
+
+
+def _fits(values: Values, choices: Sequence[Marks], given: ReadOptions) -> Fits:
+    # Plain digits read the same under all marks.
+    marked = values.only(r"NOT v ~ '-?\d{1,18}'")
+    if not marked.commonest:
+        return dict.fromkeys(choices, 0)
+    fits = {}
+    for decimal, thousands in choices:
+        number = marked.parsed(FLOAT, replace(given, decimal=decimal, thousands=thousands))
+        parsed = f"(SELECT {number} AS x FROM {marked.relation.sql} AS t)"
+        ((fit, digest),) = values.rows.engine.fetch(f"SELECT count(x) = count(*), sum(hash(x)) FROM {parsed}")
+        fits |= {(decimal, thousands): digest} if fit else {}
+    return fits
+
+
+def _settled(fits: Fits, commas: bool) -> list[Marks]:
+    """The marks that give the column's one reading. None do if it has two."""
+    if _USUAL in fits and not commas:
+        return [marks for marks, digest in fits.items() if digest == fits[_USUAL]]
+    return list(fits) if len(set(fits.values())) == 1 else []
+
+
+def _type(values: Values, read: ReadOptions) -> ColumnType:
+    point = re.escape(read.decimal or ".")
+    whole, pointed, places, digits = values.measure(
+        f"bool_and({values.parsed(INTEGER, read)} IS NOT NULL)",
+        f"bool_or(v ~ '.*({point}|[eE]).*')",
+        f"max(length(regexp_extract(v, '{point}(\\d*)', 1)))",
+        r"max(length(trim(regexp_replace(v, '[eE].*|\D', '', 'g'), '0')))",
+    )
+    # A price of 5 or a weight of 5.0 is whole by chance. An identifier of 17850.0 went through a float.
+    if whole and (digits > 15 or is_identifier(values.name) or not (pointed or _MEASURES & set(words(values.name)))):
+        return INTEGER
+    # A float's own text has up to 17 digits; more, or that many with few decimals, were never a float.
+    exact = ColumnType("decimal", 38, min(places, 38))
+    if digits > (15 if places <= 6 else 17) and not values.count(f"{values.parsed(exact, read)} IS NULL")[0]:
+        return exact
+    return STRING if values.count(f"{values.parsed(FLOAT, read)} IS NULL")[0] else FLOAT

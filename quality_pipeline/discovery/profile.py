@@ -1,0 +1,137 @@
+"""A table's profile: each column's type, missing share, distinct count, range, commonest values and histogram."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from quality_pipeline.contracts.types import MOMENTS, NUMBERS, STRING, ColumnType
+from quality_pipeline.discovery.inputs import Input, read_input
+from quality_pipeline.discovery.personal import personal_columns
+from quality_pipeline.discovery.readings import read_texts
+from quality_pipeline.discovery.values import Reading, Values
+from quality_pipeline.sources.rows import LOCATORS
+from quality_pipeline.stores.duckdb_engine import DuckDB
+
+TOP_VALUES = 5
+BINS = 10
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Equal bins from the 1st to the 99th percentile. The outer bins also count what lies beyond them."""
+
+    low: str
+    high: str
+    counts: list[int]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ColumnProfile:
+    """For text, `min`, `max` and `histogram` are of its length. A sensitive column has only its counts."""
+
+    name: str
+    type: ColumnType | None
+    format: str | None
+    sensitive: bool
+    missing: int
+    distinct: int
+    min: str | None = None
+    max: str | None = None
+    top: list[tuple[str, int]] = field(default_factory=list)
+    histogram: Histogram | None = None
+    note: str = ""
+
+
+@dataclass(frozen=True)
+class Profile:
+    """`read` has the settings that the types need. `values` are usable while the engine is open."""
+
+    input: Input
+    rows: int
+    read: Mapping[str, Any]
+    columns: Mapping[str, ColumnProfile]
+    values: Mapping[str, Values]
+
+    def to_dict(self) -> dict[str, Any]:
+        columns = [
+            asdict(column)
+            | {
+                "type": column.type and str(column.type),
+                "missing_share": round(column.missing / self.rows, 6) if self.rows else None,
+                "top": [{"value": value, "rows": rows} for value, rows in column.top],
+            }
+            for column in self.columns.values()
+        ]
+        return {"table": self.input.name, "rows": self.rows, "read": dict(self.read), "columns": columns}
+
+
+def profile(engine: DuckDB, source: Input) -> Profile:
+    rows, given = read_input(engine, source)
+    total = engine.count(rows.relation)
+    found = {name: kind for name, kind in rows.relation.columns.items() if name not in LOCATORS}
+    values = {name: Values.of(rows, name) for name in found}
+    texts = [values[name] for name in found if found[name] == STRING and (name in rows.text or given.parse)]
+    read, readings = read_texts(texts, given)
+    values |= {
+        name: values[name].typed(reading.type or STRING, read, reading.format)
+        for name, reading in readings.items()
+        if reading.type != STRING or read.missing
+    }
+    personal = personal_columns(source.name, list(values.values()))
+    columns = {
+        name: _column(values[name], readings.get(name) or _as_found(kind), total, name in personal)
+        for name, kind in found.items()
+    }
+    needed = {"missing": list(read.missing), "decimal": read.decimal, "thousands": read.thousands}
+    return Profile(source, total, {**source.read, **{key: v for key, v in needed.items() if v}}, columns, values)
+
+
+def _as_found(kind: ColumnType) -> Reading:
+    if kind.kind in ("other", "null"):
+        return Reading(None, note=f"Holds {kind}, for which a contract has no type." if kind.native else "")
+    # A contract's timestamp has microseconds; the audit itself says if finer digits would be lost.
+    return Reading(ColumnType.named(str(kind)))
+
+
+def _column(values: Values, reading: Reading, rows: int, sensitive: bool) -> ColumnProfile:
+    present, distinct = values.measure("coalesce(sum(n), 0)", "count(DISTINCT v)")
+    example = f" Example: {reading.example[:60]!r}." if reading.example and not sensitive else ""
+    column = ColumnProfile(
+        name=values.name,
+        type=reading.type,
+        format=reading.format,
+        sensitive=sensitive,
+        missing=rows - present,
+        distinct=distinct,
+        note=reading.note + example,
+    )
+    if sensitive or not present or not reading.type:
+        return column
+    column = replace(column, top=values.commonest[:TOP_VALUES])
+    if reading.type.kind not in ("string", *NUMBERS, *MOMENTS):
+        return column
+    measure = "length(v)" if reading.type == STRING else "v"
+    low, high = values.measure(*(f"CAST({end}({measure}) AS VARCHAR)" for end in ("min", "max")))
+    return replace(column, min=low, max=high, histogram=_histogram(values, measure, reading.type.kind in MOMENTS))
+
+
+def _histogram(values: Values, measure: str, moments: bool) -> Histogram | None:
+    fetch, number = values.rows.engine.fetch, "epoch(m)" if moments else "CAST(m AS DOUBLE)"
+    finite = (
+        f"(SELECT m, {number} AS x, n FROM (SELECT {measure} AS m, n FROM {values.relation.sql}) WHERE isfinite(m))"
+    )
+    shares = f"(SELECT *, sum(n) OVER (ORDER BY m ROWS UNBOUNDED PRECEDING) / (SELECT sum(n) FROM {finite}) AS share FROM {finite})"
+    ends = [f"min({value}) FILTER (share >= {share})" for share in (0.01, 0.99) for value in ("m", "x")]
+    ((low, start, high, stop),) = fetch(
+        f"SELECT CAST({ends[0]} AS VARCHAR), {ends[1]}, CAST({ends[2]} AS VARCHAR), {ends[3]} FROM {shares}"
+    )
+    if low is None:
+        return None
+    whole = not moments and values.type.kind in ("string", "integer") and stop - start < BINS
+    bins = int(stop - start) + 1 if whole else BINS if stop > start else 1
+    literal, step = values.rows.engine.dialect.literal, 1.0 if whole else stop / bins - start / bins or 1.0
+    place = f"greatest(0, least({bins - 1}, floor(x / {literal(step)} - {literal(start / step)})))"
+    counts = dict(fetch(f"SELECT CAST({place} AS INTEGER), sum(n) FROM {finite} GROUP BY ALL"))
+    return Histogram(low, high, [counts.get(index, 0) for index in range(bins)])
