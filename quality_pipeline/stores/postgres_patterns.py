@@ -72,6 +72,12 @@ def for_postgres(pattern: str, *, locating: bool = False) -> str:
     return "".join(pieces)
 
 
+def characters_up_to(last: int) -> str:
+    """A DuckDB relation of each character `c` and its `code`. Surrogates are no characters."""
+    codes = f"FROM range(1, {min(last + 1, 0xD800)}) UNION ALL FROM range({0xE000}, {last + 1})"
+    return f"(SELECT code, chr(CAST(code AS INTEGER)) AS c FROM ({codes}) AS t(code))"
+
+
 def _plain_choices(pattern: str) -> bool:
     """Whether every choice is among words of which none starts another."""
     lists = re.findall(r"(?:^|\((?:\?:)?)([\w -]+(?:\|[\w -]+)+)(?=\)|$)", pattern)
@@ -99,11 +105,10 @@ def _literal(re2: DuckDB, character: str, flags: set[str]) -> str:
 
 def _spelt_out(re2: DuckDB, characters: str, flags: set[str]) -> str:
     last = _LAST_FOLDED if characters.isascii() and not re.search(r"\\[pP]|\\x\{", characters) else _LAST
-    taken = DUCKDB.matches("chr(CAST(code AS INTEGER))", f"(?{''.join(flags & {'i', 's'})}:{characters})")
+    taken = DUCKDB.matches("c", f"(?{''.join(flags & {'i', 's'})}:{characters})")
     ranges = re2.fetch(
         "SELECT min(code), max(code) FROM (SELECT code, code - row_number() OVER (ORDER BY code) AS run "
-        f"FROM (FROM range(1, {min(last + 1, 0xD800)}) UNION ALL FROM range({0xE000}, {last + 1})) AS t(code) "
-        f"WHERE {taken}) GROUP BY run ORDER BY 1"
+        f"FROM {characters_up_to(last)} WHERE {taken}) GROUP BY run ORDER BY 1"
     )
     spans = (f"{_escaped(low)}-{_escaped(_LAST if high == last else high)}" for low, high in ranges)
     return f"[{''.join(spans)}]" if ranges else "(?:(?!))"

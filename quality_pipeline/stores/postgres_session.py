@@ -195,7 +195,8 @@ class PostgresSession(SqlSession):
         own = self._spelling(name)
         indexed = own and self._fetch(
             "SELECT 1 FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0] "
-            f"WHERE indrelid = {self._oid(own)} AND indpred IS NULL AND lower(attname) = lower({_text(fitted(columns[0]))})"
+            f"WHERE indrelid = {self._oid(own)} AND indpred IS NULL "
+            f"AND lower(attname) = lower({_text(fitted(columns[0]))})"
         )
         if not indexed:
             yield f"CREATE INDEX ON {self._qualified(own or name)} ({self.engine.names(columns)})"

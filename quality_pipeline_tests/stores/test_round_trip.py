@@ -40,10 +40,12 @@ def publish(store, query, table="things", zone=None, part=None, quarantine=None)
 
 
 def content(engine, relation):
-    ordered = engine.pick(relation, relation.columns, "ORDER BY 1")
-    return dict(relation.columns), repr(
-        [[_utc(v) for v in row.values()] for row in engine.stream(ordered).read_all().to_pylist()]
-    )
+    return dict(relation.columns), spelt(row.values() for row in engine.stream(relation).read_all().to_pylist())
+
+
+def spelt(rows):
+    """Rows in a form in which NaN equals NaN."""
+    return sorted(repr([_utc(value) for value in row]) for row in rows)
 
 
 def _utc(value):
