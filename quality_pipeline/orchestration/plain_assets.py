@@ -50,7 +50,7 @@ def load(context: dg.InputContext, store: Store) -> Any:
         if window and (column := rows.find(metadata[PARTITION_COLUMN])):
             value = f"t.{engine.dialect.name(column)}"
             rows = rows.where(in_window(engine.dialect, value, rows.columns[column], window, timezone or "UTC"))
-        return as_argument(engine, rows, context.dagster_type.typing_type)
+        return as_argument(engine, rows, name, context.dagster_type.typing_type)
 
 
 def _name(context: dg.OutputContext | dg.InputContext) -> str:
