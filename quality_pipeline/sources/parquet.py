@@ -13,7 +13,7 @@ from quality_pipeline.errors import QueryError, SourceError
 from quality_pipeline.sources.files import file_list
 from quality_pipeline.sources.header import check_names, shared_columns
 from quality_pipeline.sources.rows import FILE, ROW, Rows
-from quality_pipeline.stores.dialect import DUCKDB
+from quality_pipeline.stores.dialect import DUCKDB, PARQUET_OPTIONS
 from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import Engine, Relation
 
@@ -38,7 +38,7 @@ def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
     columns |= {FILE: STRING, ROW: INTEGER} if len(files) > 1 else {ROW: INTEGER}
     union = " UNION ALL ".join(_as(engine, scan, columns) for scan in scans.values())
     by_name = ", union_by_name = true" if len(groups) > 1 else ""
-    origin = f"read_parquet({file_list(files.values())}, hive_partitioning = false{by_name})"
+    origin = f"read_parquet({file_list(files.values())}, {PARQUET_OPTIONS}{by_name})"
 
     def reopen(other: Engine) -> Rows | None:
         pairs = zip(scanned, scans.values(), strict=True)
@@ -72,7 +72,7 @@ def _hides_row_numbers(schema: _Schema) -> bool:
 
 def _scan(engine: DuckDB, files: Mapping[str, Path], schema: _Schema, several: bool) -> Relation:
     outputs = f"*, {'row_number() OVER () - 1' if _hides_row_numbers(schema) else 'file_row_number'} AS {ROW}"
-    options = "hive_partitioning = false"
+    options = PARQUET_OPTIONS
     if several:
         label, path = next(iter(files.items()))
         outputs = outputs.replace("*", f"* REPLACE ({FILE}[{len(os.path.abspath(path)) - len(label) + 1}:] AS {FILE})")

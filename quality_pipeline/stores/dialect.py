@@ -17,6 +17,9 @@ from quality_pipeline.contracts.types import DATE, FLOAT, TIMESTAMP, TIMESTAMPTZ
 if TYPE_CHECKING:
     from quality_pipeline.contracts.expressions import Expression
 
+# Most writers leave NaN out of a column's statistics, and DuckDB would conclude from those that there is none.
+PARQUET_OPTIONS = "hive_partitioning = false, can_have_nan = true"
+
 
 class Dialect:
     sqlglot: ClassVar[str] = "duckdb"
@@ -91,7 +94,7 @@ class Dialect:
 
     def parquet(self, paths: Sequence[os.PathLike[str]]) -> str:
         """What follows FROM to read Parquet files."""
-        return f"read_parquet([{', '.join(map(self.path, paths))}], union_by_name = true, hive_partitioning = false)"
+        return f"read_parquet([{', '.join(map(self.path, paths))}], union_by_name = true, {PARQUET_OPTIONS})"
 
     def row_number(self) -> str:
         """Numbers a query's rows in the order that they come."""

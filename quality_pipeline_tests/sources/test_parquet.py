@@ -4,6 +4,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+import quality_pipeline as qp
 from quality_pipeline.errors import SourceError
 
 
@@ -55,3 +56,11 @@ def test_names_that_differ_only_in_case_are_refused_unless_nested(read, tmp_path
 def test_a_file_that_is_cut_short(read_text):
     with pytest.raises(SourceError, match="cut short, or not Parquet"):
         read_text(b"PAR1 and no more", name="t.parquet")
+
+
+def test_nan_is_seen_although_the_statistics_leave_it_out(tmp_path):
+    write(tmp_path / "t.parquet", x=[1.0, float("nan")])
+    contract = qp.Contract(columns={"x": {"required": True, "above": 2}})
+    for data in (tmp_path / "t.parquet", qp.open_store(f"parquet:///{tmp_path}")):
+        result = qp.validate(data, contract, name="t")
+        assert {check.name: check.failed_rows for check in result.failures} == {"x_required": 1, "x_above": 1}
