@@ -33,7 +33,7 @@ def validate(
     now: datetime | None = None,
     failed_rows: str | os.PathLike[str] | None = None,
 ) -> TableResult:
-    """Audit a pandas, Polars or Arrow frame, a file, a glob, or the table called `name` of a store.
+    """Audit a pandas, Polars or Arrow frame, a file, a glob, a list of files, or a store's table called `name`.
 
     `references` has the parents of `references` rules by name, each a frame or a path; a store's other tables need
     not be given. `name` is the table's own, by default that of the contract's file. `now` is the moment from which
@@ -75,20 +75,32 @@ def _input_paths(data: Any, name: str, parents: Mapping[str, Any], contract: Con
     if isinstance(data, Store):
         tables = [name, *(rule.table for rule in contract.rules if isinstance(rule, References))]
         paths += [path for table in tables for path in data.paths(table)]
-    patterns = (each for each in (data, *parents.values()) if isinstance(each, str | os.PathLike))
-    return paths + [path for pattern in patterns for path in find_files(pattern)]
+    return paths + [path for each in (data, *parents.values()) for path in _files(each)]
 
 
 def read_data(engine: DuckDB, data: Any, contract: Contract, name: str) -> Rows:
-    if not isinstance(data, str | os.PathLike):
-        from quality_pipeline.sources.frames import read_frame
-
-        return read_frame(engine, data, name)
-    if paths := find_files(data):
+    if paths := _files(data):
         return read_files(engine, paths, contract)
-    if os.path.isdir(data):
-        raise SourceError(f"{data} is a folder. Name its files with a glob, such as '{Path(data) / '*.csv'}'.")
-    raise SourceError(f"No file matches {Path(data)}. Check the path.")
+    from quality_pipeline.sources.frames import read_frame
+
+    return read_frame(engine, data, name)
+
+
+def _files(data: Any) -> list[Path]:
+    """The files of a path, a glob or a list of those. Anything else has none."""
+    patterns = data if isinstance(data, list | tuple) else [data]
+    if not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
+        return []
+    files: dict[str, Path] = {}
+    for pattern in patterns:
+        if os.path.isdir(pattern):
+            raise SourceError(
+                f"{pattern} is a folder. Name its files with a glob, such as '{Path(pattern) / '*.csv'}'."
+            )
+        if not (found := find_files(pattern)):
+            raise SourceError(f"No file matches {pattern}. Check the path.")
+        files |= {os.path.abspath(path): path for path in found}
+    return [files[name] for name in sorted(files)]
 
 
 def checked(name: str, contract: Contract, found: Audit, start: float) -> TableResult:

@@ -13,6 +13,7 @@ from quality_pipeline.errors import QualityPipelineError
 COMMANDS = {
     "init": "init",
     "profile": "profile",
+    "check": "check",
     "build": "build",
     "status": "status",
     "contract": "contract",
