@@ -62,7 +62,9 @@ def project_files() -> dict[str, str]:
 def sample_check(table: Profile) -> dict[str, str]:
     """A check for the notes and totals that exports leave under a table, over its best-filled columns."""
     columns = list(table.columns.values())
-    filled = sorted(columns[1:] or columns, key=lambda column: column.missing)[:4]
+    # A note stands in the first cell, so that one counts only where no other is always there.
+    beyond = any(not column.missing for column in columns[1:])
+    filled = sorted(columns[beyond:], key=lambda column: column.missing)[:4]
     condition = "\n  AND ".join(f"{DUCKDB.name(column.name)} IS NULL" for column in filled)
     text = (
         "-- description: No row is nearly empty, as a footnote under an export would be.\n"

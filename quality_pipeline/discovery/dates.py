@@ -33,8 +33,8 @@ def read_dates(values: Values, read: ReadOptions) -> Reading | None:
         return None
     (timed,) = values.matching(r".*\d:\d.*")
     candidates: list[tuple[ColumnType, str | None]] = [(TIMESTAMP if timed else DATE, None), (TIMESTAMPTZ, None)]
-    for spelling in dict.fromkeys(spelling for formats in spelt for spelling in formats):
-        candidates.append((TIMESTAMPTZ if "%z" in spelling else TIMESTAMP if timed else DATE, spelling))
+    for each in dict.fromkeys(each for formats in spelt for each in formats):
+        candidates.append((TIMESTAMPTZ if "%z" in each else TIMESTAMP if timed else DATE, each))
     misfits = {}
     for kind, spelling in candidates:
         (misfits[kind, spelling],) = values.count(f"{values.parsed(kind, read, spelling)} IS NULL")
@@ -47,8 +47,8 @@ def read_dates(values: Values, read: ReadOptions) -> Reading | None:
     if len(fitting) == 1:
         return Reading(*next(iter(fitting.values())))
     if fitting:
-        kind, formats = next(iter(fitting.values()))[0], " or ".join(f'"{spelling}"' for spelling in fitting)
-        note = f"Text, as no value tells day from month. Give it `type: {kind}` and `format:` {formats}."
+        kind, choices = next(iter(fitting.values()))[0], " or ".join(f'"{spelling}"' for spelling in fitting)
+        note = f"Text, as no value tells day from month. Give it `type: {kind}` and `format:` {choices}."
         return Reading(STRING, note=note, example=texts[0])
     if all(text.isdigit() for text in texts):
         return None

@@ -8,6 +8,7 @@ import unicodedata
 from quality_pipeline.contracts.rule import check_name
 
 _IDENTIFIERS = {"id", "key", "no", "nr", "num", "number", "nummer", "code", "sku", "uuid", "guid", "ref", "isbn", "ean"}
+_FILE_WORDS = {"data", "dump", "export", "extract", "final", "latest", "list", "raw", "table", "v"}
 _COUNTS = {"of", "total", "count"}
 # Digits that nobody adds up, and whose next value may well start with a zero.
 _DIGIT_CODES = re.compile(r"\b(zip|zipcode|post ?code|postal|plz|(tele)?phone|tel|mobile|fax|iban|ssn|isbn|ean|upc)\b")
@@ -37,7 +38,7 @@ def is_digit_code(column: str) -> bool:
 
 def things(table: str) -> set[str]:
     """What one row of the table may be called: `raw_categories` gives category, among others."""
-    parts = words(table)
+    parts = [word for word in words(table) if not word.isdigit() and word not in _FILE_WORDS]
     tails = {"".join(parts[start:]) for start in range(len(parts))}
     endings = (("", ""), ("s", ""), ("es", ""), ("ies", "y"))
     return {tail.removesuffix(plural) + one for tail in tails for plural, one in endings if tail.endswith(plural)}

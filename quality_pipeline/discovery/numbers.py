@@ -9,7 +9,7 @@ from dataclasses import replace
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import FLOAT, INTEGER, STRING, ColumnType
 from quality_pipeline.discovery.names import is_digit_code, is_identifier, words
-from quality_pipeline.discovery.values import Reading, Values, near_miss
+from quality_pipeline.discovery.values import Reading, Values, matches, near_miss
 
 Marks = tuple[str | None, str | None]
 # The marks under which every value is a number, each with a digest of the numbers that they then are.
@@ -45,7 +45,7 @@ def read_numbers(columns: Sequence[Values], given: ReadOptions) -> tuple[ReadOpt
             readings[values.name] = Reading(STRING, note="Text, as its decimal mark is not that of the other columns.")
         elif fits[values.name]:
             note = "Text, as its mark could be a decimal or a thousands mark. Give `read.decimal` or `read.thousands`."
-            readings[values.name] = Reading(STRING, note=note, example=values.only("v ~ '.*[.,].*'").commonest[0][0])
+            readings[values.name] = Reading(STRING, note=note, example=values.only(matches(".*[.,].*")).commonest[0][0])
         elif is_identifier(values.name):
             readings[values.name] = Reading(STRING)
         else:
@@ -62,6 +62,10 @@ def _as_code(values: Values) -> Reading | None:
         return Reading(STRING, note="Text, to keep its leading zeros.")
     if long or signed == total or is_digit_code(values.name) or (odd and is_identifier(values.name)):
         return Reading(STRING)
+    # Invoice and article numbers of one width are issued, not counted, and tend to gain a letter one day.
+    if is_identifier(values.name) and not words(values.name)[-1].endswith(("id", "key")):
+        shortest, longest = values.measure("min(length(v))", "max(length(v))")
+        return Reading(STRING) if shortest == longest >= 5 else None
     return None
 
 
@@ -76,10 +80,10 @@ def _choices(columns: Sequence[Values], given: ReadOptions) -> list[Marks]:
 
 def _fits(values: Values, choices: Sequence[Marks], given: ReadOptions) -> Fits:
     # Plain digits read the same under all marks.
-    marked = values.only(r"NOT v ~ '-?\d{1,18}'")
+    marked = values.only("NOT " + matches(r"-?\d{1,18}"))
     if not marked.commonest:
         return dict.fromkeys(choices, 0)
-    fits = {}
+    fits: dict[Marks, int] = {}
     for decimal, thousands in choices:
         number = marked.parsed(FLOAT, replace(given, decimal=decimal, thousands=thousands))
         parsed = f"(SELECT {number} AS x FROM {marked.relation.sql} AS t)"
@@ -99,7 +103,7 @@ def _type(values: Values, read: ReadOptions) -> ColumnType:
     point = re.escape(read.decimal or ".")
     whole, pointed, places, digits = values.measure(
         f"bool_and({values.parsed(INTEGER, read)} IS NOT NULL)",
-        f"bool_or(v ~ '.*({point}|[eE]).*')",
+        f"bool_or({matches(f'.*({point}|[eE]).*')})",
         f"max(length(regexp_extract(v, '{point}(\\d*)', 1)))",
         r"max(length(trim(regexp_replace(v, '[eE].*|\D', '', 'g'), '0')))",
     )

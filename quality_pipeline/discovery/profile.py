@@ -122,7 +122,8 @@ def _histogram(values: Values, measure: str, moments: bool) -> Histogram | None:
     finite = (
         f"(SELECT m, {number} AS x, n FROM (SELECT {measure} AS m, n FROM {values.relation.sql}) WHERE isfinite(m))"
     )
-    shares = f"(SELECT *, sum(n) OVER (ORDER BY m ROWS UNBOUNDED PRECEDING) / (SELECT sum(n) FROM {finite}) AS share FROM {finite})"
+    so_far = "sum(n) OVER (ORDER BY m ROWS UNBOUNDED PRECEDING)"
+    shares = f"(SELECT *, {so_far} / (SELECT sum(n) FROM {finite}) AS share FROM {finite})"
     ends = [f"min({value}) FILTER (share >= {share})" for share in (0.01, 0.99) for value in ("m", "x")]
     ((low, start, high, stop),) = fetch(
         f"SELECT CAST({ends[0]} AS VARCHAR), {ends[1]}, CAST({ends[2]} AS VARCHAR), {ends[3]} FROM {shares}"

@@ -9,7 +9,7 @@ from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import BOOLEAN, STRING
 from quality_pipeline.discovery.dates import read_dates
 from quality_pipeline.discovery.numbers import looks_numeric, read_numbers
-from quality_pipeline.discovery.values import Reading, Values
+from quality_pipeline.discovery.values import Reading, Values, matches
 from quality_pipeline.stores.dialect import DUCKDB
 
 # Words that mean nothing but "missing", and words that a text column may well mean as they are.
@@ -40,7 +40,7 @@ def _gaps(values: Values, given: ReadOptions) -> list[str]:
 
 def _could_mean(values: Values, word: str) -> bool:
     """Among short codes, NA is Namibia or North America."""
-    return word in _DOUBTFUL or (word == "NA" and values.without(_GAPS).measure("bool_and(v ~ '[A-Z]{2,5}')")[0])
+    return word in _DOUBTFUL or (word == "NA" and not values.without(_GAPS).count(f"NOT {matches('[A-Z]{2,5}')}")[0])
 
 
 def _read(columns: Sequence[Values], read: ReadOptions) -> tuple[ReadOptions, dict[str, Reading]]:

@@ -1,4 +1,4 @@
-"""A profile as a contract's YAML. Only types and keys block; what merely describes today's rows warns or is a comment."""
+"""A profile as a contract's YAML. Types and keys block; what only describes today's rows warns or is a comment."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ def _column(column: ColumnProfile, table: Profile, keys: Keys) -> Iterator[str]:
     references = [each for each in keys.references if each.link.columns == (column.name,)]
     for reference in references:
         yield _reference(reference)
-    if not references and not column.sensitive and not is_identifier(column.name) and column.name not in keys.key:
+    if not references and not column.sensitive and not is_identifier(column.name) and not is_key:
         yield from _habits(column, table)
 
 

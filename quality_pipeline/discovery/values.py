@@ -54,7 +54,7 @@ class Values:
         return list(self.measure(*(f"coalesce(sum(n) FILTER ({condition}), 0)" for condition in conditions)))
 
     def matching(self, *patterns: str) -> list[int]:
-        return self.count(*(DUCKDB.matches("v", pattern) for pattern in patterns))
+        return self.count(*map(matches, patterns))
 
     def only(self, condition: str) -> Values:
         return replace(self, relation=self.relation.where(condition))
@@ -86,6 +86,10 @@ class Reading:
     format: str | None = None
     note: str = ""
     example: str | None = None
+
+
+def matches(pattern: str) -> str:
+    return DUCKDB.matches("v", pattern)
 
 
 def near_miss(values: Values, parsed: str, what: str) -> Reading:
