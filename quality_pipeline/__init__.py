@@ -6,6 +6,11 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from quality_pipeline.audit.probes import distinct_values_in_column as distinct_values_in_column
+    from quality_pipeline.audit.probes import duplicates_in_column as duplicates_in_column
+    from quality_pipeline.audit.probes import exists_row_where as exists_row_where
+    from quality_pipeline.audit.probes import nulls_in_columns as nulls_in_columns
+    from quality_pipeline.audit.probes import range_in_column as range_in_column
     from quality_pipeline.audit.validate import validate as validate
     from quality_pipeline.contracts.model import Column as Column
     from quality_pipeline.contracts.model import Contract as Contract
@@ -19,6 +24,7 @@ if TYPE_CHECKING:
     from quality_pipeline.project.decorators import table as table
     from quality_pipeline.results import CheckResult as CheckResult
     from quality_pipeline.results import TableResult as TableResult
+    from quality_pipeline.stores.handle import Table as Table
     from quality_pipeline.stores.urls import open_store as open_store
 
 _HOMES = {
@@ -30,10 +36,16 @@ _HOMES = {
     "DuckDBResource": "orchestration.io_manager",
     "QualityPipelineError": "errors",
     "StoreIOManager": "orchestration.io_manager",
+    "Table": "stores.handle",
     "TableResult": "results",
     "check": "project.decorators",
+    "distinct_values_in_column": "audit.probes",
+    "duplicates_in_column": "audit.probes",
+    "exists_row_where": "audit.probes",
     "load_pipeline": "orchestration.pipeline",
+    "nulls_in_columns": "audit.probes",
     "open_store": "stores.urls",
+    "range_in_column": "audit.probes",
     "table": "project.decorators",
     "validate": "audit.validate",
 }

@@ -8,10 +8,23 @@ from typing import Any
 from quality_pipeline.gate.request import Request
 from quality_pipeline.project.functions import Function
 from quality_pipeline.stores.engine import Engine, Relation
+from quality_pipeline.stores.handle import Table
 
 
 class OwnCodeError(Exception):
     """A table's own function or SQL failed. The text is ready to show."""
+
+
+def as_arguments(function: Function, engine: Engine, tables: Mapping[str, Relation]) -> dict[str, Any]:
+    """The function's tables by parameter. A `qp.Table` works while `engine` is open, and can query all of them."""
+    return {
+        name: Table.among(name, engine, tables) if kind is Table else as_argument(engine, tables[name], name, kind)
+        for name, kind in function.tables.items()
+    }
+
+
+def takes_handle(function: Function) -> bool:
+    return any(kind is Table for kind in function.tables.values())
 
 
 def as_argument(engine: Engine, rows: Relation, name: str, annotation: Any) -> Any:

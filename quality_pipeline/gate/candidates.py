@@ -11,7 +11,7 @@ from quality_pipeline.contracts.key_rules import Unique
 from quality_pipeline.contracts.reading import TableSource
 from quality_pipeline.contracts.types import INTEGER
 from quality_pipeline.errors import QueryError, SourceError
-from quality_pipeline.gate.calls import OwnCodeError, arguments, as_argument
+from quality_pipeline.gate.calls import OwnCodeError, arguments, as_arguments
 from quality_pipeline.gate.decision import Decision, inputs_of
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Request
@@ -21,6 +21,7 @@ from quality_pipeline.project.modules import own_traceback
 from quality_pipeline.sources.files import read_files
 from quality_pipeline.sources.rows import ROW, Rows
 from quality_pipeline.sources.tables import read_table
+from quality_pipeline.stores.handle import Table
 
 
 def inherited(request: Request, reader: Reader) -> frozenset[str]:
@@ -43,8 +44,8 @@ def from_source(request: Request, decision: Decision, reader: Reader, resources:
 
 def from_query(request: Request, reader: Reader) -> tuple[Rows, frozenset[str]]:
     """The query's rows, evaluated once, and which of its columns are sensitive by lineage."""
-    from quality_pipeline.gate.translate import bind
     from quality_pipeline.project.lineage import sensitive_outputs
+    from quality_pipeline.stores.translate import bind
 
     table, query, engine = request.table, request.table.body, reader.session.engine
     assert query and not isinstance(query, Function)
@@ -65,16 +66,14 @@ def from_query(request: Request, reader: Reader) -> tuple[Rows, frozenset[str]]:
 
 def function_arguments(function: Function, request: Request, reader: Reader) -> dict[str, Any]:
     sources = {source.table.name.lower(): source for source in inputs_of(request)[0]}
-    tables = {
-        name: as_argument(reader.session.engine, reader.rows(sources[name.lower()]), name, annotation)
-        for name, annotation in function.tables.items()
-    }
-    return arguments(function, tables, request)
+    tables = {name: reader.rows(sources[name.lower()]) for name in function.tables}
+    return arguments(function, as_arguments(function, reader.session.engine, tables), request)
 
 
 def call(function: Function, given: dict[str, Any], *, sensitive: bool) -> Any:
     try:
-        return function.call(**given)
+        rows = function.call(**given)
+        return rows.read() if isinstance(rows, Table) else rows
     except (Exception, SystemExit) as error:
         raise OwnCodeError(own_traceback(error, sensitive=sensitive)) from error
 

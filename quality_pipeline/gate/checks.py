@@ -9,7 +9,7 @@ from typing import Any
 from quality_pipeline.audit import verdicts
 from quality_pipeline.audit.samples import SAMPLE_ROWS, first_rows, json_value
 from quality_pipeline.errors import QueryError
-from quality_pipeline.gate.calls import arguments, as_argument
+from quality_pipeline.gate.calls import arguments, as_arguments
 from quality_pipeline.gate.inputs import Input, Reader
 from quality_pipeline.gate.request import Request
 from quality_pipeline.project.functions import Function
@@ -17,6 +17,7 @@ from quality_pipeline.project.model import Check
 from quality_pipeline.project.modules import own_traceback
 from quality_pipeline.results import CheckResult
 from quality_pipeline.stores.engine import Relation
+from quality_pipeline.stores.handle import Table
 
 _RETURNS = "A check returns a bool, a boolean Series of the valid rows, or a frame of the offending rows"
 
@@ -44,7 +45,7 @@ def run_checks(
 def _sql(
     check: Check, relations: Mapping[str, Relation], request: Request, reader: Reader, rows: int, secret: bool
 ) -> CheckResult:
-    from quality_pipeline.gate.translate import bind
+    from quality_pipeline.stores.translate import bind
 
     assert not isinstance(check.body, Function)
     engine = reader.session.engine
@@ -61,7 +62,7 @@ def _python(
 ) -> CheckResult:
     function, engine = check.body, reader.session.engine
     assert isinstance(function, Function)
-    tables = {name: as_argument(engine, relation, name, function.tables[name]) for name, relation in relations.items()}
+    tables = as_arguments(function, engine, relations)
     given = arguments(function, tables, request)
     try:
         value = function.call(**given)
@@ -79,6 +80,10 @@ def _judge(check: Check, value: Any, candidate: Any, rows: int) -> CheckResult:
 
     if isinstance(value, bool | np.bool_):
         return verdicts.of_measure(check, bool(value), f"{'' if value else 'not true: '}{check.describe()}")
+    if isinstance(value, Table):
+        with value.opened() as (engine, offenders):
+            count, sample = engine.count(offenders), first_rows(engine, offenders)
+        return verdicts.of_count(check, f"break {check.name}", count, rows, sample=sample)
     value = value.to_pandas() if hasattr(value, "to_pandas") else value
     if isinstance(value, np.ndarray) and value.ndim == 1:
         value = pd.Series(value)

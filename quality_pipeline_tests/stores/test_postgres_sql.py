@@ -5,11 +5,12 @@ from pathlib import Path
 import pytest
 
 from quality_pipeline.errors import QueryError
-from quality_pipeline.gate.translate import bind
 from quality_pipeline.project.queries import Query
 from quality_pipeline.project.sql_file import SqlFile
 from quality_pipeline.stores.duckdb_engine import DuckDB
+from quality_pipeline.stores.translate import bind
 from quality_pipeline.stores.urls import open_store
+from quality_pipeline_tests.servers.postgres import COLLATED
 from quality_pipeline_tests.stores.test_round_trip import spelt
 
 pytestmark = pytest.mark.integration
@@ -42,7 +43,8 @@ starts_with(s, 'a'); ends_with(s, '%'); lpad(s, 9, 'xy'); rpad(s, 2, '.'); conca
 regexp_matches(s, '^\w+\b'); regexp_matches(s, 'É', 'i'); s ~ 'a'; s SIMILAR TO '.*'; regexp_full_match(s, '\pL+ .')
 regexp_replace(s, '(\w)(\W)', '\2\0\1'); regexp_replace(s, '[a-z]', '', 'g'); regexp_extract(s, '\d+')
 regexp_extract(s, '(a|b)(.)', 2); d + 1; d + id::INT; d - DATE '2024-01-01'; d + INTERVAL 1 MONTH; ts - INTERVAL (id) DAY
-tz + INTERVAL 1 DAY; tz + INTERVAL '24 hours'; ts - d; date_add(d, INTERVAL 2 WEEK); tz::DATE; ts::TIMESTAMPTZ; date(ts)
+tz + INTERVAL 1 DAY; tz + INTERVAL '24 hours'; ts - d; date_add(d, INTERVAL 2 WEEK)
+tz::DATE; ts::TIMESTAMPTZ; date(ts)
 date_trunc('month', d); date_trunc('week', ts); date_trunc('day', tz); date_trunc('hour', tz); date_trunc('quarter', d)
 year(tz); month(d); day(tz); hour(tz); hour(d); second(ts); dayofweek(d); isodow(d); week(d); dayofyear(ts); quarter(d)
 extract(year FROM d); extract(dow FROM ts); date_part('minute', ts); extract(epoch FROM ts); epoch(tz); last_day(d)
@@ -112,9 +114,7 @@ def outputs(text):
 
 @pytest.fixture(scope="module")
 def run(postgres):
-    """In a database whose collation is not DuckDB's."""
-    collated = "TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-US'"
-    with postgres.database(collated) as url, open_store(url).session(ZONE) as session, DuckDB(ZONE) as local:
+    with postgres.database(COLLATED) as url, open_store(url).session(ZONE) as session, DuckDB(ZONE) as local:
         things = local.stage(local.relation(THINGS))
         engines = {"duckdb": (local, things), "postgres": (session.engine, session.engine.bring(local, things))}
 

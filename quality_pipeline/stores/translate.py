@@ -1,20 +1,55 @@
-"""A pipeline's SELECT as a relation of an engine, with each table's name pointed at given rows."""
+"""A user's SELECT as a relation of an engine, with each table's name pointed at given rows."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 
 from sqlglot import exp
+from sqlglot.errors import SqlglotError
+from sqlglot.optimizer.scope import traverse_scope
 
 from quality_pipeline.contracts.expressions import parse_statements, write
 from quality_pipeline.errors import QueryError
-from quality_pipeline.project.queries import Query, tables_read
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import Engine, Relation
 
 
-def bind(query: Query, tables: Mapping[str, Relation], engine: Engine, local: DuckDB) -> Relation:
+@dataclass(frozen=True, eq=False)
+class Select:
+    """`inputs` are the names of the tables that it reads."""
+
+    dialect: str
+    tree: exp.Expr
+    inputs: tuple[str, ...]
+
+
+def parse_select(text: str, dialect: str = "duckdb") -> Select:
+    """Raises ValueError that says what is wrong."""
+    statements = parse_statements(text, dialect)
+    tree = statements[0] if len(statements) == 1 else None
+    if not isinstance(tree, exp.Query | exp.Pivot) or tree.find(exp.Into, exp.DML):
+        raise ValueError("expected exactly one SELECT. The toolkit itself does the writing.")
+    tree = tree if isinstance(tree, exp.Query) else exp.select("*").from_(exp.Subquery(this=tree))
+    try:
+        return Select(dialect, tree, tuple(dict.fromkeys(table.name for table in tables_read(tree))))
+    except SqlglotError as error:
+        raise ValueError(str(error)) from None
+
+
+def tables_read(tree: exp.Expr) -> Iterator[exp.Table]:
+    """The nodes that name a stored table, rather than a CTE or a function."""
+    ctes = {
+        id(table)
+        for scope in traverse_scope(tree)
+        for table in scope.tables
+        if not table.db and table.name.lower() in map(str.lower, scope.cte_sources)
+    }
+    return (t for t in list(tree.find_all(exp.Table)) if isinstance(t.this, exp.Identifier) and id(t) not in ctes)
+
+
+def bind(query: Select, tables: Mapping[str, Relation], engine: Engine, local: DuckDB) -> Relation:
     """`tables` is keyed by lower-case name. Raises QueryError if the query is wrong or cannot be translated.
 
     On another engine DuckDB still says which names and types the result has, so that every store gets one table.
@@ -37,7 +72,7 @@ def bind(query: Query, tables: Mapping[str, Relation], engine: Engine, local: Du
     return engine.select(source, outputs)
 
 
-def _translated(query: Query, tables: Mapping[str, Relation], engine: Engine, local: DuckDB) -> str:
+def _translated(query: Select, tables: Mapping[str, Relation], engine: Engine, local: DuckDB) -> str:
     dialect = engine.dialect
     exact = dialect.sqlglot == "postgres" and query.dialect != "postgres"
     # SQL in a third dialect means what it means once it is DuckDB's.
