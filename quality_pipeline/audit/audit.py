@@ -55,13 +55,15 @@ class Audit:
 def audit(rows: Rows, contract: Contract, around: Surroundings, rules: Iterable[Rule] | None = None) -> Audit:
     """Judge `rows` by the contract's rules, or by some of them."""
     rules = list(contract.rules if rules is None else rules)
+    engine = around.engine or rows.engine
+    parses = contract.read.parse or any(column.format for column in contract.columns.values())
     table = conform(
         rows,
         contract.columns,
         contract.read,
         contract.timezone,
         local=around.local,
-        engine=around.engine or rows.engine,
+        engine=around.local if parses and not engine.stages else engine,  # parsed rows could not be sent back
         known=around.known_types,
     )
     counting = Counting(rows, table, contract, around)
@@ -123,7 +125,7 @@ def _judge_schema(rule: Rule, contract: Contract, table: Conformed, counting: Co
 def _judge_measures(rules: list[TableRule], counting: Counting, kept: int) -> dict[str, float]:
     columns: Columns = counting.columns
     around, results = counting.around, counting.results
-    occasion = Occasion(around.now or datetime.now(UTC), counting.contract.timezone, around.window)
+    occasion = Occasion(around.now or datetime.now(UTC), counting.contract.timezone, around.window, around.history)
     scans: dict[str, dict[TableRule, str]] = {}
     for rule in rules:
         with counting.evaluating(rule):
@@ -143,7 +145,7 @@ def _judge_measures(rules: list[TableRule], counting: Counting, kept: int) -> di
                 if isinstance(value, QueryError):
                     raise value
                 passed, message = rule.judge(value, occasion)
-                if any(column.lower() in counting.sensitive for column in rule.subjects):
+                if any(column.lower() in counting.sensitive for column in rule.reveals):
                     message = f"{'' if passed else 'not true: '}{rule.promise} (the measure is sensitive)"
                 elif hasattr(value, "__float__"):
                     numbers[rule.name] = float(value)
