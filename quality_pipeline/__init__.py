@@ -25,11 +25,14 @@ if TYPE_CHECKING:
     from quality_pipeline.results import CheckResult as CheckResult
     from quality_pipeline.results import TableResult as TableResult
     from quality_pipeline.stores.handle import Table as Table
+    from quality_pipeline.sql_checks.outputs import ConsoleOutput as ConsoleOutput
+    from quality_pipeline.sql_checks.run import run_sql_checks as run_sql_checks
     from quality_pipeline.stores.urls import open_store as open_store
 
 _HOMES = {
     "CheckResult": "results",
     "Column": "contracts.model",
+    "ConsoleOutput": "sql_checks.outputs",
     "Contract": "contracts.model",
     "ContractError": "errors",
     "DataQualityError": "errors",
@@ -46,6 +49,7 @@ _HOMES = {
     "nulls_in_columns": "audit.probes",
     "open_store": "stores.urls",
     "range_in_column": "audit.probes",
+    "run_sql_checks": "sql_checks.run",
     "table": "project.decorators",
     "validate": "audit.validate",
 }

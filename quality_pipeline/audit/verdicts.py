@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import Any
 
 from quality_pipeline.contracts.rule import Rule
@@ -28,3 +29,11 @@ def of_count(rule: Rule, complaint: str, offenders: int, judged: int | None, **e
         status = "passed" if tolerated else status
         note = f", {'within' if tolerated else 'over'} the tolerance of {rule.tolerance}"
     return verdict(rule, status, f"{rows} {complaint}{note}", failed_rows=offenders, **evidence)
+
+
+def of_query(rule: Rule, file: str, returned: int, judged: int | None, **evidence: Any) -> CheckResult:
+    """A SQL check's rows need not be rows of the table, whose size matters only to a tolerance."""
+    result = of_count(rule, "", returned, judged, **evidence)
+    note = result.message.partition(" rows ")[2]
+    message = f"{file} returns {returned:,} row{'s' * (returned != 1)}{note}"
+    return replace(result, message=message) if returned else result

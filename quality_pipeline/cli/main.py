@@ -15,6 +15,7 @@ COMMANDS = {
     "profile": "profile",
     "check": "check",
     "build": "build",
+    "sql-checks": "sql_checks",
     "status": "status",
     "contract": "contract",
     "contract-schema": "contract_schema",

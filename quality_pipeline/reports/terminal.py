@@ -105,14 +105,14 @@ def evidence(result: TableResult) -> Iterator[str]:
         yield _indented(result.error, 2)
     for check in sorted(result.checks, key=lambda check: not check.blocks):
         if check.status != "passed":
-            yield from _check(check, result.file)
+            yield from check_evidence(check, result.file)
 
 
 def _heading(result: TableResult) -> str:
     return "warned" if result.ok else _verdict(result)
 
 
-def _check(check: CheckResult, table_file: str | None) -> Iterator[str]:
+def check_evidence(check: CheckResult, table_file: str | None = None) -> Iterator[str]:
     place = f" ({check.file})" if check.file and check.file != table_file else ""
     first, _, rest = check.message.partition("\n")
     yield f"  {coloured(check.status)} {printable(f'{check.name}{place}: {first}')}"
