@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import importlib
+import io
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
@@ -35,6 +37,8 @@ output_format = click.option(
 def finish(results: Sequence[TableResult], output_format: str) -> NoReturn:
     """Print the results alone on standard output, and exit by them. Exit 2 has its cause on standard error."""
     module, function = FORMATS[output_format]
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a redirected stream may be in an encoding that lacks a character
+        sys.stdout.reconfigure(encoding=None if output_format == "text" else "utf-8", errors="backslashreplace")
     click.echo(getattr(importlib.import_module(f"quality_pipeline.reports.{module}"), function)(results))
     code = exit_code(results)
     if code == 2:

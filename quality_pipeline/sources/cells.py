@@ -95,4 +95,17 @@ class TextTable:
 
     def feed(self, engine: DuckDB, batches: Iterable[pa.RecordBatch]) -> Relation:
         types = {field.name: STRING if field.type == pa.string() else INTEGER for field in self._schema}
-        return Relation(engine.feed(self._schema, batches), types)
+        return Relation(engine.feed(self._schema, _joined(batches)), types)
+
+
+def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """Small batches as larger ones, as DuckDB pays for each."""
+    held, size = [], 0
+    for batch in batches:
+        held.append(batch)
+        size += batch.get_total_buffer_size()
+        if size > 2 * RUN_BYTES:
+            yield pa.concat_batches(held) if len(held) > 1 else batch
+            held, size = [], 0
+    if held:
+        yield pa.concat_batches(held)

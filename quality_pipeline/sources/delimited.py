@@ -22,7 +22,7 @@ from quality_pipeline.sources.header import HeaderSearch, shared_columns, unname
 from quality_pipeline.sources.layout import Layout, find_layout
 from quality_pipeline.sources.quoting import quoting
 from quality_pipeline.sources.rows import LINE, Rows
-from quality_pipeline.sources.text_stream import blocks
+from quality_pipeline.sources.text_stream import BLOCK_BYTES, blocks
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
 
@@ -61,7 +61,13 @@ def _chunks(layout: Layout, encoding: str | None) -> Iterator[tuple[bytes, range
             yield block[skip:]
             skip = max(skip - len(block), 0)
 
-    return quoting(layout.delimiter).chunks(body(), layout.path, layout.first_line)
+    split = quoting(layout.delimiter).chunks
+    for chunk, lines in split(body(), layout.path, layout.first_line):
+        if len(lines) * layout.width <= 2 * BLOCK_BYTES:
+            yield chunk, lines
+        else:  # Arrow makes a whole row of cells of each blank line
+            step = BLOCK_BYTES // layout.width
+            yield from split((chunk[at : at + step] for at in range(0, len(chunk), step)), layout.path, lines.start)
 
 
 def _in_order(jobs: Iterable[Callable[[], pa.RecordBatch]]) -> Iterator[pa.RecordBatch]:

@@ -53,7 +53,11 @@ def find_layout(path: Path, contract: Contract, search: HeaderSearch) -> Layout:
     if not best or not used_width(best[3]):
         if options.header_row:
             raise SourceError(f"{path}, line {options.header_row}: there is no header here. Mend `read.header_row`.")
-        raise SourceError(f"{path} has no header: it is empty, or starts with {SEARCHED_ROWS} blank lines.")
+        raise SourceError(
+            f"{path} has no header in its first {SEARCHED_ROWS} lines. Give `read.header_row`."
+            if head.strip()
+            else f"{path} is empty: it has no header."
+        )
     rank, line, delimiter, header, start = best
     if not rank[0] and not options.header_row:
         # Nothing shows that the lines above are titles, so they may not be passed over for their broken quotes.

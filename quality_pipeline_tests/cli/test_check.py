@@ -103,3 +103,10 @@ def test_no_format_loads_pandas_or_dagster():
     """
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert (run.returncode, run.stderr, run.stdout.count("failed id_references")) == (0, "", 4)
+
+
+@pytest.mark.parametrize(("output_format", "shown"), [("text", rb"\u65e5"), ("json", "日".encode())])
+def test_a_value_that_the_outputs_encoding_lacks_is_still_reported(output_format, shown):
+    Path("a.csv").write_text("id\n日\n", "utf-8")
+    arguments = ["check", "a.csv", "--contract", "orders.yml", "--format", output_format]
+    assert shown in CliRunner("cp1252").invoke(main, arguments, catch_exceptions=False).stdout_bytes

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from quality_pipeline.errors import SourceError
-from quality_pipeline.sources import quoting, text_stream
+from quality_pipeline.sources import delimited, quoting, text_stream
 
 SAVED_AS = {
     "clean": ("id,name\n007,Zoë\n2,NA\n", 2, 3),
@@ -114,4 +114,5 @@ def test_rows_and_lines_do_not_depend_on_where_blocks_end(read_text, rows, block
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(text_stream, "FIRST_BLOCK_BYTES", block + 1)
         patch.setattr(text_stream, "BLOCK_BYTES", block)
+        patch.setattr(delimited, "BLOCK_BYTES", 2)
         assert read_text(text.getvalue(), trim=False) == wanted
