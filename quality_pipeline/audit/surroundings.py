@@ -8,6 +8,7 @@ from datetime import datetime
 
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.partitions import Window
+from quality_pipeline.contracts.rule import History
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.sources.rows import Rows
 from quality_pipeline.stores.duckdb_engine import DuckDB
@@ -24,6 +25,7 @@ class Surroundings:
     others:        the published rows of the other partitions, in `engine`; `known_types` are their types.
     closed:        the partition may be empty, and then has no row-count, `fresh` or `metric` verdict.
     count_missing: also count each column's missing values.
+    history:       the earlier values of a rule's measure.
     """
 
     table: str
@@ -37,3 +39,4 @@ class Surroundings:
     known_types: Mapping[str, ColumnType] | None = None
     closed: bool = False
     count_missing: bool = False
+    history: History | None = None

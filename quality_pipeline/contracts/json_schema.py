@@ -89,6 +89,8 @@ _KEYS: dict[str, tuple[Schema, str]] = {
     "pattern": (_SCALAR, "The whole value matches this regular expression."),
     "expect": (_SCALAR, "A SQL condition that no row breaks."),
     "metric": (_SCALAR, "A SQL aggregate, with bounds beside it."),
+    "steady": (_SCALAR, "A SQL aggregate that stays within the range of its own history. It warns by default."),
+    "since": (_SCALAR, "The date of a lasting change: from then on, `steady` forgets what came before."),
     "rows": (_mapping({"min": _COUNT, "max": _COUNT}), "Bounds on the number of rows."),
     "fresh": (
         _mapping({"column": _SCALAR, "within": {"type": "string"}}, ("column", "within")),

@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from quality_pipeline.contracts.declaration import Allowance, Node
 from quality_pipeline.contracts.partitions import Window
@@ -33,13 +33,25 @@ class Scope(Protocol):
     def expression(self, expression: Expression) -> str: ...
 
 
+class Observation(NamedTuple):
+    """An earlier value of a rule's measure. `when` is the start of its partition, or else the time of its audit."""
+
+    when: datetime
+    value: float
+    flagged: bool
+
+
+History = Callable[["Rule"], Sequence[Observation]]
+
+
 @dataclass(frozen=True)
 class Occasion:
-    """When, and for which partition, a table is judged."""
+    """When, and for which partition, a table is judged. Without a store there is no `history`."""
 
     now: datetime
     timezone: str | None = None
     window: Window | None = None
+    history: History | None = None
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,13 @@ from quality_pipeline.contracts.declaration import Node
 from quality_pipeline.contracts.key_rules import References, Unique
 from quality_pipeline.contracts.row_rules import Bound, Length, Type
 from quality_pipeline.contracts.rule import ON_FAILURE, Declared, Rule, check_name, declare
+from quality_pipeline.contracts.steady import Steady
 from quality_pipeline.contracts.table_rules import RowCount
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.errors import did_you_mean
 
 COLUMN_RULES = row_rules.COLUMN_RULES | key_rules.COLUMN_RULES
-CHECK_RULES = row_rules.CHECK_RULES | key_rules.CHECK_RULES | table_rules.CHECK_RULES
+CHECK_RULES = row_rules.CHECK_RULES | key_rules.CHECK_RULES | table_rules.CHECK_RULES | {"steady": Steady}
 COMMON_OPTIONS = ("name", "description", "on_failure")
 
 

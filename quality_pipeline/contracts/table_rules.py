@@ -26,6 +26,11 @@ class TableRule(Rule):
     options: ClassVar[tuple[str, ...]] = ("where",)
     quarantines = False
 
+    @property
+    def reveals(self) -> tuple[str, ...]:
+        """The columns whose values the measure may give away."""
+        return self.subjects
+
     @abstractmethod
     def measure(self, scope: Scope) -> str:
         """The aggregate to judge."""
@@ -33,6 +38,16 @@ class TableRule(Rule):
     @abstractmethod
     def judge(self, value: Any, occasion: Occasion) -> tuple[bool, str]:
         """Whether the measure passes, and a sentence that says so. Raises QueryError if that cannot be told."""
+
+
+def as_number(value: Any, aggregate: Expression) -> Decimal | None:
+    """An aggregate's value, or None if it had nothing to measure."""
+    if value is not None and not isinstance(value, int | float | Decimal):
+        raise QueryError(f"{aggregate.text} is not a number. Give its columns a `type`.")
+    if value is None or math.isnan(value):
+        return None
+    # Engines add floats in different orders; twelve digits are the same on all of them.
+    return Decimal(f"{value:.12g}") if isinstance(value, float) and value % 1 else Decimal(value)
 
 
 def _within(value: Decimal, bounds: Bounds) -> bool:
@@ -99,12 +114,8 @@ class Metric(TableRule):
         return scope.expression(self.aggregate)
 
     def judge(self, value: Any, occasion: Occasion) -> tuple[bool, str]:
-        if value is not None and not isinstance(value, int | float | Decimal):
-            raise QueryError(f"{self.aggregate.text} is not a number. Give its columns a `type`.")
-        if value is None or math.isnan(value):
+        if (number := as_number(value, self.aggregate)) is None:
             return False, f"{self.aggregate.text} has nothing to measure"
-        # Engines add floats in different orders; twelve digits are the same on all of them.
-        number = Decimal(f"{value:.12g}") if isinstance(value, float) and value % 1 else Decimal(value)
         return _within(number, self.bounds), f"{self.aggregate.text} is {number:,f}; expected {_spell(self.bounds)}"
 
 

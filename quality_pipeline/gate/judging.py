@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 from quality_pipeline.audit.audit import Audit, audit
 from quality_pipeline.audit.scope import in_window
@@ -13,6 +14,7 @@ from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.gate.checks import run_checks
 from quality_pipeline.gate.inputs import Input, Reader
+from quality_pipeline.gate.learning import observations
 from quality_pipeline.gate.request import Request
 from quality_pipeline.project.model import Check, shown
 from quality_pipeline.sources.rows import Rows
@@ -50,6 +52,7 @@ def judge(
         known_types=(reader.state(table.name).version or Version()).types if stored else None,
         closed=closed,
         count_missing=True,
+        history=partial(observations, request, reader.session, sensitive | table.contract.sensitive),
     )
     found = audit(rows, table.contract, around, rules)
     kept = found.rows - found.quarantined

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from math import isfinite
 
 from quality_pipeline.audit.audit import Audit
+from quality_pipeline.contracts.steady import Steady
 from quality_pipeline.gate.decision import Decision
 from quality_pipeline.gate.inputs import Reader, content_of
 from quality_pipeline.gate.request import Request
@@ -13,7 +15,9 @@ from quality_pipeline.stores.records import FORMAT, HistoryRow, State, Version
 
 
 def attempted(request: Request, before: State, result: TableResult, version: Version | None) -> State:
-    return replace(before, attempt=result, attempted_at=request.now.isoformat(), run_id=request.run_id, version=version)
+    discreet = bool(request.table.contract.sensitive or (version and version.sensitive))
+    now = request.now.isoformat()
+    return replace(before, attempt=result, attempted_at=now, run_id=request.run_id, version=version, discreet=discreet)
 
 
 def new_version(request: Request, decision: Decision, found: Audit, sensitive: frozenset[str]) -> Version:
@@ -58,7 +62,11 @@ def _may_own(request: Request, before: Version) -> bool:
     return request.flags.adopt or (bool(before.columns) and not before.content)
 
 
-def history_of(request: Request, result: TableResult, found: Audit | None) -> list[HistoryRow]:
+def history_of(
+    request: Request, result: TableResult, found: Audit | None, *, new_rows: bool = False
+) -> list[HistoryRow]:
+    """`new_rows`: the rows differ from those that were published before."""
+
     def row(
         kind: str, name: str, value: float | None, status: str | None = None, failed: int | None = None
     ) -> HistoryRow:
@@ -72,4 +80,11 @@ def history_of(request: Request, result: TableResult, found: Audit | None) -> li
     if found:
         rows += [row("check", c.name, found.measures.get(c.name), c.status, c.failed_rows) for c in found.checks]
         rows += [row("missing_share", name, count / found.rows) for name, count in found.missing.items() if found.rows]
+    if found and result.ok and (new_rows or result.partition or request.table.contract.external):
+        steady = [rule for rule in request.table.rules if isinstance(rule, Steady) and rule.name in found.measures]
+        rows += [
+            row("steady", rule.series, found.measures[rule.name], result.check(rule.name).status)
+            for rule in steady
+            if isfinite(found.measures[rule.name])
+        ]
     return rows

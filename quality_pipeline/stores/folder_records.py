@@ -10,7 +10,7 @@ from pathlib import Path
 from quality_pipeline.stores.atomic import replacing
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.records import HISTORY_COLUMNS, RETENTION, HistoryRow, State
+from quality_pipeline.stores.records import HISTORY_COLUMNS, RETENTION, HistoryFilter, HistoryRow, State
 
 # A history file is rewritten to add to it, so it is closed at this size, and at the end of its month.
 HISTORY_FILE_BYTES = 20_000
@@ -37,10 +37,10 @@ class FolderRecords:
     def forget(self, table: str) -> None:
         shutil.rmtree(self._states(table), ignore_errors=True)
 
-    def history(self, table: str | None) -> list[HistoryRow]:
+    def history(self, table: str | None, wanted: HistoryFilter) -> list[HistoryRow]:
         folder = self._root / "history"
         files = list((folder / table.lower()).glob("*.parquet") if table else folder.glob("*/*.parquet"))
-        rows = self._engine.fetch(f"SELECT * FROM {DUCKDB.parquet(files)} ORDER BY audited_at") if files else []
+        rows = self._engine.fetch(wanted.query(DUCKDB, DUCKDB.parquet(files))) if files else []
         return [HistoryRow(*row) for row in rows]
 
     def append(self, history: Sequence[HistoryRow]) -> None:

@@ -15,7 +15,7 @@ from quality_pipeline.stores.atomic import put_in_place, writing
 from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import Relation
 from quality_pipeline.stores.folder_records import FolderRecords, staging_folder
-from quality_pipeline.stores.records import HistoryRow, State
+from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
 from quality_pipeline.stores.store import Publication, Session, Store, StoreOptions, quarantine_name
 from quality_pipeline.stores.urls import local_path
 from quality_pipeline.stores.waiting import file_lock
@@ -55,8 +55,8 @@ class FolderSession(Session):
     def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
         return self._records.states(table, keys)
 
-    def history(self, table: str | None = None) -> list[HistoryRow]:
-        return self._records.history(table)
+    def history(self, table: str | None = None, wanted: HistoryFilter = EVERYTHING) -> list[HistoryRow]:
+        return self._records.history(table, wanted)
 
     def record(self, states: Sequence[State], history: Sequence[HistoryRow] = ()) -> None:
         self._records.append(history)

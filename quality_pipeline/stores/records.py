@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -10,6 +11,7 @@ from typing import NamedTuple
 from quality_pipeline.contracts.types import FLOAT, INTEGER, STRING, TIMESTAMPTZ, ColumnType
 from quality_pipeline.errors import StoreError
 from quality_pipeline.results import TableResult
+from quality_pipeline.stores.dialect import Dialect
 
 FORMAT = 1
 RETENTION = timedelta(days=400)
@@ -43,6 +45,7 @@ class State:
     """The latest attempt at a table or partition, and its last good version.
 
     A partitioned table also has one state with no partition, whose version gives its columns and layout.
+    `discreet`: the attempt knew of sensitive columns, so its error texts quote no value.
     """
 
     table: str
@@ -51,6 +54,7 @@ class State:
     attempted_at: str = ""
     run_id: str | None = None
     version: Version | None = None
+    discreet: bool = False
 
     @property
     def failed(self) -> bool:
@@ -84,9 +88,9 @@ class State:
 
 
 class HistoryRow(NamedTuple):
-    """One check or measure of one audit. `kind` is `check`, `rows`, `quarantined` or `missing_share`.
+    """One check or measure of one audit. `kind` is `check`, `rows`, `quarantined`, `missing_share` or `steady`.
 
-    `table_name` is in lower case.
+    `table_name` is in lower case. A `steady` row is a published value that such a rule may learn from.
     """
 
     format: int
@@ -101,6 +105,31 @@ class HistoryRow(NamedTuple):
     value: float | None
 
 
+@dataclass(frozen=True, kw_only=True)
+class HistoryFilter:
+    """Some of the history. `notable` leaves out checks that found nothing, and counts and shares that are zero."""
+
+    kind: str | None = None
+    name: str | None = None
+    keys: Sequence[str | None] | None = None
+    notable: bool = False
+    last: int | None = None
+
+    def query(self, dialect: Dialect, source: str, *conditions: str) -> str:
+        """The wanted rows of `source`, oldest first."""
+        equal = {"kind": self.kind, "name": self.name}
+        wanted = [*conditions, *(f"{column} = {dialect.text(text)}" for column, text in equal.items() if text)]
+        if self.keys is not None:
+            keys = ", ".join(dialect.text(key or "") for key in self.keys)
+            wanted.append(f"coalesce(partition_key, '') IN ({keys})" if keys else "FALSE")
+        if self.notable:
+            wanted.append("(kind = 'rows' OR value <> 0 OR failed_rows > 0 OR (kind = 'check' AND value = 0))")
+        columns = ", ".join(map(dialect.name, HISTORY_COLUMNS))
+        rows = f"SELECT {columns} FROM {source} AS t WHERE {' AND '.join(wanted) or 'TRUE'} ORDER BY audited_at"
+        return f"SELECT * FROM ({rows} DESC LIMIT {self.last}) AS t ORDER BY audited_at" if self.last else rows
+
+
+EVERYTHING = HistoryFilter()
 HISTORY_COLUMNS = dict.fromkeys(HistoryRow._fields, STRING) | {
     "format": INTEGER,
     "audited_at": TIMESTAMPTZ,

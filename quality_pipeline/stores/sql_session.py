@@ -10,11 +10,13 @@ from quality_pipeline.contracts.types import INTEGER, STRING, ColumnType
 from quality_pipeline.stores.dialect import Dialect
 from quality_pipeline.stores.engine import Relation
 from quality_pipeline.stores.records import (
+    EVERYTHING,
     FORMAT,
     HISTORY_COLUMNS,
     HISTORY_TABLE,
     RETENTION,
     STATE_TABLE,
+    HistoryFilter,
     HistoryRow,
     State,
 )
@@ -71,12 +73,12 @@ class SqlSession(Session):
         rows = self._fetch(f"SELECT state FROM {self._qualified(STATE_TABLE)} WHERE {self._of(table, keys)}")
         return {state.partition: state for state in (State.from_json(text) for (text,) in rows)}
 
-    def history(self, table: str | None = None) -> list[HistoryRow]:
+    def history(self, table: str | None = None, wanted: HistoryFilter = EVERYTHING) -> list[HistoryRow]:
         if HISTORY_TABLE not in self._catalog():
             return []
-        where = f"WHERE {self._of(table)}" if table else ""
-        columns = self.engine.names(HISTORY_COLUMNS)
-        rows = self._fetch(f"SELECT {columns} FROM {self._qualified(HISTORY_TABLE)} {where} ORDER BY audited_at")
+        rows = self._fetch(
+            wanted.query(self.dialect, self._qualified(HISTORY_TABLE), self._of(table) if table else "TRUE")
+        )
         return [HistoryRow(*row) for row in rows]
 
     def record(self, states: Sequence[State], history: Sequence[HistoryRow] = ()) -> None:

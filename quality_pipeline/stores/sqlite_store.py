@@ -14,7 +14,7 @@ from quality_pipeline.contracts.types import NUMBERS, STRING, ColumnType
 from quality_pipeline.errors import StoreError
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.engine import Relation
-from quality_pipeline.stores.records import HistoryRow
+from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow
 from quality_pipeline.stores.sql_session import SqlSession
 from quality_pipeline.stores.sqlite_engine import SqliteEngine, SqliteFile
 from quality_pipeline.stores.sqlite_values import SQLITE, fits, readings, stored
@@ -79,10 +79,11 @@ class SqliteSession(SqlSession):
 
     def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]]:
         own = self._spelling(name) or self._spelling(name.removeprefix("main."))
-        return self._foreign(own, typed) if own else super().outside(name, typed)
+        return self._foreign(own, typed) if own else (self.require(name), frozenset())
 
-    def history(self, table: str | None = None) -> list[HistoryRow]:
-        return [row._replace(audited_at=datetime.fromisoformat(str(row.audited_at))) for row in super().history(table)]
+    def history(self, table: str | None = None, wanted: HistoryFilter = EVERYTHING) -> list[HistoryRow]:
+        rows = super().history(table, wanted)
+        return [row._replace(audited_at=datetime.fromisoformat(str(row.audited_at))) for row in rows]
 
     def publish(self, publication: Publication) -> None:
         if part := publication.slice:

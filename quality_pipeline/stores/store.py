@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.errors import StoreError, did_you_mean
 from quality_pipeline.stores.engine import Engine, Relation
-from quality_pipeline.stores.records import HistoryRow, State
+from quality_pipeline.stores.handle import Place, Table
+from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -101,7 +102,7 @@ class Session(ABC):
         """A table's states by partition: all of them, or those of `keys` that exist."""
 
     @abstractmethod
-    def history(self, table: str | None = None) -> list[HistoryRow]:
+    def history(self, table: str | None = None, wanted: HistoryFilter = EVERYTHING) -> list[HistoryRow]:
         """The history of one table or of all, oldest first."""
 
     @abstractmethod
@@ -141,10 +142,17 @@ class Store(ABC):
 
     def read(self, table: str) -> pd.DataFrame:
         """A published table, with the same dtypes on every store."""
-        from quality_pipeline.stores.frames import to_pandas
+        return self.table(table).read()
 
-        with self.session(read_only=True) as session:
-            return to_pandas(session.engine.collect(session.require(table), table))
+    def table(self, name: str, timezone: str | None = None) -> Table:
+        """A handle on a published table. The store is open, read-only, only while a question is being answered."""
+
+        @contextmanager
+        def enter() -> Iterator[Place]:
+            with self.session(timezone, read_only=True) as session:
+                yield Place(session.engine, session.require)
+
+        return Table(name, enter)
 
     def tables(self) -> list[str]:
         with self.session(read_only=True) as session:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from quality_pipeline.contracts.types import STRING
 from quality_pipeline.stores.engine import Relation
-from quality_pipeline.stores.records import FORMAT, HISTORY_COLUMNS, RETENTION, HistoryRow, State
+from quality_pipeline.stores.records import FORMAT, HISTORY_COLUMNS, RETENTION, HistoryFilter, HistoryRow, State
 from quality_pipeline.stores.spark.dialect import SPARK
 from quality_pipeline.stores.spark.engine import Spark
 
@@ -64,11 +64,11 @@ class Records:
         return Relation(f"(SELECT /*+ COALESCE(1) */ * FROM ({' UNION ALL '.join(parts)}) AS t)", COLUMNS)
 
 
-def read_history(engine: Spark, views: Sequence[str]) -> list[HistoryRow]:
+def read_history(engine: Spark, views: Sequence[str], wanted: HistoryFilter) -> list[HistoryRow]:
     columns = engine.names(HISTORY_COLUMNS)
     parts = [f"SELECT {columns} FROM {engine.catalog.qualified(view)} WHERE {_HISTORY}" for view in views]
-    rows = engine.fetch(" UNION ALL ".join(parts)) if parts else []
-    return sorted((HistoryRow(*row) for row in rows), key=lambda row: row.audited_at)
+    rows = engine.fetch(wanted.query(SPARK, f"({' UNION ALL '.join(parts)})")) if parts else []
+    return [HistoryRow(*row) for row in rows]
 
 
 def _states(keys: Sequence[str | None] | None) -> str:

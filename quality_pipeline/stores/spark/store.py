@@ -12,7 +12,7 @@ from datetime import timedelta
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.errors import QueryError, StoreError
 from quality_pipeline.stores.engine import Relation
-from quality_pipeline.stores.records import HistoryRow, State
+from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
 from quality_pipeline.stores.spark import records
 from quality_pipeline.stores.spark.catalog import Catalog, storable
 from quality_pipeline.stores.spark.connection import Connection, Refused
@@ -113,9 +113,10 @@ class SparkSession(Session):
     def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
         return records.Records(self.engine, table.lower(), self._listed()).read(keys)[0]
 
-    def history(self, table: str | None = None) -> list[HistoryRow]:
+    def history(self, table: str | None = None, wanted: HistoryFilter = EVERYTHING) -> list[HistoryRow]:
         views = [name for name in self._listed() if name.startswith(records.PREFIX)]
-        return records.read_history(self.engine, [v for v in views if not table or v == records.PREFIX + table.lower()])
+        views = [view for view in views if not table or view == records.PREFIX + table.lower()]
+        return records.read_history(self.engine, views, wanted)
 
     def record(self, states: Sequence[State], history: Sequence[HistoryRow] = ()) -> None:
         if states or history:
