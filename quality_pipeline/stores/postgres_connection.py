@@ -12,7 +12,7 @@ from urllib.parse import unquote
 
 import psycopg
 from psycopg.adapt import Loader
-from psycopg.conninfo import conninfo_to_dict
+from psycopg.conninfo import conninfo_to_dict, make_conninfo
 from psycopg.pq import Format
 
 from quality_pipeline.errors import QualityPipelineError, QueryError, StoreError
@@ -54,7 +54,7 @@ class Server:
             keys: dict[str, Any] = conninfo_to_dict(f"postgresql://{place}")
             keys |= {key: unquote(value) for key, value in (("user", user), ("password", password)) if value}
             keys |= {key: unquote(value) for key, value in (pair.split("=", 1) for pair in pairs)}
-            self._keys = conninfo_to_dict(**keys)
+            self._keys = conninfo_to_dict(make_conninfo(**keys))
             if not re.fullmatch(r"[0-9,]*", str(keys.get("port", ""))):
                 raise ValueError
         except (psycopg.Error, ValueError):

@@ -48,7 +48,7 @@ def exported(value: str, kind: ColumnType) -> str:
     return f"encode({value}, 'hex')" if kind.native == "BLOB" else value
 
 
-def from_csv(rows: Iterable[bytes | memoryview], columns: Mapping[str, ColumnType]) -> pa.RecordBatchReader:
+def from_csv(rows: Iterable[bytes | bytearray | memoryview], columns: Mapping[str, ColumnType]) -> pa.RecordBatchReader:
     """The rows go to a nameless file first, so that the connection is free however slowly they are read."""
     spool, ends = tempfile.TemporaryFile(buffering=1 << 20), [0]
     with writing(Path(tempfile.gettempdir())):

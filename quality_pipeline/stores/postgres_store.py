@@ -33,8 +33,8 @@ class PostgresStore(Store):
     def lock(self, table: str) -> Iterator[None]:
         """An advisory lock on a connection of its own, which the server frees when that connection ends."""
         with Postgres(self.server, {}) as engine:
-            name = f"{find_schema(engine, self.options.schema)}.{table}"
-            key = int.from_bytes(hashlib.sha256(f"quality-pipeline {name.lower()}".encode()).digest()[:7])
+            schema = find_schema(engine, self.options.schema)
+            key = int.from_bytes(hashlib.sha256(f"quality-pipeline {schema}.{table}".lower().encode()).digest()[:7])
             mine = (threading.get_ident(), self.url, key)
             if mine in _held:
                 yield
@@ -45,7 +45,7 @@ class PostgresStore(Store):
                     held = (
                         f"locktype = 'advisory' AND classid = {key >> 32} AND objid = {POSTGRES.text(str(key % 2**32))}"
                     )
-                    raise Busy(f"{holders(engine, held)} to finish writing {name}")
+                    raise Busy(f"{holders(engine, held)} to finish writing {table} in schema {schema}")
 
             wait_for(attempt, self.options, WRITER_SECONDS)
             _held.add(mine)

@@ -15,6 +15,10 @@ from pathlib import Path
 import pytest
 
 
+# For a database that sorts and classifies text as DuckDB does not.
+COLLATED = "TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-US'"
+
+
 def binaries():
     found = sorted(Path("/usr/lib/postgresql").glob("*/bin/initdb"), key=lambda path: float(path.parents[1].name))
     initdb = found[-1] if found else shutil.which("initdb")

@@ -1,0 +1,62 @@
+"""Reading a store as another program would, without the toolkit."""
+
+import sqlite3
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+import duckdb
+
+
+class Locked(Exception):
+    """DuckDB lets no other process read a file while one writes to it."""
+
+
+def location(url):
+    return Path(url.partition(":///")[2])
+
+
+@contextmanager
+def client(url, *tables):
+    """A connection on which `tables` can be queried by their plain names."""
+    kind = url.partition(":")[0]
+    if kind == "postgresql":
+        import psycopg
+
+        connection = psycopg.connect(url, autocommit=True)
+    elif kind == "sqlite":
+        connection = sqlite3.connect(location(url), isolation_level=None)
+    elif kind == "duckdb":
+        try:
+            connection = duckdb.connect(location(url), read_only=True)
+        except duckdb.IOException as error:
+            raise Locked if "lock" in str(error) else error from None
+    else:
+        connection = duckdb.connect()
+        for table in tables:
+            connection.register(table, _files(location(url), table, kind))
+    with closing(connection):
+        yield connection
+
+
+def _files(folder, table, kind):
+    import pyarrow as pa
+    import pyarrow.csv
+    import pyarrow.parquet
+
+    read = pyarrow.csv.read_csv if kind == "csv" else pyarrow.parquet.read_table
+    paths = [*folder.glob(f"{table}.{kind}"), *folder.glob(f"{table}/*")]
+    return pa.concat_tables([read(pa.BufferReader(path.read_bytes())) for path in paths])
+
+
+def query(url, sql, *tables):
+    with client(url, *tables) as connection:
+        return connection.execute(sql).fetchall()
+
+
+def leftovers(url, scratch):
+    """Whatever a build made that is neither a table nor a record. `scratch` was its temporary folder."""
+    found = [path for path in scratch.rglob("*") if path.is_file()]
+    if url.startswith("postgresql"):
+        return found + query(url, "SELECT relname FROM pg_class WHERE relpersistence <> 'p' OR relname ~ 'staging'")
+    files = (path for path in location(url).parent.rglob("*") if path.is_file())
+    return found + [path for path in files if "staging" in path.parts or path.suffix in (".partial", ".tmp")]

@@ -1,0 +1,160 @@
+"""Whatever stops a build, readers have the whole old table or the whole new one, and the next build recovers.
+
+QUALITY_PIPELINE_TEST_KILLS sets how many times each test kills a build.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import time
+from collections import Counter
+from contextlib import contextmanager
+
+import pytest
+
+from quality_pipeline.stores.urls import open_store
+from quality_pipeline_tests.stores.drill import Drill, disconnect, finish, phases
+from quality_pipeline_tests.stores.fixtures import LOCAL, fresh_url
+
+pytestmark = [pytest.mark.integration, pytest.mark.slow]
+
+KILLS = int(os.environ.get("QUALITY_PIPELINE_TEST_KILLS", 4))
+
+
+@pytest.fixture(params=[*LOCAL, "postgresql"])
+def url(request, tmp_path):
+    return fresh_url(request.param, request, tmp_path / "stores")
+
+
+def published_once(folder, url, **options):
+    drill = Drill(folder, url, **options)
+    drill.advance()
+    drill.assert_recovers()
+    return drill
+
+
+def moments(preparing, publishing, steps):
+    """A quarter while it stages and audits, a quarter while it publishes, and half at exact steps of publishing."""
+    for index in range(KILLS):
+        share = (index + 0.5) / KILLS
+        if index % 2:
+            yield None, int(share * steps)
+        else:
+            yield ("publishing", share * publishing) if index % 4 else ("started", share * preparing), None
+
+
+@pytest.mark.parametrize("partitioned", [False, True], ids=["whole", "partition"])
+def test_a_killed_build(url, tmp_path, partitioned):
+    drill, seen = published_once(tmp_path, url, partitioned=partitioned), Counter()
+    with drill.watched() as reads:
+        drill.advance()
+        for timed, step in moments(*phases(*drill.start())):
+            while True:
+                drill.advance()
+                process, pipe = drill.start(at_step=step)
+                if timed:
+                    while pipe.recv() != timed[0]:
+                        pass
+                    time.sleep(timed[1])
+                    process.kill()
+                if not finish(process, pipe):
+                    break
+                timed, step = timed and (timed[0], timed[1] / 2), step and step - 1  # too late: it had ended
+            assert process.exitcode == -9
+            seen[{drill.version - 1: "old", drill.version: "new"}[drill.seen()]] += 1
+            drill.assert_recovers()
+    print(f"{url.partition(':')[0]}: {KILLS} kills left {dict(seen)}; {reads.value} outside reads")
+
+
+def test_a_first_build_that_is_killed_needs_no_adopting(url, tmp_path):
+    drill, steps = Drill(tmp_path, url), 0
+    drill.advance()
+    for step in range(30, -1, -max(1, 30 // KILLS)):
+        steps += not drill.build(at_step=step)
+        drill.assert_recovers()
+        open_store(url).drop("things")
+    assert steps
+
+
+@pytest.fixture(params=[*LOCAL, "postgresql"])
+def small_disk(request, tmp_path):
+    """A store's URL, and the tmpfs that it is on; None if this user may not mount one."""
+    server = request.getfixturevalue("postgres") if request.param == "postgresql" else None
+    disk = (server.folder if server else tmp_path) / "disk"
+    disk.mkdir(exist_ok=True)
+    mount = ["mount", "-t", "tmpfs", "-o", "size=64m", "tmpfs", disk]
+    if not shutil.which("mount") or subprocess.run(mount, capture_output=True).returncode:
+        yield (
+            pytest.skip("filling a server's disk needs a mount") if server else fresh_url(request.param, request, disk),
+            None,
+        )
+        return
+    try:
+        if not server:
+            yield fresh_url(request.param, request, disk), disk
+            return
+        (disk / "space").mkdir()
+        os.chown(disk / "space", server.folder.stat().st_uid, -1)
+        with server.connect() as connection:
+            connection.execute(f"CREATE TABLESPACE small LOCATION '{disk / 'space'}'")
+            with server.database("TABLESPACE small") as url:
+                yield url, disk
+            connection.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")
+            connection.execute("DROP TABLESPACE small")
+    finally:
+        subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+@contextmanager
+def filled(disk, room):
+    """The options of a build that has only so many bytes of room."""
+    if not disk:
+        yield {"file_bytes": room}
+        return
+    with (disk / "ballast").open("wb") as ballast:
+        os.posix_fallocate(ballast.fileno(), 0, shutil.disk_usage(disk).free - room)
+    yield {}
+    (disk / "ballast").unlink()
+
+
+def test_a_full_disk(small_disk, tmp_path):
+    """With more room each time, so that the disk fills at a later stage, until the build fits."""
+    url, disk = small_disk
+    drill, failures = published_once(tmp_path, url), 0
+    with drill.watched():
+        drill.advance(note="a longer note " * 5)
+        for room in (0, 8_192, *(2**power for power in range(16, 25))):
+            with filled(disk, room) as options:
+                result, _ = drill.build(**options)
+                if result.outcome != "crashed":
+                    break
+                assert "\n" not in result.error and re.search("(?i)space|full|too large|I/O", result.error)
+                assert drill.seen() in (drill.version - 1, drill.version)
+                failures += 1
+    assert failures
+    drill.assert_recovers()
+
+
+def test_a_dropped_connection(postgres_url, tmp_path):
+    drill = published_once(tmp_path, postgres_url)
+    drill.advance()
+    steps = drill.build(from_start=True)[1]
+    with drill.watched():
+        for index in range(1, KILLS + 1):
+            drill.advance()
+            result, _ = drill.build(from_start=True, at_step=steps * index // KILLS - 1, then=disconnect)
+            assert result.outcome == "crashed" and result.error.startswith("Lost the connection to postgresql://owner@")
+            assert drill.seen() == drill.version - 1
+            drill.assert_recovers()
+
+
+def test_two_writers_take_turns(url, tmp_path):
+    drill = published_once(tmp_path, url)
+    with drill.watched():
+        for round in range(max(2, KILLS // 4)):
+            drill.advance()
+            builds = [drill.start(force=bool(round % 2)) for _ in range(2)]
+            outcomes = sorted(finish(*build)[0].outcome for build in builds)
+            assert outcomes == ["published", "published" if round % 2 else "unchanged"]
+            drill.assert_recovers()
