@@ -17,6 +17,7 @@ COMMANDS = {
     "build": "build",
     "sql-checks": "sql_checks",
     "status": "status",
+    "report": "report",
     "contract": "contract",
     "contract-schema": "contract_schema",
 }

@@ -14,7 +14,12 @@ import click
 from quality_pipeline.results import TableResult, exit_code
 
 # format: (the module under reports/, its function from results to text)
-FORMATS = {"text": ("terminal", "to_text"), "json": ("json_report", "to_json"), "junit": ("junit", "to_junit")}
+FORMATS = {
+    "text": ("terminal", "to_text"),
+    "json": ("json_report", "to_json"),
+    "junit": ("junit", "to_junit"),
+    "html": ("html.page", "to_html"),
+}
 
 folder = click.argument("folder", required=False, type=click.Path(path_type=Path))
 store = click.option(

@@ -1,0 +1,46 @@
+"""`quality-pipeline report`."""
+
+from __future__ import annotations
+
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+
+from quality_pipeline.cli import location, options
+from quality_pipeline.errors import QualityPipelineError
+
+
+@click.command("report")
+@options.folder
+@options.store
+@options.schema
+@options.wait
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    default="report.html",
+    show_default=True,
+    help="The page to write.",
+)
+def command(folder: Path | None, store: str | None, schema: str | None, wait: float | None, output: Path) -> None:
+    """Write one HTML page on how the tables stand, to open anywhere or pass on. The store is only read."""
+    from quality_pipeline.orchestration.assets import gated
+    from quality_pipeline.orchestration.build import store_of
+    from quality_pipeline.reports.html.page import store_page
+    from quality_pipeline.reports.html.survey import survey
+    from quality_pipeline.stores.atomic import replacing
+
+    if output.exists() and output.suffix.lower() not in (".html", ".htm"):
+        raise QualityPipelineError(f"{output} exists and is not an HTML file. Give --output a name ending in .html.")
+    now = datetime.now(UTC)
+    with location.definitions(folder, store, schema, wait) as defs:
+        opened = store_of(defs)
+        projects = dict.fromkeys(found[0] for found in map(gated, defs.resolve_asset_graph().assets_defs) if found)
+        sheets = survey(projects, opened, now)
+    place = opened.url + (f", schema {opened.options.schema}" if opened.options.schema else "")
+    page = store_page(sheets, (folder or Path()).resolve().name, place, now)
+    with replacing(output) as file:
+        file.write_text(page, "ascii")
+    click.echo(f"Wrote {output}")

@@ -1,0 +1,70 @@
+"""Where the lineage diagram's boxes and arrows go. Graphviz, which comes within its wheel, lays them out."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import pygraphviz
+
+from quality_pipeline.reports.html.model import Sheet
+
+BOX_HEIGHT, LETTER_WIDTH, MAX_LETTERS = 46, 7.9, 32
+_POINTS_PER_INCH = 72
+
+
+@dataclass(frozen=True)
+class Box:
+    sheet: Sheet
+    label: str
+    x: float
+    y: float
+    width: float
+    height: float = BOX_HEIGHT
+
+
+@dataclass(frozen=True)
+class Arrow:
+    """`checks_only`: the table is checked against the other, but not made from it."""
+
+    path: str
+    checks_only: bool
+
+
+@dataclass(frozen=True)
+class Diagram:
+    width: float
+    height: float
+    boxes: list[Box]
+    arrows: list[Arrow]
+
+
+def diagram_of(sheets: Sequence[Sheet]) -> Diagram:
+    # The limits bound the time that a large graph takes. Graphviz sees numbers only, never a user's text.
+    graph = pygraphviz.AGraph(directed=True, rankdir="LR", nodesep=0.2, ranksep=0.55, nslimit=5, mclimit=0.5)
+    graph.node_attr.update(shape="box", label="", fixedsize="true", height=BOX_HEIGHT / _POINTS_PER_INCH)
+    graph.edge_attr.update(arrowhead="none", tailport="e", headport="w")
+    numbers = {sheet.name: number for number, sheet in enumerate(reversed(sheets))}
+    labels = {name: name if len(name) <= MAX_LETTERS else name[: MAX_LETTERS - 3] + "..." for name in numbers}
+    widths = {name: max(96, round(len(label) * LETTER_WIDTH) + 24) for name, label in labels.items()}
+    for name, number in numbers.items():
+        graph.add_node(number, width=widths[name] / _POINTS_PER_INCH)
+    tables = [sheet.table for sheet in sheets if sheet.table]
+    links = {(numbers[name], numbers[t.name]): name not in t.inputs for t in tables for name in t.dependencies}
+    graph.add_edges_from(links)
+    graph.layout("dot")
+    *_, width, height = map(float, graph.graph_attr["bb"].split(","))
+
+    def points(text: str) -> list[tuple[float, float]]:
+        pairs = (point.split(",") for point in text.split())
+        return [(round(float(x), 1), round(height - float(y), 1)) for x, y in pairs]
+
+    boxes = []
+    for sheet in sheets:
+        [(x, y)], across = points(graph.get_node(numbers[sheet.name]).attr["pos"]), widths[sheet.name]
+        boxes.append(Box(sheet, labels[sheet.name], round(x - across / 2, 1), round(y - BOX_HEIGHT / 2, 1), across))
+    arrows = []
+    for link, checks_only in links.items():
+        start, *curve = (f"{x},{y}" for x, y in points(graph.get_edge(*link).attr["pos"]))
+        arrows.append(Arrow(f"M{start}C{' '.join(curve)}", checks_only))
+    return Diagram(width, height, boxes, arrows)

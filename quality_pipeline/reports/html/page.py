@@ -1,0 +1,94 @@
+"""Writing the page. Every value is escaped, and its own policy lets it load nothing and run no other script."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+import inspect
+from collections import Counter
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import jinja2
+from markupsafe import Markup
+
+from quality_pipeline.contracts.yaml_text import block, portable
+from quality_pipeline.reports.html.model import RANKS, STANDINGS, Sheet, sheets_of
+from quality_pipeline.results import TableResult
+
+if TYPE_CHECKING:
+    from quality_pipeline.project.functions import Function
+    from quality_pipeline.project.queries import Query
+
+_HERE = Path(__file__).parent
+
+
+def to_html(results: Sequence[TableResult]) -> str:
+    """The page of a check or a build."""
+    sheets = sheets_of(results)
+    return _render(sheets, sheets[0].name if len(sheets) == 1 else "", datetime.now(UTC))
+
+
+def store_page(sheets: Sequence[Sheet], title: str, store: str, now: datetime) -> str:
+    """The page of a pipeline. `store` says where its tables are."""
+    from quality_pipeline.reports.html.diagram import diagram_of
+
+    return _render(sheets, title, now, store=store, diagram=diagram_of(sheets) if sheets else None)
+
+
+def _render(sheets: Sequence[Sheet], title: str, now: datetime, **more: Any) -> str:
+    from quality_pipeline.project.model import shown
+
+    templates = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_HERE / "templates"), autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    templates.filters.update(
+        number="{:,}".format,
+        counted=lambda count, noun: f"{count:,} {noun}{'' if count == 1 else 's'}",
+        moment=_moment,
+        path=shown,
+        code=_code,
+        contract=lambda declaration: block(portable(declaration)),
+    )
+    templates.globals.update(WORDS=STANDINGS, anchors={sheet.name: f"table-{n}" for n, sheet in enumerate(sheets)})
+    charted = {sheet.name: sheet.trends for sheet in sheets if sheet.trends}
+    charts = {
+        name: {"times": trends[0].times, "lines": [[t.values, t.marks, t.percent] for t in trends]}
+        for name, trends in charted.items()
+    }
+    library = f"/*\n{_text('vendor/uPlot.LICENSE.txt')}*/\n{_text('vendor/uPlot.iife.min.js')}" if charts else ""
+    script = library + _text("templates/page.js")
+    page = templates.get_template("page.html").render(
+        title=title,
+        now=now.isoformat(),
+        sheets=sorted(sheets, key=lambda sheet: RANKS[sheet.standing]),
+        counts=Counter(sheet.standing for sheet in sheets),
+        charts=charts,
+        style=Markup(_text("vendor/uPlot.min.css") + _text("templates/page.css")),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **more,
+    )
+    # In ASCII it survives whatever encoding a shell gives to redirected output.
+    return page.encode("ascii", "xmlcharrefreplace").decode()
+
+
+def _text(name: str) -> str:
+    return (_HERE / name).read_text("ascii")
+
+
+def _moment(text: str) -> str:
+    moment = datetime.fromisoformat(text).astimezone(UTC)
+    return f"{moment.day} {moment:%b %Y, %H:%M} UTC"
+
+
+def _code(body: Query | Function) -> str:
+    from quality_pipeline.project.functions import Function
+
+    try:
+        return inspect.getsource(body.call) if isinstance(body, Function) else body.file.text.strip()
+    except (OSError, TypeError):
+        return "Its source is not available."

@@ -1,0 +1,79 @@
+"""The lines of a table's charts, from its history."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from quality_pipeline.contracts.steady import Steady
+from quality_pipeline.contracts.table_rules import Metric
+from quality_pipeline.reports.html.masking import Mask
+from quality_pipeline.stores.records import HistoryRow
+
+MAX_CHARTS, MAX_POINTS = 9, 1000
+
+
+@dataclass(frozen=True)
+class Trend:
+    """A value for each of `times`, in seconds since 1970. `marks` are the places of those that were faulted."""
+
+    title: str
+    times: list[int]
+    values: list[float | None]
+    marks: list[int]
+    percent: bool = False
+
+
+def trends_of(history: Iterable[HistoryRow], mask: Mask) -> list[Trend]:
+    """A point for each partition's latest audit, or for each audit of a whole table.
+
+    `history` is oldest first and may leave out what is zero. Rows come first, then measures, then what went wrong.
+    """
+    rules, partitioned = {rule.name: rule for rule in mask.table.rules}, bool(mask.table.contract.partitions)
+    audits: dict[object, dict[tuple[str, str], HistoryRow]] = {}
+    for row in history:
+        # An audit of unchanged rows repeats only some checks, so it adds to what its partition's build found.
+        if bool(row.partition_key) == partitioned and (row.outcome != "unchanged" or row.kind == "check"):
+            audit = audits.setdefault(row.partition_key or row.audited_at, {})
+            if audit and row.outcome != "unchanged" and next(iter(audit.values())).audited_at != row.audited_at:
+                audit.clear()
+            audit[row.kind, row.name] = row
+    counted = (audit for audit in audits.values() if (rows := audit.get(("rows", "rows"))) and rows.value is not None)
+    points = sorted(((_time(audit["rows", "rows"]), audit) for audit in counted), key=lambda p: p[0])[-MAX_POINTS:]
+    if len(points) < 2:
+        return []
+
+    def line(title: str, kind: str, name: str, default: float | None = 0, *, failing: bool = False) -> Trend:
+        rows = [audit.get((kind, name)) for _, audit in points]
+        values = [_short(row.failed_rows if failing else row.value) if row else default for row in rows]
+        marks = [place for place, row in enumerate(rows) if row and _faulted(row) and not failing]
+        return Trend(title, [time for time, _ in points], values, marks, percent=kind == "missing_share")
+
+    seen = dict.fromkeys(key for _, audit in points for key in audit)
+    trends = [line("Rows that came in", "rows", "rows")]
+    for rule in rules.values():
+        if isinstance(rule, Metric | Steady) and ("check", rule.name) in seen and not mask.hides_measure(rule):
+            trends.append(line(f"{rule.name}: {rule.aggregate.text}", "check", rule.name, None))
+    trends += [line("Rows set aside", *key) for key in seen if key[0] == "quarantined"]
+    failing = dict.fromkeys(row.name for _, audit in points for row in audit.values() if row.failed_rows)
+    trends += [line(f"Rows that break {name}", "check", name, failing=True) for name in failing]
+    trends += [line(f"Share of {name} that is missing", kind, name) for kind, name in seen if kind == "missing_share"]
+    return trends[:MAX_CHARTS]
+
+
+def _faulted(row: HistoryRow) -> bool:
+    return row.outcome == "rejected" if row.kind == "rows" else row.status in ("warned", "failed")
+
+
+def _time(row: HistoryRow) -> int:
+    """A partition is placed by its key, read as UTC, so that the chart names the same day in every timezone."""
+    moment = datetime.fromisoformat(row.partition_key[:16]).replace(tzinfo=UTC) if row.partition_key else row.audited_at
+    return int(moment.timestamp())
+
+
+def _short(value: float | None) -> float | None:
+    if value is None or not math.isfinite(value):
+        return None
+    return round(value) if value % 1 == 0 or abs(value) >= 1e5 else float(f"{value:.6g}")
