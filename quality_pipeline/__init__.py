@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from quality_pipeline.errors import ContractError as ContractError
     from quality_pipeline.errors import DataQualityError as DataQualityError
     from quality_pipeline.errors import QualityPipelineError as QualityPipelineError
+    from quality_pipeline.orchestration.component import PipelineComponent as PipelineComponent
     from quality_pipeline.orchestration.io_manager import DuckDBResource as DuckDBResource
     from quality_pipeline.orchestration.io_manager import StoreIOManager as StoreIOManager
     from quality_pipeline.orchestration.pipeline import load_pipeline as load_pipeline
@@ -37,6 +38,7 @@ _HOMES = {
     "ContractError": "errors",
     "DataQualityError": "errors",
     "DuckDBResource": "orchestration.io_manager",
+    "PipelineComponent": "orchestration.component",
     "QualityPipelineError": "errors",
     "StoreIOManager": "orchestration.io_manager",
     "Table": "stores.handle",

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from functools import lru_cache
 
-from quality_pipeline.contracts.partitions import Window
+from quality_pipeline.contracts.partitions import Partitions, Window
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.errors import QualityPipelineError
 from quality_pipeline.gate.decision import Decision, Outlook, decide
@@ -55,8 +55,16 @@ def due_partitions(project: Project, table: Table, now: datetime) -> list[Window
     feeds = [project.tables[name] for name in table.inputs if project.tables[name].contract.partitions]
     if not feeds:
         return partitions.complete(now)
-    ends = [due[-1].end if (due := due_partitions(project, feed, now)) else partitions.start for feed in feeds]
-    return partitions.complete(min(ends))
+    return min((_fed(partitions, feed, due_partitions(project, feed, now)) for feed in feeds), key=len)
+
+
+def _fed(partitions: Partitions, feed: Table, due: list[Window]) -> list[Window]:
+    """The partitions for which an input's due ones are all that it will ever have."""
+    if not due:
+        return []
+    last = feed.contract.partitions.last if feed.contract.partitions else None
+    finished = last is not None and due[-1].end > last
+    return partitions.between(partitions.start, due[-1].end) if finished else partitions.complete(due[-1].end)
 
 
 def require_sources(tables: Iterable[Table]) -> None:

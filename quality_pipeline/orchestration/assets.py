@@ -3,7 +3,7 @@
 import keyword
 import re
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import fields
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -32,6 +32,16 @@ def gated(definition: dg.AssetsDefinition) -> tuple[Project, Table] | None:
     return _gated.get(node) if isinstance(node, dg.OpDefinition) else None
 
 
+def asset_key(table: Table) -> dg.AssetKey:
+    """An external table's own key is left to the asset that writes it, so its audit is an asset downstream of that."""
+    return dg.AssetKey(["audited", table.name] if table.contract.external else table.name)
+
+
+def writer_key(table: Table) -> dg.AssetKey:
+    """The asset that a store would keep under this table's name."""
+    return dg.AssetKey(table.name.split("__") if table.name.strip("_") == table.name else table.name)
+
+
 def tags_of(flags: Flags) -> dict[str, str]:
     return {TAG_PREFIX + flag.name: "true" for flag in fields(flags) if getattr(flags, flag.name)}
 
@@ -40,12 +50,14 @@ def flags_of(tags: Mapping[str, str]) -> Flags:
     return Flags(**{flag.name: tags.get(TAG_PREFIX + flag.name, "").lower() == "true" for flag in fields(Flags)})
 
 
-def table_asset(project: Project, table: Table) -> dg.AssetsDefinition:
+def table_asset(project: Project, table: Table, after: Sequence[Any] = ()) -> dg.AssetsDefinition:
+    """`after` has the user's own assets that must run first."""
+    deps = [asset_key(project.tables[name]) for name in table.dependencies]
     partitions = partitions_definition(table.contract.partitions)
     resources = {name for function in table.functions for name in function.resources}
     spec = dg.AssetSpec(
-        table.name,
-        deps=table.dependencies,
+        asset_key(table),
+        deps=[*deps, *after, *([writer_key(table)] if table.contract.external else [])],
         description=table.description,
         group_name=re.sub("[^A-Za-z0-9_]", "_", table.group) or None,
         kinds={{"source": "file", "external": "table"}.get(table.kind, table.kind)},
@@ -57,13 +69,13 @@ def table_asset(project: Project, table: Table) -> dg.AssetsDefinition:
         # Every check blocks when it cannot be evaluated; one that only warns says so by its severity.
         checks = [
             dg.AssetCheckSpec(
-                rule.name, asset=table.name, description=rule.describe(), blocking=True, partitions_def=partitions
+                rule.name, asset=spec.key, description=rule.describe(), blocking=True, partitions_def=partitions
             )
             for rule in table.rules
         ]
 
     @dg.multi_asset(
-        name=f"{table.name}_table" if table.name in _RESERVED or keyword.iskeyword(table.name) else table.name,
+        name=_op_name(table),
         description=table.description,
         specs=[spec.with_io_manager_key(STORE_KEY)],
         check_specs=checks,
@@ -74,13 +86,18 @@ def table_asset(project: Project, table: Table) -> dg.AssetsDefinition:
     def step(context: dg.AssetExecutionContext) -> Iterator[Any]:
         provided = {"context": context} | {name: getattr(context.resources, name) for name in resources}
         key = context.run.tags.get("dagster/partition") if partitions else None
-        request = Request(
-            project, table, key, flags_of(context.run.tags), context.op_config or {}, provided, context.run.run_id
-        )
+        config = context.op_execution_context.op_config or {}
+        request = Request(project, table, key, flags_of(context.run.tags), config, provided, context.run.run_id)
         yield from _run(context, request)
 
     _gated[step.op] = (project, table)
     return step
+
+
+def _op_name(table: Table) -> str:
+    if table.contract.external:
+        return f"audit_{table.name}"
+    return f"{table.name}_table" if table.name in _RESERVED or keyword.iskeyword(table.name) else table.name
 
 
 def _run(context: dg.AssetExecutionContext, request: Request) -> Iterator[Any]:
@@ -91,7 +108,7 @@ def _run(context: dg.AssetExecutionContext, request: Request) -> Iterator[Any]:
     except QualityPipelineError as error:
         raise dg.Failure(str(error), allow_retries=False) from None
     context.log.info(f"Store: {store.url}")
-    attempt = Attempt(request, store)
+    attempt, key = Attempt(request, store), asset_key(request.table)
     if listener:
         listener.started(attempt.result.label)
     try:
@@ -101,17 +118,17 @@ def _run(context: dg.AssetExecutionContext, request: Request) -> Iterator[Any]:
             # The IO manager publishes it. Results yielded before this would attach to the previous materialization.
             version = dg.DataVersion(attempt.version.content) if attempt.version else None
             yield dg.MaterializeResult(
-                asset_key=request.table.name, value=attempt, metadata=metadata.of_publish(attempt), data_version=version
+                asset_key=key, value=attempt, metadata=metadata.of_publish(attempt), data_version=version
             )
     finally:
         attempt.close()
     if listener and attempt.exception:
         listener.crashed(attempt)
-    result, selected = attempt.result, {key.name for key in context.selected_asset_check_keys}
+    result, selected = attempt.result, {check.name for check in context.selected_asset_check_keys}
     if result.outcome != "crashed":
         report(result)
     audited = attempt.audited + (f"; {result.reason}" if result.outcome == "checked" and result.reason else "")
-    yield from (metadata.check_result(result.table, c, audited) for c in result.checks if c.name in selected)
+    yield from (metadata.check_result(key, c, audited) for c in result.checks if c.name in selected)
     if not result.ok and (context.selected_asset_keys or not result.checks):
         fail(result)
 

@@ -44,6 +44,7 @@ class _Build(Observer):
         self._defs, self._order, self._observer = defs, order, observer
         self._store = store_of(defs, observer)
         self._results: dict[tuple[str, str | None], TableResult] = {}
+        self._names: dict[dg.AssetKey, str] = {}
         self._outlook: Outlook = {}
         self._instance: dg.DagsterInstance | None = None
 
@@ -53,7 +54,9 @@ class _Build(Observer):
         except dg.DagsterError as error:
             raise ProjectError(f"Dagster refuses the definitions: {error}") from None
         steps = [step for batch in work for step in batch]
-        require_sources(step.request.table for step in steps if step.request)
+        self._names = {step.key: step.name for step in steps}
+        # A file may be the work of one of the user's own assets, which has yet to run.
+        require_sources(step.request.table for step in steps if step.request and not self._follows_own(step, steps))
         self._refuse_unknown_config(steps)
         self._observer.planned(len(steps))
         with observed_by(self):
@@ -79,8 +82,9 @@ class _Build(Observer):
     def _run_batch(self, batch: list[Step]) -> None:
         gated = {step: step.request for step in batch if step.request}
         foreseen = {name: dict(partitions) for name, partitions in self._outlook.items()}
-        for step in (step for step in batch if not step.request):
+        for step in [step for step in gated if self._follows_own(step, batch)]:
             foreseen.setdefault(step.name, {})[step.partition] = "pending"
+            del gated[step]
         decisions = dict(zip(gated, plan(gated.values(), self._store, foreseen), strict=True))
         for _, together in groupby(batch, lambda step: step.partition):
             todo = []
@@ -107,9 +111,12 @@ class _Build(Observer):
             raise ProjectError(f"Dagster did not run {left[0].name}.")
         return left
 
+    def _follows_own(self, step: Step, steps: Sequence[Step]) -> bool:
+        return bool(step.parents) and any(other.key in step.parents for other in steps if not other.request)
+
     def _failed_parent(self, step: Step) -> str | None:
         for parent in () if self._order.flags.allow_stale else sorted(step.parents):
-            result = self._results.get((parent.to_user_string(), step.partition))
+            result = self._results.get((self._names.get(parent, ""), step.partition))
             if result and not result.ok:
                 return f"{result.label} {_WENT[result.outcome]}"
         return None

@@ -17,7 +17,12 @@ from quality_pipeline.orchestration import plain_assets
 from quality_pipeline.orchestration.assets import fail
 from quality_pipeline.stores.duckdb_store import DuckDBStore
 from quality_pipeline.stores.store import Store
-from quality_pipeline.stores.urls import default_url, options_from, store_with
+from quality_pipeline.stores.urls import default_url, open_store, options_from, store_with
+
+
+# Dagster shows and keeps a resource's configuration, so that has the URL without its password. Every process that
+# runs a step loads the definitions, and so fills this itself.
+_full_urls: dict[str, str] = {}
 
 
 class StoreIOManager(dg.ConfigurableIOManager):
@@ -25,8 +30,6 @@ class StoreIOManager(dg.ConfigurableIOManager):
 
     url: str | None = Field(
         default=None,
-        repr=False,
-        json_schema_extra={"dagster__is_secret": True},
         description="The store. By default QUALITY_PIPELINE_STORE, else warehouse.duckdb in the working directory.",
     )
     schema_: str | None = Field(default=None, alias="schema", description="The schema that tables are published in.")
@@ -38,6 +41,10 @@ class StoreIOManager(dg.ConfigurableIOManager):
         """Given `duckdb`, the store is that resource's database file."""
         if duckdb:
             fields = {"url": duckdb.database, "settings": duckdb.connection_config, "is_file": True} | fields
+        elif type(url := fields.get("url")) is str and ("@" in url or "=" in url):
+            fields["url"] = open_store(url).url
+            if fields["url"] != url:
+                _full_urls[fields["url"]] = url
         super().__init__(**fields)
 
     def open(self, say: Callable[[str], None] | None = None) -> Store:
@@ -47,7 +54,7 @@ class StoreIOManager(dg.ConfigurableIOManager):
         )
         options = replace(options_from(schema, self.wait), settings=self.settings)
         url = f"duckdb:///{url}" if self.is_file else url or default_url(Path.cwd())
-        return store_with(url, replace(options, say=say) if say else options)
+        return store_with(_full_urls.get(url, url), replace(options, say=say) if say else options)
 
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
         with _as_failure():

@@ -45,7 +45,7 @@ def of_publish(attempt: Attempt) -> dict[str, Any]:
     return metadata
 
 
-def check_result(table: str, check: CheckResult, audited: str) -> dg.AssetCheckResult:
+def check_result(asset: dg.AssetKey, check: CheckResult, audited: str) -> dg.AssetCheckResult:
     """`audited` tells a verdict on the candidate from one on the published table, which the UI shows alike."""
     metadata: dict[str, Any] = {"status": check.status, "audited": audited}
     if check.failed_rows is not None:
@@ -55,7 +55,7 @@ def check_result(table: str, check: CheckResult, audited: str) -> dg.AssetCheckR
     if check.sql and check.failed_rows:
         metadata["sql"] = _code(check.sql)
     return dg.AssetCheckResult(
-        asset_key=table,
+        asset_key=asset,
         check_name=check.name,
         passed=check.status == "passed",
         severity=dg.AssetCheckSeverity.WARN if check.status == "warned" else dg.AssetCheckSeverity.ERROR,

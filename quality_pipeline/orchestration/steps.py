@@ -36,10 +36,7 @@ class Step:
     parents: frozenset[dg.AssetKey]
     op: str
     request: Request | None
-
-    @property
-    def name(self) -> str:
-        return self.key.to_user_string()
+    name: str
 
 
 def batches(defs: dg.Definitions, order: Order) -> list[list[Step]]:
@@ -74,9 +71,10 @@ def _selected(graph: Any, select: str | None) -> set[dg.AssetKey]:
     # A comma is not part of the syntax, but Dagster's own commands take a list so.
     for part in select.split(","):
         try:
-            keys = dg.AssetSelection.from_string(part.strip()).resolve(graph) & runnable
+            keys = dg.AssetSelection.from_string(part.strip()).resolve(graph)
         except dg.DagsterError:
             keys = set()
+        keys = {*keys, *(dg.AssetKey(["audited", "__".join(key.path)]) for key in keys)} & runnable
         if not keys:
             raise ProjectError(f"--select {part} matches no table. {did_you_mean(part.strip('+* '), names)}")
         chosen |= keys
@@ -89,9 +87,12 @@ def _steps(node: Any, order: Order) -> Iterator[Step]:
     keys: list[Any] = [None]
     if node.partitions_def:
         keys = _table_keys(*ours, order) if ours else _asset_keys(node.partitions_def, order)
+    # An asset that writes an external table shares its name with that table's audit.
+    audited = any(child.path[0] == "audited" for child in node.child_keys)
+    name = ours[1].name if ours else node.key.to_user_string() + (" (asset)" if audited else "")
     for key in keys:
         request = Request(*ours, key, order.flags, config, now=order.now) if ours else None
-        yield Step(node.key, key, frozenset(node.parent_keys), op, request)
+        yield Step(node.key, key, frozenset(node.parent_keys), op, request, name)
 
 
 def _table_keys(project: Project, table: Table, order: Order) -> list[str]:

@@ -1,0 +1,195 @@
+"""What is built again, what is only audited again, and what is left alone."""
+
+import os
+import shutil
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from quality_pipeline_tests.folders import Folder
+
+pytestmark = pytest.mark.integration
+
+FILES = {
+    "raw.csv": "id,n\n1,5\n2,7\n3,-1\n",
+    "raw.yml": """
+        source: raw.csv
+        max_quarantined: 70%
+        columns:
+          id: {type: integer, unique: true}
+          n: {type: integer, min: {value: 0, on_failure: quarantine}, max: 100}
+    """,
+    "kept.sql": "select id, n from raw where n < 50",
+    "kept.yml": "columns: {id: {}, n: {max: 40}}",
+    "constants.py": "FACTOR = 2\n",
+    "calculations.py": "from .constants import FACTOR\n\ndef scale(frame):\n    return frame.assign(n=frame.n * FACTOR)\n",
+    "assets.py": """
+        from .calculations import scale
+
+        @qp.table
+        def scaled(kept):
+            return scale(kept)
+
+        @qp.check("scaled")
+        def is_small(scaled):
+            return scaled.n < 1000
+    """,
+    "checks/positive.sql": "select * from kept where n < 0",
+}
+
+
+@pytest.fixture
+def built(folder):
+    assert set(folder.write(FILES).outcomes().values()) == {"published"}
+    return folder
+
+
+def ran(folder, **options):
+    results = folder.build(**options).values()
+    return {r.label: (r.outcome, r.reason) for r in results if r.reason != "nothing changed"}
+
+
+def test_comments_layout_and_touching_change_nothing(built):
+    built.edit("kept.sql", "select id, n", "-- Small ones.\nSELECT id,\n  n")
+    built.edit("calculations.py", "    return", '    """Scale it."""\n    # by the factor\n\n    return')
+    built.edit("raw.yml", "source:", "description: Raw.\n# a comment\nsource:")
+    os.utime(built.path / "raw.csv", (1, 1))
+    assert ran(built) == {}
+
+
+def test_a_module_that_the_function_imports_is_its_code(built):
+    built.edit("constants.py", "2", "3")
+    assert ran(built) == {"scaled": ("published", "code changed")}
+    assert built.rows("scaled") == [(1, 15), (2, 21)]
+
+
+def test_an_edit_that_keeps_size_and_time_is_seen(built):
+    before = (built.path / "raw.csv").stat()
+    built.edit("raw.csv", "1,5", "1,6")
+    os.utime(built.path / "raw.csv", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert ran(built)["raw"] == ("published", "source changed")
+
+
+def test_identical_rows_stop_the_cascade(built):
+    built.write({"raw.csv": "n,id\n7,2\n5,1\n60,4\n"})
+    assert ran(built) == {"raw": ("published", "source changed"), "kept": ("published", "input raw changed")}
+
+
+def test_swapped_cells_are_other_content(built):
+    built.write({"raw.csv": "id,n\n1,7\n2,5\n3,-1\n"})
+    assert list(ran(built)) == ["raw", "kept", "scaled"]
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "table"),
+    [
+        ("assets.py", "1000", "999", "scaled"),
+        ("checks/positive.sql", "< 0", "< 1", "kept"),
+        ("kept.yml", "40", "30", "kept"),
+        ("raw.yml", "columns:", "checks: [{rows: {min: 2}}]\ncolumns:", "raw"),
+    ],
+)
+def test_a_changed_check_audits_without_building(built, file, old, new, table):
+    built.edit(file, old, new)
+    assert ran(built) == {table: ("unchanged", "checks changed")}
+    assert ran(built) == {}
+
+
+def test_a_stricter_check_rejects_the_published_rows_until_it_is_mended(built):
+    built.edit("kept.yml", "40", "6")
+    assert built.outcomes() == {"raw": "unchanged", "kept": "rejected", "scaled": "blocked"}
+    assert ran(built)["kept"] == ("rejected", "its last attempt was rejected")
+    assert built.outcomes("scaled", allow_stale=True) == {"scaled": "unchanged"}
+    built.edit("kept.yml", "6", "40")
+    assert built.outcomes() == {"raw": "unchanged", "kept": "published", "scaled": "unchanged"}
+
+
+def test_a_changed_quarantine_rule_builds_again(built):
+    built.edit("raw.yml", "value: 0", "value: -5")
+    built.build("raw")
+    assert len(built.rows("raw")) == 3
+    built.edit("raw.yml", "value: -5", "value: 6")
+    built.build("raw")
+    assert built.rows("raw") == [(2, 7)]
+
+
+def test_clock_dependent_checks_run_again(folder):
+    contract = "source: t.csv\ncolumns: {at: {type: timestamptz}}\nchecks: [{fresh: {column: at, within: 1d}}]"
+    folder.write({"t.yml": contract, "t.csv": "at\n2024-01-01T00:00:00Z\n"})
+    days = [datetime(2024, 1, day, hour, tzinfo=UTC) for day, hour in ((1, 6), (1, 23), (2, 1))]
+    assert [folder.outcomes(now=day)["t"] for day in days] == ["published", "unchanged", "rejected"]
+
+
+@pytest.mark.parametrize(
+    ("files", "reason"),
+    [
+        ({"assets.py": "@qp.table\ndef t():\n    return pd.DataFrame({'n': [1]})"}, "it has no input tables"),
+        ({"assets.py": "@qp.table\ndef t(one):\n    return one.assign(at=pd.Timestamp.now())"}, "it reads the clock"),
+        (
+            {"assets.py": "@qp.table\ndef t(one):\n    return one.assign(n=len(open(__file__).read()))"},
+            "it reads from outside the pipeline",
+        ),
+        ({"t.sql": "select current_date as day from one"}, "it reads the clock"),
+        ({"t.sql": "select random() as r from one"}, "it draws random values"),
+    ],
+)
+def test_what_cannot_be_known_is_built_again(folder, files, reason):
+    folder.write({"one.sql": "select 1 as n from range(1)", **files}).build()
+    assert ran(folder) == {"t": ("published", reason)}
+
+
+def test_force_builds_everything(built):
+    assert set(ran(built, force=True).values()) == {("published", "forced")}
+
+
+def _drop(table):
+    return lambda folder: (folder.path.parent / "store" / f"{table}.parquet").unlink(missing_ok=True)
+
+
+def _set(file, old, new):
+    return lambda folder: folder.write({file: FILES[file].replace(old, new)})
+
+
+EDITS = [
+    *(_set("raw.csv", "2,7", new) for new in ("2,7", "2,8", "1,7", "2,45", "2,-7", "2,7,7")),
+    *(
+        _set("raw.yml", old, new)
+        for old, new in (("", ""), ("value: 0", "value: 6"), ("value: 0", "value: -9"), ("100", "6"))
+    ),
+    *(_set("kept.sql", "50", new) for new in ("50", "6", "nothing")),
+    *(_set("kept.yml", "40", new) for new in ("40", "6", "{value: 6, on_failure: warn}")),
+    *(_set("constants.py", "2", new) for new in ("2", "500", "None")),
+    *(_set("assets.py", "1000", new) for new in ("1000", "11")),
+    *map(_drop, ("raw", "kept", "scaled")),
+]
+
+
+def _compare_with_forced(tmp_path_factory, rounds):
+    incremental = tmp_path_factory.mktemp("incremental")
+    folder = Folder(incremental / "pipeline", f"parquet:///{incremental / 'store'}").write(FILES)
+    folder.build()
+    for edits in rounds:
+        for edit in edits:
+            EDITS[edit](folder)
+        copy = tmp_path_factory.mktemp("forced") / "store"
+        forced = Folder(folder.path, f"parquet:///{shutil.copytree(incremental / 'store', copy)}")
+        assert {t: r.ok for t, r in folder.build().items()} == {t: r.ok for t, r in forced.build(force=True).items()}
+        assert {t: folder.rows(t) for t in folder.store.tables()} == {t: forced.rows(t) for t in forced.store.tables()}
+
+
+ROUNDS = st.lists(st.lists(st.integers(0, len(EDITS) - 1), min_size=1, max_size=3), min_size=2, max_size=5)
+
+
+@settings(max_examples=3)
+@given(ROUNDS)
+def test_an_incremental_build_leaves_what_a_forced_one_does(tmp_path_factory, rounds):
+    _compare_with_forced(tmp_path_factory, rounds)
+
+
+@pytest.mark.slow
+@settings(max_examples=60)
+@given(ROUNDS)
+def test_the_same_over_many_more_sequences(tmp_path_factory, rounds):
+    _compare_with_forced(tmp_path_factory, rounds)
