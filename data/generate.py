@@ -5,12 +5,24 @@ Usage: python data/generate.py [FOLDER]
 
 import csv
 import random
+import sqlite3
 import sys
 from collections.abc import Iterable, Sequence
+from contextlib import closing
 from datetime import datetime, timedelta
 from pathlib import Path
 
 CUSTOMERS = 40
+# The names and types of the Chinook sample database, so that the same pipeline reads either.
+MUSIC_STORE = {
+    "Track": "TrackId INTEGER PRIMARY KEY, Name NVARCHAR(200), AlbumId INTEGER, MediaTypeId INTEGER, GenreId INTEGER, "
+    "Composer NVARCHAR(220), Milliseconds INTEGER, Bytes INTEGER, UnitPrice NUMERIC(10,2)",
+    "Invoice": "InvoiceId INTEGER PRIMARY KEY, CustomerId INTEGER, InvoiceDate DATETIME, BillingAddress NVARCHAR(70), "
+    "BillingCity NVARCHAR(40), BillingState NVARCHAR(40), BillingCountry NVARCHAR(40), "
+    "BillingPostalCode NVARCHAR(10), Total NUMERIC(10,2)",
+    "InvoiceLine": "InvoiceLineId INTEGER PRIMARY KEY, InvoiceId INTEGER, TrackId INTEGER, UnitPrice NUMERIC(10,2), "
+    "Quantity INTEGER",
+}
 
 
 def write(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -52,7 +64,39 @@ def orders(folder: Path) -> None:
         write(folder / "orders" / f"{day:%Y-%m-%d}.csv", header, [*rows, repeated])
 
 
+def music_store(folder: Path) -> None:
+    chance = random.Random(4)
+    moods = ["Blue", "Broken", "Distant", "Electric", "Golden", "Midnight", "Quiet", "Restless", "Silver", "Winter"]
+    things = ["Avenue", "Café", "Echo", "Harbour", "Lantern", "Orchard", "Signal", "Tide"]
+    places = [
+        ("Ghent", "Belgium"),
+        ("Lyon", "France"),
+        ("Köln", "Germany"),
+        ("Tromsø", "Norway"),
+        ("Porto", "Portugal"),
+    ]
+    rows: dict[str, list[list[object]]] = {table: [] for table in MUSIC_STORE}
+    cents: dict[int, int] = {}
+    for track, name in enumerate((f"{mood} {thing}" for mood in moods for thing in things), start=1):
+        cents[track], length = chance.choice([99, 99, 99, 199]), chance.randint(90_000, 420_000)
+        album, composer = (track + 9) // 10, chance.choice([None, f"Composer {chance.randint(1, 12)}"])
+        rows["Track"].append([track, name, album, 1, album % 3 + 1, composer, length, length * 32, cents[track] / 100])
+    for invoice in range(1, 41):
+        sold, customer = chance.sample(sorted(cents), chance.randint(1, 6)), chance.randint(1, 15)
+        (city, country), day = places[customer % len(places)], datetime(2024, 1, 1) + timedelta(days=3 * invoice)
+        address = [f"{customer} Example Street", city, None, country, f"{customer:05}"]
+        rows["Invoice"].append([invoice, customer, str(day), *address, sum(cents[track] for track in sold) / 100])
+        for track in sold:
+            rows["InvoiceLine"].append([len(rows["InvoiceLine"]) + 1, invoice, track, cents[track] / 100, 1])
+    path = folder / "music_store.sqlite"
+    path.unlink(missing_ok=True)
+    with closing(sqlite3.connect(path)) as database, database:
+        for table, columns in MUSIC_STORE.items():
+            database.execute(f"CREATE TABLE {table} ({columns})")
+            database.executemany(f"INSERT INTO {table} VALUES ({', '.join('?' * len(rows[table][0]))})", rows[table])
+
+
 if __name__ == "__main__":
     target = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
-    for generate in (scores, customers, orders):
+    for generate in (scores, customers, orders, music_store):
         generate(target)

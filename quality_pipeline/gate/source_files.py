@@ -85,8 +85,10 @@ def _status(file: Path) -> str:
 
 def _expanded(text: str, table: Table) -> str:
     def value(variable: re.Match[str]) -> str:
+        if variable[2] is not None:
+            return os.environ.get(variable[1]) or variable[2]
         if variable[1] not in os.environ:
             raise SourceError(f"{shown(table.file)}: `source` needs the environment variable {variable[1]}. Set it.")
         return os.environ[variable[1]]
 
-    return re.sub(r"\$\{(\w+)\}", value, text)
+    return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", value, text)
