@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import difflib
+import os
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from pathlib import Path
 
 from quality_pipeline.errors import ProjectError
 
-HEADER_KEYS = ("description", "table", "dialect", "on_failure", "tolerance")
+HEADER_KEYS = ("description", "table", "dialect", "on_failure", "tolerance", "timeout")
 
 
 @dataclass(frozen=True)
@@ -22,7 +23,8 @@ class SqlFile:
     header: Mapping[str, str]
 
     @classmethod
-    def read(cls, path: Path) -> SqlFile:
+    def read(cls, path: Path, *, lenient: bool = False) -> SqlFile:
+        """`lenient` is for files written for other tools: only a key spelt exactly as here is a setting."""
         try:
             text = path.read_text("utf-8-sig")
         except OSError as error:
@@ -34,13 +36,30 @@ class SqlFile:
             if line and not line.startswith("--"):
                 break
             setting = re.fullmatch(r"--+\s*([\w -]+?)\s*:\s*(.*)", line)
-            key = re.sub("[ -]", "_", setting[1].lower()) if setting else ""
+            key = "" if not setting else setting[1] if lenient else re.sub("[ -]", "_", setting[1].lower())
             if setting and key in HEADER_KEYS:
                 header[key] = setting[2]
-            elif near := difflib.get_close_matches(key, HEADER_KEYS[2:], n=1, cutoff=0.85):
+            elif not lenient and (near := difflib.get_close_matches(key, HEADER_KEYS[2:], n=1, cutoff=0.85)):
                 raise ProjectError(f"{path}, line {number}: `{key}` is not a setting. Did you mean `{near[0]}`?")
             else:
                 prose.append(line.lstrip("- "))
         if description := " ".join(filter(None, prose)):
             header.setdefault("description", description)
         return cls(path, text, header)
+
+
+def sql_files(folder: Path) -> list[Path]:
+    """The `.sql` files in a folder and its subfolders, but for hidden ones. One that cannot be listed is an error."""
+
+    def refuse(error: OSError) -> None:
+        raise ProjectError(f"{error.filename}: cannot be read: {error.strerror}.")
+
+    files, seen = [], set()
+    for parent, children, names in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(parent)) in seen:
+            children.clear()
+            continue
+        seen.add(real)
+        children[:] = sorted(child for child in children if not child.startswith("."))
+        files += [Path(parent, name) for name in names if name.lower().endswith(".sql") and not name.startswith(".")]
+    return sorted(files)

@@ -17,6 +17,8 @@ from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.errors import QueryError, StoreError
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.engine import SQL_LOG, Engine, Relation
+from quality_pipeline.stores.native import Returned, first_and_count
+from quality_pipeline.stores.time_limit import TimeLimit
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -83,6 +85,29 @@ class DuckDB(Engine):
                     if self._feeding or "temp" in str(error).split("\n")[0] or self._memory_mb > 1_000_000:
                         raise
                     self._grow(sql)
+
+    def interrupt(self) -> None:
+        self.connection.interrupt()
+
+    def sibling(self) -> DuckDB:
+        """Another connection to the same database, for another thread."""
+        with self._translated():
+            return DuckDB(None, self.connection.cursor())
+
+    def run_read_only(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
+        """As a subquery, since a read-only DuckDB still takes COPY TO and ATTACH."""
+
+        def fetch(query: str) -> tuple[list[str], list[Any]]:
+            rows = self.fetch(f"BEGIN TRANSACTION READ ONLY; {query}")
+            columns = [column[0] for column in self.connection.description]
+            self.execute("ROLLBACK")
+            return columns, rows
+
+        with self._translated():
+            if len(self.connection.extract_statements(sql)) != 1:
+                raise QueryError("Expected exactly one SELECT.")
+        with limit.watch(self.interrupt):
+            return first_and_count(sql, keep, fetch)
 
     def _grow(self, sql: str) -> None:
         if sql.startswith("BEGIN"):

@@ -16,8 +16,10 @@ from quality_pipeline.errors import StoreError
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import Relation
+from quality_pipeline.stores.native import Returned
 from quality_pipeline.stores.sql_session import SqlSession
 from quality_pipeline.stores.store import Session, Store, StoreOptions
+from quality_pipeline.stores.time_limit import TimeLimit
 from quality_pipeline.stores.urls import local_path
 from quality_pipeline.stores.waiting import CLIENT_SECONDS, Busy, file_lock, wait_for
 
@@ -93,6 +95,11 @@ class DuckDBSession(SqlSession):
         if not self._spelling(name) and (elsewhere := DuckDBSession(self.engine, schema or "main").table(table)):
             return elsewhere, frozenset()
         return self.require(name), frozenset()
+
+    def run_native(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
+        with self.engine.sibling() as engine:
+            engine.execute(f"USE {self._database}.{DUCKDB.name(self._schema)}")
+            return engine.run_read_only(sql, keep, limit)
 
     def _fetch(self, sql: str) -> list[tuple[Any, ...]]:
         return self.engine.fetch(sql)

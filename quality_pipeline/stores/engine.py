@@ -52,6 +52,9 @@ class Engine(ABC):
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
         """A small result, as Python values."""
 
+    def interrupt(self) -> None:
+        """From another thread, make the running query raise."""
+
     @abstractmethod
     def stream(self, relation: Relation) -> pa.RecordBatchReader:
         """All rows, in bounded memory. Run nothing else on the engine until they are read."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
@@ -15,8 +16,10 @@ from quality_pipeline.stores.atomic import put_in_place, writing
 from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import Relation
 from quality_pipeline.stores.folder_records import FolderRecords, staging_folder
+from quality_pipeline.stores.native import Returned
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
 from quality_pipeline.stores.store import Publication, Session, Store, StoreOptions, quarantine_name
+from quality_pipeline.stores.time_limit import TimeLimit
 from quality_pipeline.stores.urls import local_path
 from quality_pipeline.stores.waiting import file_lock
 
@@ -51,6 +54,15 @@ class FolderSession(Session):
 
     def exists(self, name: str, key: str | None = None) -> bool:
         return self._path(self._spelling(name), key).is_file() if key else self._holds(self._spelling(name))
+
+    def run_native(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
+        """Only the tables that the query names become views, so that one unreadable file stops no other query."""
+        with self.engine.sibling() as engine:
+            own = type(self)(engine, self.folder)
+            for name in own.tables():
+                if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", sql, re.IGNORECASE):
+                    engine.execute(f"CREATE TEMP VIEW {engine.dialect.name(name)} AS FROM {own.require(name).sql}")
+            return engine.run_read_only(sql, keep, limit)
 
     def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
         return self._records.states(table, keys)

@@ -18,8 +18,10 @@ from quality_pipeline.contracts import types
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.errors import QueryError
 from quality_pipeline.stores.engine import SQL_LOG, Engine, Relation
+from quality_pipeline.stores.native import Returned
 from quality_pipeline.stores.postgres_connection import Server
 from quality_pipeline.stores.postgres_dialect import NATIVE, POSTGRES
+from quality_pipeline.stores.time_limit import TimeLimit
 
 if TYPE_CHECKING:
     from collections.abc import Callable
@@ -78,6 +80,24 @@ class Postgres(Engine):
         SQL_LOG.debug(sql)
         with self.step() as cursor:
             return cursor.fetchall() if cursor.execute(sql).description else []
+
+    def interrupt(self) -> None:
+        self.connection.cancel_safe(timeout=5)
+
+    def run_read_only(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
+        """Through a cursor, which takes one query and nothing else, and whose other rows the server only counts."""
+        SQL_LOG.debug(sql)
+        with limit.watch(self.interrupt), self.step() as cursor:
+            # The server's own limit is for when this process is killed.
+            cursor.execute(
+                "SET TRANSACTION READ ONLY; SET LOCAL cursor_tuple_fraction = 1; "
+                f"SET LOCAL statement_timeout = {min(limit.seconds * 1000 + 5000, 2e9):.0f}"
+            )
+            with self.connection.cursor("returned", scrollable=False) as returned:
+                returned.execute(sql)
+                rows = returned.fetchmany(keep) if keep else []
+                columns = [column.name for column in returned.description or ()]
+                return Returned(len(rows) + cursor.execute("MOVE FORWARD ALL IN returned").rowcount, columns, rows)
 
     def stream(self, relation: Relation) -> pa.RecordBatchReader:
         from quality_pipeline.stores.postgres_copy import exported, from_csv

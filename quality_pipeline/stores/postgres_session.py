@@ -15,12 +15,14 @@ import psycopg
 from quality_pipeline.contracts.types import INTEGER, STRING, ColumnType
 from quality_pipeline.errors import QueryError, StoreError
 from quality_pipeline.stores.engine import Relation
+from quality_pipeline.stores.native import Returned
 from quality_pipeline.stores.postgres_connection import Server
 from quality_pipeline.stores.postgres_dialect import POSTGRES, fitted
 from quality_pipeline.stores.postgres_engine import Postgres, exact_type, type_name
 from quality_pipeline.stores.records import HistoryRow, State
 from quality_pipeline.stores.sql_session import SqlSession
 from quality_pipeline.stores.store import Publication, StoreOptions
+from quality_pipeline.stores.time_limit import TimeLimit
 from quality_pipeline.stores.waiting import CLIENT_SECONDS, Busy, wait_for
 
 _KINDS = {"r": "TABLE", "p": "TABLE", "v": "VIEW", "m": "MATERIALIZED VIEW", "f": "FOREIGN TABLE"}
@@ -101,6 +103,10 @@ class PostgresSession(SqlSession):
             f"{_text(name)} IN (relname, nspname || '.' || relname) DESC"
         )
         return self.engine.relation(".".join(map(_name, found[0]))) if found else self.require(name), frozenset()
+
+    def run_native(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
+        with PostgresSession(self.engine.server, self._options, None, read_only=True).engine as engine:
+            return engine.run_read_only(sql, keep, limit)
 
     def record(self, states: Sequence[State], history: Sequence[HistoryRow] = ()) -> None:
         if not self.engine.staged:

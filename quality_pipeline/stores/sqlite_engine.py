@@ -6,25 +6,30 @@ SQLite's own SQL is too lenient to give the other engines' answers, so it only s
 from __future__ import annotations
 
 import json
+import re
 import sqlite3
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from quality_pipeline.contracts.types import STRING, ColumnType
-from quality_pipeline.errors import StoreError
+from quality_pipeline.errors import QueryError, StoreError
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import SQL_LOG, Relation
+from quality_pipeline.stores.native import Returned, counting
 from quality_pipeline.stores.sqlite_values import stored
 from quality_pipeline.stores.store import StoreOptions
+from quality_pipeline.stores.time_limit import TimeLimit
 from quality_pipeline.stores.waiting import CLIENT_SECONDS, Busy, wait_for
 
 BATCH_CELLS = 50_000
+# What `query_only` still allows, though it creates files: VACUUM INTO attaches too.
+_ESCAPES = (sqlite3.SQLITE_ATTACH, sqlite3.SQLITE_DETACH)
 
 
 class SqliteFile:
@@ -58,6 +63,24 @@ class SqliteFile:
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
         with self.translated():
             return self.execute(sql).fetchall()
+
+    def run_read_only(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
+        """On a connection of its own."""
+        with closing(SqliteFile(self.path, self._options, read_only=True)) as own:
+            own.connection.text_factory = lambda text: text.decode(errors="replace")
+            own.fetch("BEGIN")
+            own.fetch("SELECT count(*) FROM sqlite_master")  # waits for a writer here, and fixes what is seen
+            own.connection.set_authorizer(lambda action, *_: sqlite3.SQLITE_DENY * (action in _ESCAPES))
+            SQL_LOG.debug(sql)
+            with limit.watch(own.connection.interrupt):
+                try:
+                    cursor = own.connection.execute(sql)
+                    columns, rows = [column[0] for column in cursor.description or ()], cursor.fetchmany(keep + 1)
+                    if len(rows) <= keep or sql.upper().startswith("PRAGMA"):
+                        return Returned(len(rows) + sum(1 for _ in cursor), columns, rows[:keep])
+                    return Returned(max(own.connection.execute(counting(sql)).fetchone()[0], 1), columns, rows[:keep])
+                except sqlite3.Error as error:
+                    raise QueryError(str(error), re.sub("'.*", "...", str(error), flags=re.DOTALL)) from None
 
     @contextmanager
     def translated(self) -> Iterator[None]:

@@ -14,11 +14,13 @@ from quality_pipeline.contracts.types import NUMBERS, STRING, ColumnType
 from quality_pipeline.errors import StoreError
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.engine import Relation
+from quality_pipeline.stores.native import Returned
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow
 from quality_pipeline.stores.sql_session import SqlSession
 from quality_pipeline.stores.sqlite_engine import SqliteEngine, SqliteFile
 from quality_pipeline.stores.sqlite_values import SQLITE, fits, readings, stored
 from quality_pipeline.stores.store import Publication, Session, Store, StoreOptions
+from quality_pipeline.stores.time_limit import TimeLimit
 from quality_pipeline.stores.urls import local_path
 from quality_pipeline.stores.waiting import file_lock
 
@@ -80,6 +82,13 @@ class SqliteSession(SqlSession):
     def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]]:
         own = self._spelling(name) or self._spelling(name.removeprefix("main."))
         return self._foreign(own, typed) if own else (self.require(name), frozenset())
+
+    @property
+    def native_dialect(self) -> str:
+        return SQLITE.sqlglot
+
+    def run_native(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
+        return self._file.run_read_only(sql, keep, limit)
 
     def history(self, table: str | None = None, wanted: HistoryFilter = EVERYTHING) -> list[HistoryRow]:
         rows = super().history(table, wanted)

@@ -14,7 +14,9 @@ from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.errors import StoreError, did_you_mean
 from quality_pipeline.stores.engine import Engine, Relation
 from quality_pipeline.stores.handle import Place, Table
+from quality_pipeline.stores.native import Returned
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
+from quality_pipeline.stores.time_limit import TimeLimit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -96,6 +98,18 @@ class Session(ABC):
         if relation := self.table(name):
             return relation
         raise StoreError(f"The store has no table `{name}`. {did_you_mean(name, self.tables())}")
+
+    @property
+    def native_dialect(self) -> str:
+        """sqlglot's name for the store's own SQL."""
+        return self.engine.dialect.sqlglot
+
+    @abstractmethod
+    def run_native(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
+        """Run one query in the store's own SQL, read-only: count its rows, and fetch the first `keep`.
+
+        Several threads may call this at once.
+        """
 
     @abstractmethod
     def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:

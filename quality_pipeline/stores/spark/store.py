@@ -8,10 +8,12 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from datetime import timedelta
+from typing import Any
 
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.errors import QueryError, StoreError
 from quality_pipeline.stores.engine import Relation
+from quality_pipeline.stores.native import Returned, first_and_count
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
 from quality_pipeline.stores.spark import records
 from quality_pipeline.stores.spark.catalog import Catalog, storable
@@ -28,6 +30,7 @@ from quality_pipeline.stores.store import (
     StoreOptions,
     quarantine_name,
 )
+from quality_pipeline.stores.time_limit import TimeLimit
 
 # The URL's parameters that are the toolkit's, with their defaults. Spark's client gets the others.
 PARAMETERS = {"grace_hours": 24.0, "frame_mb": 1000.0}
@@ -109,6 +112,18 @@ class SparkSession(Session):
     def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]]:
         elsewhere = self._find(".".join(map(SPARK.name, name.split(".")))) if "." in name else None
         return elsewhere or self.require(name), frozenset()
+
+    def run_native(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
+        """Only ever as a subquery: Spark has no read-only session, and runs a command as soon as it reads one."""
+        with self._store._catalog(read_only=True) as catalog:
+            connection = catalog.connection
+
+            def fetch(query: str) -> tuple[list[str], list[Any]]:
+                return connection.describe(query).names, connection.fetch(query)
+
+            connection.fetch(f"USE {catalog.schema}")
+            with limit.watch(connection.interrupt):
+                return first_and_count(sql, keep, fetch)
 
     def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
         return records.Records(self.engine, table.lower(), self._listed()).read(keys)[0]
