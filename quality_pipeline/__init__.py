@@ -20,14 +20,16 @@ if TYPE_CHECKING:
     from quality_pipeline.orchestration.component import PipelineComponent as PipelineComponent
     from quality_pipeline.orchestration.io_manager import DuckDBResource as DuckDBResource
     from quality_pipeline.orchestration.io_manager import StoreIOManager as StoreIOManager
+    from quality_pipeline.orchestration.jobs import job as job
     from quality_pipeline.orchestration.pipeline import load_pipeline as load_pipeline
+    from quality_pipeline.orchestration.schedules import schedule as schedule
     from quality_pipeline.project.decorators import check as check
     from quality_pipeline.project.decorators import table as table
     from quality_pipeline.results import CheckResult as CheckResult
     from quality_pipeline.results import TableResult as TableResult
-    from quality_pipeline.stores.handle import Table as Table
     from quality_pipeline.sql_checks.outputs import ConsoleOutput as ConsoleOutput
     from quality_pipeline.sql_checks.run import run_sql_checks as run_sql_checks
+    from quality_pipeline.stores.handle import Table as Table
     from quality_pipeline.stores.urls import open_store as open_store
 
 _HOMES = {
@@ -47,11 +49,13 @@ _HOMES = {
     "distinct_values_in_column": "audit.probes",
     "duplicates_in_column": "audit.probes",
     "exists_row_where": "audit.probes",
+    "job": "orchestration.jobs",
     "load_pipeline": "orchestration.pipeline",
     "nulls_in_columns": "audit.probes",
     "open_store": "stores.urls",
     "range_in_column": "audit.probes",
     "run_sql_checks": "sql_checks.run",
+    "schedule": "orchestration.schedules",
     "table": "project.decorators",
     "validate": "audit.validate",
 }

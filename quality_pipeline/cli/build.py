@@ -20,6 +20,7 @@ from quality_pipeline.cli import location, options
 @click.option("--allow-stale", is_flag=True, help="Build on the last good version of a rejected or crashed input.")
 @click.option("--adopt", is_flag=True, help="Replace tables that this toolkit did not write.")
 @options.wait
+@options.notify
 @options.output_format
 def command(
     folder: Path | None,

@@ -28,6 +28,7 @@ def _parents(context: click.Context, parameter: click.Parameter, pairs: tuple[st
     "--failed-rows", metavar="FILE", type=click.Path(path_type=Path), help="Write every offender to a .csv or .parquet."
 )
 @options.wait
+@options.notify
 @options.output_format
 def command(
     data: tuple[str, ...],

@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from quality_pipeline.cli import notifying
 from quality_pipeline.errors import QualityPipelineError
 
 # name: the module under cli/, whose `command` it is
@@ -38,6 +39,7 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except QualityPipelineError as error:
             click.echo(f"Error: {error}", err=True)
+            notifying.of_error(ctx.invoked_subcommand)
             ctx.exit(2)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)

@@ -11,6 +11,7 @@ from typing import NoReturn
 
 import click
 
+from quality_pipeline.cli import notifying
 from quality_pipeline.results import TableResult, exit_code
 
 # format: (the module under reports/, its function from results to text)
@@ -34,6 +35,7 @@ select = click.option(
 )
 partition = click.option("--partition", metavar="KEY|FROM..TO", help="The partitions. [default: all that are due]")
 config = click.option("--config", type=click.Path(path_type=Path), help="A YAML file of Dagster run configuration.")
+notify = notifying.option
 output_format = click.option(
     "--format", "output_format", type=click.Choice(list(FORMATS)), default="text", show_default=True
 )
@@ -52,4 +54,5 @@ def finish(results: Sequence[TableResult], output_format: str) -> NoReturn:
         )
         for cause in list(dict.fromkeys(causes))[:10]:
             click.echo(f"Error: {cause}", err=True)
+    notifying.of_results(results)
     raise SystemExit(code)

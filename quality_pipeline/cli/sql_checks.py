@@ -29,6 +29,7 @@ from quality_pipeline.stores.urls import STORE_VARIABLE, default_url, open_store
 )
 @click.option("--jobs", type=click.IntRange(1), default=run.JOBS, show_default=True, help="Checks that run at once.")
 @options.wait
+@options.notify
 @options.output_format
 def command(
     folder: Path,

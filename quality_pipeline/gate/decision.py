@@ -25,6 +25,7 @@ from quality_pipeline.stores.store import Store
 Action = Literal["build", "audit", "recheck", "close", "touch", "skip", "block"]
 # What a run has settled so far that the store cannot tell, by table and partition.
 Outlook = dict[str, dict[str | None, Literal["pending", "blocked"]]]
+MISSING = "it is not in the store"
 
 
 @dataclass(frozen=True)
@@ -101,7 +102,7 @@ def _compare(
     if state.failed and state.attempt:
         return "build", f"its last attempt {'was rejected' if state.attempt.outcome == 'rejected' else 'crashed'}"
     if not version or not exists:
-        return "build", "it is not in the store" if state.holds_rows else "never built"
+        return "build", MISSING if state.holds_rows else "never built"
     if not version.fingerprint:
         return "build", "its last publish was cut short"
     if rebuilt := [part for part in changed if part not in (ROW_RULES, CHECKS)]:

@@ -11,6 +11,7 @@ from weakref import WeakKeyDictionary
 import dagster as dg
 
 from quality_pipeline.errors import ProjectError, QualityPipelineError
+from quality_pipeline.gate.arrivals import wait_until_quiet
 from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.gate.request import Flags, Request
 from quality_pipeline.orchestration import metadata, observer
@@ -20,6 +21,8 @@ from quality_pipeline.results import TableResult
 
 STORE_KEY = "quality_store"
 TAG_PREFIX = "quality_pipeline/"
+# On runs that nobody asked for by hand: how long a source file must have been left alone before it is read.
+QUIET_TAG = TAG_PREFIX + "quiet_seconds"
 
 # Names that Dagster refuses for an op.
 _RESERVED = {"context", "conf", "config", "meta", "int", "str", "float", "bool", "input", "output", "type"}
@@ -105,6 +108,8 @@ def _run(context: dg.AssetExecutionContext, request: Request) -> Iterator[Any]:
     try:
         store = getattr(context.resources, STORE_KEY).open(listener.waiting if listener else context.log.warning)
         request.window  # noqa: B018 - refuses a run without its partition
+        if (quiet := context.run.tags.get(QUIET_TAG, "")).isdecimal():
+            wait_until_quiet(request, int(quiet), store.options)
     except QualityPipelineError as error:
         raise dg.Failure(str(error), allow_retries=False) from None
     context.log.info(f"Store: {store.url}")

@@ -22,6 +22,10 @@ class Busy(Exception):
     """Raised by an attempt that must wait. Its text completes "Waiting for ..."."""
 
 
+class StoreBusy(StoreError):
+    """A wait ran out. Nothing is wrong with the store."""
+
+
 def wait_for(attempt: Callable[[], T], options: StoreOptions, seconds: float) -> T:
     """Repeat `attempt` while it raises Busy: for `seconds`, unless the options set another bound."""
     limit = seconds if options.wait is None else options.wait
@@ -32,7 +36,7 @@ def wait_for(attempt: Callable[[], T], options: StoreOptions, seconds: float) ->
         except Busy as busy:
             waited = time.monotonic() - start
             if waited >= limit:
-                raise StoreError(
+                raise StoreBusy(
                     f"Gave up after waiting {limit:g} s for {busy}. Try again when it is free, or wait longer "
                     "with --wait or QUALITY_PIPELINE_WAIT."
                 ) from None

@@ -1,0 +1,72 @@
+"""The sensor that builds a table when its source file arrives, or when a table that it reads was built."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+import dagster as dg
+
+from quality_pipeline.gate.arrivals import Memory, arrivals
+from quality_pipeline.gate.inputs import digest
+from quality_pipeline.gate.waves import Run, Survey, read_states
+from quality_pipeline.orchestration import settings
+from quality_pipeline.orchestration.assets import STORE_KEY
+from quality_pipeline.orchestration.jobs import MAX_RUNS, Pipeline, impatient_store
+from quality_pipeline.stores.waiting import StoreBusy
+
+STORE_SECONDS = 2
+_UNDER_WAY = [
+    dg.DagsterRunStatus.QUEUED,
+    dg.DagsterRunStatus.STARTING,
+    dg.DagsterRunStatus.STARTED,
+    dg.DagsterRunStatus.CANCELING,
+]
+
+
+def arrival_sensor(pipeline: Pipeline, jobs: Sequence[Any]) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=f"{pipeline.name}_arrivals",
+        description=f"Builds a table of {pipeline.name} when its source file or an input is new, then its downstream.",
+        jobs=jobs,
+        minimum_interval_seconds=settings.sensor_seconds(),
+        required_resource_keys={STORE_KEY},
+        default_status=settings.sensor_status(),
+    )
+    def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
+        for name in pipeline.job_names.values():
+            if context.instance.get_run_ids(dg.RunsFilter(job_name=name, statuses=_UNDER_WAY), limit=1):
+                return dg.SkipReason(f"A run of {name} is under way.")
+        try:
+            return _tick(pipeline, context)
+        except StoreBusy:
+            return dg.SkipReason("The store is in use.")
+
+    return sensor
+
+
+def _tick(pipeline: Pipeline, context: dg.SensorEvaluationContext) -> dg.SensorResult:
+    cursor = json.loads(context.cursor or "{}")
+    memory, store = Memory(**cursor.get("memory", {})), impatient_store(context, STORE_SECONDS)
+    survey = Survey(pipeline.project, store, read_states(pipeline.project, store), datetime.now(UTC))
+    arrived, troubles = arrivals(survey, memory, settings.quiet_seconds())
+    behind = survey.behind()
+    # A run that dies leaves all this as it was, and so is not started again and again.
+    situation = digest(
+        [(part.label, content) for part, content in arrived.items()],
+        [part.label for part in behind],
+        sorted(state.attempted_at for states in survey.states.values() for state in states.values()),
+    )
+    runs: list[Run] = []
+    if situation != cursor.get("situation"):
+        runs = survey.runs([*arrived, *survey.outdated(behind)], list(pipeline.job_names))[:MAX_RUNS]
+    for part in (part for run in runs for part in run.parts if part in arrived):
+        memory.launched[part.label] = [arrived[part], survey.state(part).attempted_at]
+    for trouble in troubles:
+        context.log.warning(trouble)
+    return dg.SensorResult(
+        run_requests=pipeline.requests(runs),
+        skip_reason=None if runs else " ".join(["Nothing new can be built.", *troubles[:3]]),
+        cursor=json.dumps({"memory": asdict(memory), "situation": situation}),
+    )

@@ -1,0 +1,27 @@
+"""The jobs, schedules and sensors that keep a project's tables up to date unattended."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import dagster as dg
+
+from quality_pipeline.orchestration.alert_sensor import alert_sensor
+from quality_pipeline.orchestration.arrival_sensor import arrival_sensor
+from quality_pipeline.orchestration.jobs import pipelines_of
+from quality_pipeline.orchestration.schedules import contract_schedules
+from quality_pipeline.project.model import Project
+
+
+def automation(project: Project, assets: Iterable[dg.AssetsDefinition]) -> dg.Definitions:
+    by_name = {key.to_user_string(): definition for definition in assets for key in definition.keys}
+    jobs: list[Any] = []
+    schedules: list[dg.ScheduleDefinition] = []
+    sensors = []
+    for pipeline in pipelines_of(project):
+        jobs += (own := pipeline.jobs(by_name))
+        schedules += contract_schedules(pipeline)
+        sensors.append(arrival_sensor(pipeline, own))
+    sensors.append(alert_sensor(project, [job.name for job in jobs]))
+    return dg.Definitions(jobs=jobs, schedules=schedules, sensors=sensors)
