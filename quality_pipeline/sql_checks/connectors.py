@@ -10,8 +10,7 @@ from itertools import islice
 from typing import Any, Protocol
 
 from quality_pipeline.errors import ProjectError, QueryError, StoreError
-from quality_pipeline.gate.translate import bind
-from quality_pipeline.project.queries import Query, tables_read
+from quality_pipeline.project.queries import Query
 from quality_pipeline.sql_checks.files import FileCheck
 from quality_pipeline.sql_checks.statement import only_query
 from quality_pipeline.stores.duckdb_engine import DuckDB
@@ -19,6 +18,7 @@ from quality_pipeline.stores.engine import Relation
 from quality_pipeline.stores.native import Returned
 from quality_pipeline.stores.store import Session, Store, quarantine_name
 from quality_pipeline.stores.time_limit import TimeLimit
+from quality_pipeline.stores.translate import bind, tables_read
 from quality_pipeline.stores.urls import open_store
 
 

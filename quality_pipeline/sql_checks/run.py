@@ -18,13 +18,13 @@ from sqlglot.errors import SqlglotError
 from quality_pipeline.audit import verdicts
 from quality_pipeline.audit.samples import json_value
 from quality_pipeline.errors import QualityPipelineError, QueryError
-from quality_pipeline.project.queries import tables_read
 from quality_pipeline.results import TableResult
 from quality_pipeline.sql_checks.connectors import Connector, InStore, ThroughPlugin, connected, values_of
 from quality_pipeline.sql_checks.files import FileCheck, read_checks
 from quality_pipeline.sql_checks.outputs import ConsoleOutput, Output, Rows
 from quality_pipeline.stores.native import Returned
 from quality_pipeline.stores.time_limit import TimeLimit
+from quality_pipeline.stores.translate import tables_read
 
 TIMEOUT, MAX_ROWS, JOBS = 600.0, 10, 4
 

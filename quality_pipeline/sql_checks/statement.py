@@ -6,6 +6,7 @@ Native SQL is only split into words here, never parsed: the engine alone knows a
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from itertools import accumulate
 
 from sqlglot.dialects import Dialect
@@ -14,16 +15,28 @@ from sqlglot.tokens import Token, TokenType
 
 from quality_pipeline.errors import QueryError
 
-# Between them these know every common way to quote, for a plug-in whose SQL is not known.
-_USUAL_DIALECTS = ("postgres", "sqlite", "mysql")
 _READS = re.compile(r"(\( )*(SELECT|WITH|VALUES|TABLE|FROM|PIVOT|UNPIVOT|PRAGMA (\w+ \. )?FOREIGN_KEY_CHECK)\b")
 _WRITES = re.compile(r"(?<!\.)(?<!\bAS) (INTO)\b|[()] (INSERT|UPDATE|DELETE|MERGE) [\w?]")
 
 
 def only_query(text: str, dialect: str | None) -> str:
     """The query, without the comments and semicolons around it. Raises QueryError for anything but one that reads."""
+    if dialect:
+        return _only_query(text, dialect)
+    # A plug-in's SQL is not known. These have every common way to quote, but MySQL's `\'` could hide a semicolon.
+    for other in ("sqlite",) if "\\" in text else ("sqlite", "mysql"):
+        with suppress(QueryError):
+            return _only_query(text, other)
+    return _only_query(text, "postgres")
+
+
+def _only_query(text: str, dialect: str) -> str:
+    try:
+        every = Dialect.get_or_raise(dialect).tokenize(text)
+    except SqlglotError:
+        raise QueryError("The SQL is not valid. Look for an unclosed quote or comment.") from None
     statements: list[list[Token]] = [[]]
-    for token in _tokens(text, dialect):
+    for token in every:
         if token.token_type == TokenType.SEMICOLON:
             statements.append([])
         else:
@@ -42,15 +55,6 @@ def only_query(text: str, dialect: str | None) -> str:
     if depths[-1] or min(depths) < 0:
         raise QueryError("The SQL is not valid: its brackets do not pair up.")
     return text[tokens[0].start : tokens[-1].end + 1]
-
-
-def _tokens(text: str, dialect: str | None) -> list[Token]:
-    for name in [dialect] if dialect else _USUAL_DIALECTS:
-        try:
-            return Dialect.get_or_raise(name).tokenize(text)
-        except SqlglotError:
-            continue
-    raise QueryError("The SQL is not valid. Look for an unclosed quote or comment.")
 
 
 def _word(text: str, token: Token) -> str:
