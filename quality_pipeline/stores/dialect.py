@@ -16,6 +16,7 @@ from quality_pipeline.contracts.types import DATE, FLOAT, TIMESTAMP, TIMESTAMPTZ
 
 if TYPE_CHECKING:
     from quality_pipeline.contracts.expressions import Expression
+    from quality_pipeline.stores.translation.rewrite import Rewriter
 
 # Most writers leave NaN out of a column's statistics, and DuckDB would conclude from those that there is none.
 PARQUET_OPTIONS = "hive_partitioning = false, can_have_nan = true"
@@ -75,9 +76,14 @@ class Dialect:
         """Whether the whole of `value` matches `pattern`, as RE2 reads it."""
         return f"regexp_full_match({value}, {self.text(pattern)})"
 
+    def rewriter(self) -> type[Rewriter] | None:
+        """What gives users' SQL the meaning here that it has in DuckDB. Without one, sqlglot alone translates."""
+        return None
+
     def expression(self, expression: Expression, resolve: Callable[[str], tuple[str, str]]) -> str:
         """A contract's expression. `resolve` gives a column's SQL, and the DuckDB name of its type."""
-        return expression.sql(self.sqlglot, resolve)
+        rewriter = self.rewriter()
+        return rewriter.expression_sql(expression, resolve) if rewriter else expression.sql(self.sqlglot, resolve)
 
     def hash(self, values: Sequence[str]) -> str:
         """A 64-bit hash, equal for equal values. NULLs count, and so do their positions."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from quality_pipeline.contracts.types import INTEGER, ColumnType
@@ -11,7 +11,7 @@ from quality_pipeline.stores.dialect import DUCKDB, Dialect
 from quality_pipeline.stores.postgres_patterns import for_postgres
 
 if TYPE_CHECKING:
-    from quality_pipeline.contracts.expressions import Expression
+    from quality_pipeline.stores.translation.rewrite import Rewriter
 
 NAME_BYTES = 63
 # DuckDB's other types that PostgreSQL has too. The rest, such as lists, are kept as DuckDB's text for them.
@@ -50,10 +50,10 @@ class PostgresDialect(Dialect):
     def matches(self, value: str, pattern: str) -> str:
         return f'(({value}) COLLATE "C" ~ {self.text(f"^(?:{for_postgres(pattern)})$")})'
 
-    def expression(self, expression: Expression, resolve: Callable[[str], tuple[str, str]]) -> str:
-        from quality_pipeline.stores.postgres_sql.rewrite import expression_sql
+    def rewriter(self) -> type[Rewriter]:
+        from quality_pipeline.stores.postgres_sql.rewrite import PostgresRewriter
 
-        return expression_sql(expression, resolve)
+        return PostgresRewriter
 
     def hash(self, values: Sequence[str]) -> str:
         return f"hash_record_extended(ROW({', '.join(values)}), 0)"

@@ -74,16 +74,14 @@ def bind(query: Select, tables: Mapping[str, Relation], engine: Engine, local: D
 
 def _translated(query: Select, tables: Mapping[str, Relation], engine: Engine, local: DuckDB) -> str:
     dialect = engine.dialect
-    exact = dialect.sqlglot == "postgres" and query.dialect != "postgres"
+    rewriter = dialect.rewriter() if query.dialect != dialect.sqlglot else None
     # SQL in a third dialect means what it means once it is DuckDB's.
-    through_duckdb = exact and query.dialect != "duckdb"
+    through_duckdb = rewriter and query.dialect != "duckdb"
     tree = parse_statements(write(query.tree, "duckdb"))[0] if through_duckdb else query.tree.copy()
     for identifier in tree.find_all(exp.Identifier):
         identifier.set("this", identifier.this.lower())
-    if exact:
-        from quality_pipeline.stores.postgres_sql.rewrite import query_sql
-
-        return f"({query_sql(tree, _bare_tables(tree), tables, local)})"
+    if rewriter:
+        return f"({rewriter.query_sql(tree, _bare_tables(tree), tables, local)})"
     folded = {
         table: engine.select(rows.sql, {c.lower(): (dialect.name(c), kind) for c, kind in rows.columns.items()}).sql
         for table, rows in tables.items()

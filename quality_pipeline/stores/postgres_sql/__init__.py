@@ -1,1 +1,1 @@
-"""DuckDB's SQL for PostgreSQL, with the same result. What is not known to give the same result is refused."""
+"""PostgreSQL's forms of DuckDB's functions and casts."""

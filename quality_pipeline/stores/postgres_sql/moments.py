@@ -3,35 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from quality_pipeline.stores.dialect import DUCKDB
-from quality_pipeline.stores.postgres_sql.operands import Form, Operand, Untranslatable
+from quality_pipeline.stores.translation.forms import MONTHS, PARTS, SECONDS, known, unit_of
+from quality_pipeline.stores.translation.operands import Form, Operand, Untranslatable
 
-_SECONDS = {"week": 604_800, "day": 86_400, "hour": 3_600, "minute": 60, "second": 1}
-_MONTHS = {"year": 12, "quarter": 3, "month": 1}
-_UNITS = {unit: unit for unit in (*_MONTHS, *_SECONDS, "millisecond", "microsecond")}
-_PARTS = {
-    **_UNITS,
-    **{part: part for part in ("dow", "isodow", "doy", "isoyear", "epoch")},
-    **{"dayofweek": "dow", "dayofweekiso": "isodow", "dayofyear": "doy", "dayofmonth": "day", "weekofyear": "week"},
-}
 _DIRECTIVES = {
     **{"%Y": "YYYY", "%y": "YY", "%m": "MM", "%d": "DD", "%j": "DDD", "%G": "IYYY", "%V": "IW", "%u": "ID"},
     **{"%H": "HH24", "%I": "HH12", "%M": "MI", "%S": "SS", "%f": "US", "%g": "MS", "%p": "AM"},
     **{"%B": "FMMonth", "%b": "Mon", "%A": "FMDay", "%a": "Dy", "%-d": "FMDD", "%-m": "FMMM", "%-H": "FMHH24"},
     "%%": "%",
 }
-
-
-def _known(word: str, words: Mapping[str, str]) -> str:
-    if word not in words:
-        raise Untranslatable
-    return words[word]
-
-
-def _unit(unit: Operand, units: Mapping[str, str] = _UNITS) -> str:
-    return _known(unit.constant.lower().removesuffix("s"), units)
 
 
 def _timed(moment: Operand) -> str:
@@ -49,17 +32,17 @@ def _part(part: str) -> Callable[[Operand], str]:
 
 def _difference(end: Operand, start: Operand, unit: Operand) -> str:
     """The boundaries crossed; whole weeks."""
-    name, zoned = _unit(unit), "TIMESTAMPTZ" in (end.type, start.type)
-    if name not in _SECONDS | _MONTHS or (zoned and name == "week"):
+    name, zoned = unit_of(unit), "TIMESTAMPTZ" in (end.type, start.type)
+    if name not in SECONDS | MONTHS or (zoned and name == "week"):
         raise Untranslatable
 
     def count(moment: Operand) -> str:
         local = f"{moment:TIMESTAMP}"
-        if name in _MONTHS:
-            return f"floor((extract(year FROM {local}) * 12 + extract(month FROM {local}) - 1) / {_MONTHS[name]})"
+        if name in MONTHS:
+            return f"floor((extract(year FROM {local}) * 12 + extract(month FROM {local}) - 1) / {MONTHS[name]})"
         if zoned and name != "day":
-            return f"extract(epoch FROM date_trunc('{name}', {moment:TIMESTAMPTZ})) / {_SECONDS[name]}"
-        return f"floor(extract(epoch FROM {local}) / {_SECONDS['day' if name == 'week' else name]})"
+            return f"extract(epoch FROM date_trunc('{name}', {moment:TIMESTAMPTZ})) / {SECONDS[name]}"
+        return f"floor(extract(epoch FROM {local}) / {SECONDS['day' if name == 'week' else name]})"
 
     return f"trunc(({count(end)} - {count(start)}) / {7 if name == 'week' else 1})"
 
@@ -67,7 +50,7 @@ def _difference(end: Operand, start: Operand, unit: Operand) -> str:
 def _interval(amount: Operand, unit: Operand | None = None) -> str:
     if not unit:
         return f"CAST({amount} AS INTERVAL)"
-    one = "3 month" if _unit(unit) == "quarter" else f"1 {_unit(unit)}"
+    one = "3 month" if unit_of(unit) == "quarter" else f"1 {unit_of(unit)}"
     if not (re.fullmatch(r"-?\d+", amount.constant) if amount.node.is_string else amount.whole):
         raise Untranslatable
     return f"{amount:BIGINT} * INTERVAL '{one}'"
@@ -75,7 +58,7 @@ def _interval(amount: Operand, unit: Operand | None = None) -> str:
 
 def _strftime(moment: Operand, spelling: Operand) -> str:
     pieces = (
-        _known(piece, _DIRECTIVES) if piece.startswith("%") else '"' + re.sub(r'(["\\])', r"\\\1", piece) + '"'
+        known(piece, _DIRECTIVES) if piece.startswith("%") else '"' + re.sub(r'(["\\])', r"\\\1", piece) + '"'
         for piece in re.findall(r"%-?.?|[^%]+", spelling.constant)
     )
     template = DUCKDB.text('""'.join(pieces))
@@ -89,11 +72,11 @@ def _in_zone(moment: Operand, zone: Operand) -> str:
 
 
 MOMENTS: dict[str, Form] = {
-    **{name: _part(part) for name, part in _PARTS.items()},
-    **dict.fromkeys(("extract", "date_part", "datepart"), lambda part, moment: _part(_unit(part, _PARTS))(moment)),
+    **{name: _part(part) for name, part in PARTS.items()},
+    **dict.fromkeys(("extract", "date_part", "datepart"), lambda part, moment: _part(unit_of(part, PARTS))(moment)),
     "timetounix": _part("epoch"),
-    "timestamptrunc": lambda moment, unit: f"date_trunc('{_unit(unit)}', {_timed(moment)})",
-    "datetrunc": lambda unit, moment: f"date_trunc('{_unit(unit)}', {_timed(moment)})",
+    "timestamptrunc": lambda moment, unit: f"date_trunc('{unit_of(unit)}', {_timed(moment)})",
+    "datetrunc": lambda unit, moment: f"date_trunc('{unit_of(unit)}', {_timed(moment)})",
     "datediff": _difference,
     "dateadd": lambda moment, step: f"{moment} + {step:INTEGER}" if step.whole else f"{moment} + {step}",
     "interval": _interval,

@@ -6,13 +6,11 @@ from collections.abc import Callable
 
 from sqlglot import exp
 
-from quality_pipeline.stores.postgres_sql.operands import DOUBLE, Form, Operand, Untranslatable, half_away
+from quality_pipeline.stores.postgres_sql.operands import DOUBLE, half_away
+from quality_pipeline.stores.translation.forms import COMMON_AGGREGATES, COMMON_SCALARS
+from quality_pipeline.stores.translation.operands import Form, Operand, Untranslatable
 
 _INFINITY = f"CAST('inf' AS {DOUBLE})"
-
-
-def as_is(function: str) -> Callable[..., str]:
-    return lambda *operands: f"{function}({', '.join(operand.sql for operand in operands)})"
 
 
 def _adding(operator: str) -> Callable[[Operand, Operand], str]:
@@ -91,74 +89,34 @@ def _at_extreme(way: str) -> str:
     return f"(array_agg({{0}} ORDER BY {{1}} {way}) FILTER (WHERE {{0}} IS NOT NULL AND {{1}} IS NOT NULL))[1]"
 
 
-def _shifting(function: str) -> dict[int, str]:
-    return {
-        1: f"{function}({{0}})",
-        2: f"{function}({{0}}, {{1:INTEGER}})",
-        3: f"{function}({{0}}, {{1:INTEGER}}, {{2}})",
-    }
-
-
-SCALARS: dict[str, Form] = {
+SCALARS: dict[str, Form] = COMMON_SCALARS | {
     "add": _adding(" + "),
     "sub": _adding(" - "),
-    "mul": "{0} * {1}",
     "div": _divide,
     "intdiv": _divide_whole,
-    "mod": "{0} % {1}",
     "round": _round,
     "trunc": _trunc,
     "floor": "floor({0})",
     "ceil": "ceil({0})",
-    "abs": "abs({0})",
     "sign": "CASE WHEN {0:DOUBLE} = 'NaN' THEN 0 ELSE sign({0}) END",
-    "pow": "power({0:DOUBLE}, {1:DOUBLE})",
     "log": _log,
     "ln": f"CASE WHEN {{0}} = 0 THEN -{_INFINITY} WHEN {{0}} < 0 THEN 'NaN' ELSE ln({{0:DOUBLE}}) END",
     "sqrt": "CASE WHEN {0} < 0 THEN 'NaN' ELSE sqrt({0:DOUBLE}) END",
-    **{name: f"{name}({{0:DOUBLE}})" for name in ("exp", "sin", "cos", "tan", "asin", "acos", "atan", "radians")},
-    "atan2": "atan2({0:DOUBLE}, {1:DOUBLE})",
-    "pi": "pi()",
     "rand": "random()",
     "isnan": "{0:DOUBLE} = 'NaN'",
     "isinf": f"abs({{0:DOUBLE}}) = {_INFINITY}",
     "isfinite": f"abs({{0:DOUBLE}}) < {_INFINITY}",
-    **{name: as_is(name) for name in ("coalesce", "nullif", "greatest", "least", "grouping")},
 }
-AGGREGATES: dict[str, Form] = {
-    "count": {0: "count(*)", 1: "count({0})"},
-    "countif": "sum(CAST({0:BOOLEAN} AS INTEGER))",
-    "sum": lambda value: f"sum({value:INTEGER})" if value.type == "BOOLEAN" else f"sum({value})",
+AGGREGATES: dict[str, Form] = COMMON_AGGREGATES | {
     "min": _extreme("min", "bool_and"),
     "max": _extreme("max", "bool_or"),
     "anyvalue": _extreme("min", "bool_and"),
     "avg": _average,
     "mean": _average,
-    "logicaland": "bool_and({0})",
-    "logicalor": "bool_or({0})",
     "median": _quantile,
     "percentilecont": _quantile,
-    "percentiledisc": "percentile_disc({1}) WITHIN GROUP (ORDER BY {0})",
     "groupconcat": _string_agg,
     "argmax": _at_extreme("DESC"),
     "argmin": _at_extreme("ASC"),
     "first": "(array_agg({0}))[1]",
-    "stddev": "stddev_samp({0:DOUBLE})",
-    "stddevsamp": "stddev_samp({0:DOUBLE})",
-    "stddevpop": "stddev_pop({0:DOUBLE})",
-    "variance": "var_samp({0:DOUBLE})",
-    "variancepop": "var_pop({0:DOUBLE})",
-    "covarsamp": "covar_samp({0}, {1})",
-    "covarpop": "covar_pop({0}, {1})",
-    "rownumber": "row_number()",
-    "rank": "rank()",
-    "denserank": "dense_rank()",
-    "percentrank": "percent_rank()",
-    "cumedist": "cume_dist()",
-    "ntile": "ntile({0:INTEGER})",
-    "lag": _shifting("lag"),
-    "lead": _shifting("lead"),
-    "firstvalue": "first_value({0})",
-    "lastvalue": "last_value({0})",
-    "nthvalue": "nth_value({0}, {1:INTEGER})",
 }

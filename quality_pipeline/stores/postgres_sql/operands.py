@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
 
-from sqlglot import exp
+from quality_pipeline.stores.translation.operands import Operand, Untranslatable
 
 DOUBLE = "DOUBLE PRECISION"
 _TYPES = {
@@ -22,23 +20,10 @@ _TYPES = {
 }
 
 
-class Untranslatable(Exception):
-    """PostgreSQL has no known equal of this use."""
-
-
 def postgres_type(native: str) -> str:
     if native not in _TYPES and not re.fullmatch(r"DECIMAL\(\d+,\d+\)", native):
         raise Untranslatable
     return _TYPES.get(native, native)
-
-
-def name_of(call: exp.Expr) -> str:
-    """sqlglot's name for a function, after the flags by which it tells siblings apart."""
-    if isinstance(call, exp.Anonymous):
-        return call.name.lower()
-    side = str(call.args.get("position") or "").lower().replace("both", "") if isinstance(call, exp.Trim) else ""
-    flags = "".join(word for flag, word in (("negate", "not"), ("is_left", "left")) if call.args.get(flag))
-    return flags + side + call.key
 
 
 def half_away(number: str) -> str:
@@ -47,38 +32,8 @@ def half_away(number: str) -> str:
     return f"CASE WHEN abs({number} - {whole}) = 0.5 THEN {whole} + sign({number}) ELSE round({number}) END"
 
 
-@dataclass(frozen=True)
-class Operand:
-    """In a template, `{0}` is its SQL, and `{0:VARCHAR}` that SQL cast to a type that DuckDB calls so."""
-
-    node: exp.Expr
-    sql: str
-    find_type: Callable[[exp.Expr], str]
-
-    @property
-    def type(self) -> str:
-        return self.find_type(self.node)
-
-    @property
-    def whole(self) -> bool:
-        return self.type.endswith(("INT", "INTEGER"))
-
-    @property
-    def floating(self) -> bool:
-        return self.type in ("DOUBLE", "FLOAT")
-
-    @property
-    def constant(self) -> str:
-        """The text of a literal or keyword."""
-        if not (self.node.is_number or isinstance(self.node, exp.Literal | exp.Var)):
-            raise Untranslatable
-        return str(self.node.to_py()) if self.node.is_number else self.node.name
-
-    def __format__(self, wanted: str) -> str:
-        if not wanted:
-            return self.sql
-        target = postgres_type(wanted)
-        return self.sql if self.type == wanted and not self.node.is_string else f"CAST({self._for(wanted)} AS {target})"
+class PostgresOperand(Operand):
+    spelling = staticmethod(postgres_type)
 
     def _for(self, wanted: str) -> str:
         value = self.sql
@@ -100,7 +55,3 @@ class Operand:
         if wanted == "BOOLEAN" and self.type != "VARCHAR":
             return f"({value} <> 0)"
         return f"CAST({value} AS INTEGER)" if self.type == "BOOLEAN" and wanted != "VARCHAR" else value
-
-
-# A function's form: a template, templates by the number of operands, or a function of the operands.
-Form = str | dict[int, str] | Callable[..., str]

@@ -9,7 +9,8 @@ from functools import cache
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.postgres_patterns import characters_up_to, for_postgres
-from quality_pipeline.stores.postgres_sql.operands import Form, Operand, Untranslatable
+from quality_pipeline.stores.translation.forms import flagged
+from quality_pipeline.stores.translation.operands import Form, Operand, Untranslatable
 
 _text = DUCKDB.text
 _SPACES = r"E' \u00a0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000'"
@@ -53,16 +54,9 @@ def _trimming(function: str) -> dict[int, str]:
     return {1: f"{function}({{0}}, {_SPACES})", 2: f"{function}({{0}}, {{1}})"}
 
 
-def _flagged(pattern: Operand, flags: Operand | None) -> str:
-    given = set(flags.constant if flags else "") - {"g", "c"}
-    if given - {"i", "s"}:
-        raise Untranslatable
-    return f"(?{''.join(given)}){pattern.constant}" if given else pattern.constant
-
-
 def _matching(around: str) -> Callable[..., str]:
     def form(value: Operand, pattern: Operand, flags: Operand | None = None) -> str:
-        return f"{value} ~ {_text(around.format(for_postgres(_flagged(pattern, flags))))}"
+        return f"{value} ~ {_text(around.format(for_postgres(flagged(pattern, flags))))}"
 
     return form
 
@@ -70,9 +64,9 @@ def _matching(around: str) -> Callable[..., str]:
 def _replace(value: Operand, pattern: Operand, replacement: Operand, flags: Operand | None = None) -> str:
     every = flags is not None and "g" in flags.constant
     with DuckDB() as duckdb:  # the two disagree on an empty match beside another
-        if every and duckdb.fetch(f"SELECT {DUCKDB.matches(_text(''), _flagged(pattern, flags))}")[0][0]:
+        if every and duckdb.fetch(f"SELECT {DUCKDB.matches(_text(''), flagged(pattern, flags))}")[0][0]:
             raise Untranslatable
-    theirs = _text(for_postgres(_flagged(pattern, flags), locating=True))
+    theirs = _text(for_postgres(flagged(pattern, flags), locating=True))
     new = re.sub(r"\\(.)", lambda escape: r"\&" if escape[1] == "0" else escape[0], replacement.constant)
     return f"regexp_replace({value}, {theirs}, {_text(new)}, {_text('g' if every else '')})"
 
@@ -94,29 +88,20 @@ TEXTS: dict[str, Form] = {
     "notlike": _like("NOT LIKE", format),
     "ilike": _like("LIKE", lambda text: _cased("lower", text)),
     "notilike": _like("NOT LIKE", lambda text: _cased("lower", text)),
-    "dpipe": "{0:VARCHAR} || {1:VARCHAR}",
     "concat": _joining("concat"),
     "concatws": _joining("concat_ws"),
-    "length": "length({0})",
     "substring": _substring,
     "left": "left({0}, {1:INTEGER})",
     "right": "right({0}, {1:INTEGER})",
     "trim": _trimming("btrim"),
     "leadingtrim": _trimming("ltrim"),
     "trailingtrim": _trimming("rtrim"),
-    "leftpad": "lpad({0}, {1:INTEGER}, {2})",
-    "pad": "rpad({0}, {1:INTEGER}, {2})",
-    "repeat": "repeat({0}, {1:INTEGER})",
-    "replace": "replace({0}, {1}, {2})",
-    "translate": "translate({0}, {1}, {2})",
     "splitpart": _split_part,
     "strposition": "strpos({0}, {1})",
     "contains": "strpos({0}, {1}) > 0",
     "startswith": "starts_with({0}, {1})",
     "endswith": "right({0}, length({1})) = {1}",
-    "md5": "md5({0})",
     "chr": "chr({0:INTEGER})",
-    "ascii": "ascii({0})",
     "uuid": "gen_random_uuid()",
     "regexplike": _matching("{}"),
     "regexpfullmatch": _matching("^(?:{})$"),

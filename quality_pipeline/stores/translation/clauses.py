@@ -1,11 +1,12 @@
-"""DuckDB's clauses that PostgreSQL lacks, in terms of those that it has."""
+"""DuckDB's clauses that other engines lack, in terms of those that all have."""
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 from sqlglot import exp
 
-from quality_pipeline.stores.postgres_sql.numbers import AGGREGATES
-from quality_pipeline.stores.postgres_sql.operands import name_of
+from quality_pipeline.stores.translation.operands import name_of
 
 
 def ordered_by_all(order: exp.Order) -> exp.Order:
@@ -14,21 +15,21 @@ def ordered_by_all(order: exp.Order) -> exp.Order:
     return exp.Order(expressions=[exp.Ordered(**{**way, "this": exp.Literal.number(place)}) for place in places])
 
 
-def grouped(original: exp.Select, query: exp.Expr) -> exp.Expr:
+def grouped(original: exp.Select, query: exp.Expr, aggregates: Collection[str]) -> exp.Expr:
     """GROUP BY ALL, spelt out."""
+
+    def is_aggregate(node: exp.Expr) -> bool:
+        return isinstance(node, exp.Func) and name_of(node) in aggregates
+
     if (group := original.args.get("group")) and group.args.get("all"):
         places = [
             exp.Literal.number(place)
             for place, output in enumerate(original.selects, 1)
             if output.find(exp.Column)
-            and not any(map(_aggregates, output.walk(prune=lambda n: isinstance(n, exp.Query))))
+            and not any(map(is_aggregate, output.walk(prune=lambda n: isinstance(n, exp.Query))))
         ]
         query.set("group", exp.Group(expressions=places) if places else None)
     return query
-
-
-def _aggregates(node: exp.Expr) -> bool:
-    return isinstance(node, exp.Func) and name_of(node) in AGGREGATES
 
 
 def without_qualify(query: exp.Expr) -> exp.Expr:

@@ -8,7 +8,7 @@ from sqlglot import exp
 from sqlglot.optimizer.scope import Scope, traverse_scope
 
 from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.postgres_sql.operands import Untranslatable
+from quality_pipeline.stores.translation.operands import Untranslatable
 
 
 class Types:
