@@ -11,6 +11,7 @@ from typing import Any
 import dagster as dg
 
 from quality_pipeline.orchestration.assets import STORE_KEY, table_asset
+from quality_pipeline.orchestration.automation import automation
 from quality_pipeline.orchestration.io_manager import StoreIOManager
 from quality_pipeline.project.graph import load_project
 from quality_pipeline.project.modules import importing
@@ -23,7 +24,7 @@ def load_pipeline(
     *,
     deps: Mapping[str, Sequence[Any]] | None = None,
 ) -> dg.Definitions:
-    """The tables of a pipeline folder, or of a folder of them, as assets with their checks.
+    """The tables of a pipeline folder, or of a folder of them, as assets with checks, jobs, schedules and sensors.
 
     `store` is a URL or a `StoreIOManager`; by default QUALITY_PIPELINE_STORE, else warehouse.duckdb in `folder`.
     `deps` has, by table, the assets (or their keys) that must run before it, such as one that fetches its file.
@@ -34,7 +35,8 @@ def load_pipeline(
     manager = store if isinstance(store, StoreIOManager) else _manager(store or default_url(project.folder))
     after = {project.table(name).name: assets for name, assets in (deps or {}).items()}
     assets = [table_asset(project, table, after.get(name, ())) for name, table in project.tables.items()]
-    return dg.Definitions(assets=assets, resources={STORE_KEY: manager})
+    tables = dg.Definitions(assets=assets, resources={STORE_KEY: manager})
+    return dg.Definitions.merge(tables, automation(project, assets))
 
 
 @cache
