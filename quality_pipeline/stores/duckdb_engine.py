@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-import tempfile
-import uuid
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any, Self
@@ -18,6 +16,7 @@ from quality_pipeline.errors import QueryError, StoreError
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.engine import SQL_LOG, Engine, Relation
 from quality_pipeline.stores.native import Returned, first_and_count
+from quality_pipeline.stores.spill import spill_folder
 from quality_pipeline.stores.time_limit import TimeLimit
 
 if TYPE_CHECKING:
@@ -54,9 +53,7 @@ class DuckDB(Engine):
     dialect = DUCKDB
 
     def __init__(self, timezone: str | None = None, connection: duckdb.DuckDBPyConnection | None = None) -> None:
-        # DuckDB creates the folder only if it spills, and removes it on closing.
-        spill = os.path.join(tempfile.gettempdir(), f"quality-pipeline-{uuid.uuid4().hex}")
-        self.connection = connection or duckdb.connect(config={"temp_directory": spill})
+        self.connection = connection or duckdb.connect(config={"temp_directory": spill_folder()})
         self._memory_mb = max(MEMORY_MB, 64 * (os.cpu_count() or 1))
         self._scratch = 0
         self._feed_error: BaseException | None = None

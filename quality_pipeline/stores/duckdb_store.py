@@ -17,6 +17,7 @@ from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import Relation
 from quality_pipeline.stores.native import Returned
+from quality_pipeline.stores.spill import sweep_beside
 from quality_pipeline.stores.sql_session import SqlSession
 from quality_pipeline.stores.store import Session, Store, StoreOptions
 from quality_pipeline.stores.time_limit import TimeLimit
@@ -53,6 +54,8 @@ class DuckDBStore(Store):
         with nullcontext() if read_only and not self._may_queue() else queue:
             connection = wait_for(lambda: self._open(read_only), self.options, CLIENT_SECONDS)
             try:
+                if not read_only:
+                    sweep_beside(self.path, connection)
                 yield connection
             finally:
                 connection.close()

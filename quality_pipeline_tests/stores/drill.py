@@ -122,6 +122,15 @@ def die(url):
     os.kill(os.getpid(), signal.SIGKILL)
 
 
+def spill_and_die(drill):
+    tempfile.tempdir = str(drill.scratch)
+    with open_store(drill.url).session() as session:
+        session.engine.execute(
+            "SET threads = 1; SET memory_limit = '20MB'; CREATE TEMP TABLE big AS FROM range(5000000)"
+        )
+        die(drill.url)
+
+
 def disconnect(url):
     mine = f"application_name LIKE 'quality-pipeline (PID {os.getpid()} %'"
     query(url, f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE {mine}")

@@ -9,13 +9,14 @@ import shutil
 import subprocess
 import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import pytest
 
 from quality_pipeline.stores.urls import open_store
-from quality_pipeline_tests.stores.drill import Drill, disconnect, finish, phases
+from quality_pipeline_tests.stores.drill import Drill, disconnect, finish, phases, processes, spill_and_die
 from quality_pipeline_tests.stores.fixtures import LOCAL, fresh_url
+from quality_pipeline_tests.stores.outsiders import client, leftovers
 
 pytestmark = [pytest.mark.integration, pytest.mark.slow]
 
@@ -122,7 +123,10 @@ def test_a_full_disk(small_disk, tmp_path):
     """With more room each time, so that the disk fills at a later stage, until the build fits."""
     url, disk = small_disk
     drill, failures = published_once(tmp_path, url), 0
-    with drill.watched():
+    # SQLite's readers need its -shm file, which is there only while some client is.
+    with drill.watched(), client(url) if url.startswith("sqlite") else nullcontext() as open_client:
+        if open_client:
+            open_client.execute("SELECT 1 FROM things LIMIT 1").fetchall()
         drill.advance(note="a longer note " * 5)
         for room in (0, 8_192, *(2**power for power in range(16, 25))):
             with filled(disk, room) as options:
@@ -133,6 +137,16 @@ def test_a_full_disk(small_disk, tmp_path):
                 assert drill.seen() in (drill.version - 1, drill.version)
                 failures += 1
     assert failures
+    drill.assert_recovers()
+
+
+@pytest.mark.parametrize("kind", ["duckdb", "parquet"])
+def test_what_a_killed_build_spilt_to_disk_is_removed(kind, request, tmp_path):
+    drill = published_once(tmp_path, fresh_url(kind, request, tmp_path / "stores"))
+    process = processes.Process(target=spill_and_die, args=(drill,))
+    process.start()
+    process.join()
+    assert leftovers(drill.url, drill.scratch)
     drill.assert_recovers()
 
 
