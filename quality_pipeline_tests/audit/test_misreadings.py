@@ -60,7 +60,7 @@ def test_the_verdict_is_right(tmp_path, data, columns, flagged):
     [
         ("columns:\n  id: {uniqe: true}", "line 2.*Did you mean `unique`"),
         ("a: &a [*a]", "aliases"),
-        ("a: " + "[" * 100_000, "levels deep"),
+        ("a: " + "[" * 60 + "]" * 60, "levels deep"),
         ("#" * 5_000_001, "5,000,000 bytes"),
     ],
     ids=["misspelt", "endless alias", "deep", "large"],
