@@ -33,6 +33,7 @@ for _logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger", "pyspark
 SETTINGS = {
     "spark.sql.ansi.enabled": "true",
     "spark.sql.caseSensitive": "false",
+    "spark.sql.decimalOperations.allowPrecisionLoss": "false",
     "spark.sql.files.ignoreCorruptFiles": "false",
     "spark.sql.files.ignoreMissingFiles": "false",
     "spark.sql.legacy.allowHashOnMapType": "true",

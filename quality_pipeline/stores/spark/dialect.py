@@ -5,17 +5,21 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 import duckdb
 from sqlglot import exp
 
 from quality_pipeline.contracts import types
-from quality_pipeline.contracts.java_patterns import java_pattern
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.errors import QueryError
 from quality_pipeline.stores.dialect import Dialect
+from quality_pipeline.stores.spark.patterns import java_pattern
 
+if TYPE_CHECKING:
+    from quality_pipeline.stores.translation.rewrite import Rewriter
+
+EPOCH = "TIMESTAMP_NTZ '1970-01-01'"
 _NOT_IN_SPARK = ("TIME", "TIMETZ", "INTERVAL", "UNION", "BIT", "UUID", "INT128", "UINT128", "BIGNUM", "GEOMETRY")
 
 
@@ -52,6 +56,11 @@ class SparkDialect(Dialect):
 
     def matches(self, value: str, pattern: str) -> str:
         return f"({value} RLIKE {self.text(java_pattern(pattern, whole=True))})"
+
+    def rewriter(self) -> type[Rewriter]:
+        from quality_pipeline.stores.spark.sql.rewrite import SparkRewriter
+
+        return SparkRewriter
 
     def hash(self, values: Sequence[str]) -> str:
         # xxhash64 skips NULLs, so by itself it cannot tell (1, NULL) from (NULL, 1).

@@ -20,7 +20,7 @@ from quality_pipeline.contracts.types import INTEGER, STRING, TIMESTAMP, TIMESTA
 from quality_pipeline.errors import QueryError, StoreError
 from quality_pipeline.stores.engine import Engine, Relation
 from quality_pipeline.stores.spark.catalog import Catalog
-from quality_pipeline.stores.spark.dialect import SPARK, SparkDialect
+from quality_pipeline.stores.spark.dialect import EPOCH, SPARK, SparkDialect
 
 # An upload is sent in pieces of about this size. A very small one stays in the server's memory.
 PIECE_BYTES = 32 << 20
@@ -28,7 +28,6 @@ SMALL_BYTES = 1 << 20
 # Scratch tables this old were left by a run that was killed.
 SCRATCH_AGE = timedelta(days=2)
 _SCRATCH = "_quality_scratch"
-_EPOCH = "TIMESTAMP_NTZ '1970-01-01'"
 
 
 class Spark(Engine):
@@ -123,7 +122,7 @@ class Spark(Engine):
         outputs = {field.name: SPARK.widen(SPARK.name(field.name), _native(field.dataType)) for field in fields}
         for name, (value, kind) in outputs.items():
             if (kind, columns.get(name)) == (TIMESTAMPTZ, TIMESTAMP):  # INT96, which only Spark takes for an instant
-                outputs[name] = (f"timestampadd(MICROSECOND, unix_micros({value}), {_EPOCH})", TIMESTAMP)
+                outputs[name] = (f"timestampadd(MICROSECOND, unix_micros({value}), {EPOCH})", TIMESTAMP)
         if file in columns:
             labels = ", ".join(f"{SPARK.text(url)}, {SPARK.text(here[key])}" for key, url in there.items())
             outputs[file] = (f"map({labels})[_metadata.file_path]", STRING)

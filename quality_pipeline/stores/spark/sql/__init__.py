@@ -1,0 +1,1 @@
+"""Spark's forms of DuckDB's functions and casts."""
