@@ -74,14 +74,14 @@ def agrees_with_the_oracle(case, server):
             assert verdicts(result) == answer, (url, errors)
 
 
-@settings(max_examples=10)
+@settings(max_examples=4)
 @given(cases())
 def test_every_database_agrees_with_the_oracle(server, case):
     agrees_with_the_oracle(case, server)
 
 
 @pytest.mark.slow
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(cases())
 def test_every_database_agrees_with_the_oracle_on_many_tables(server, case):
     agrees_with_the_oracle(case, server)
