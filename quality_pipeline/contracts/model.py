@@ -99,6 +99,12 @@ class Contract:
             raise file.placed(error) from None
         return contract
 
+    def replacing(self, **keys: Any) -> Contract:
+        """The contract with other values for some of its keys. None takes a key out."""
+        contract = Contract.__new__(Contract)
+        contract._declare(as_text(self.declaration | keys), self.path, self.name)
+        return contract
+
     def to_odcs(self, name: str | None = None) -> OdcsExport:
         """The contract of table `name` in the Open Data Contract Standard 3.1."""
         from quality_pipeline.contracts.odcs.export import export

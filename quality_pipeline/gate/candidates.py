@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,14 +16,17 @@ from quality_pipeline.errors import QueryError, SourceError
 from quality_pipeline.gate.calls import OwnCodeError, arguments, as_arguments
 from quality_pipeline.gate.decision import Decision, inputs_of
 from quality_pipeline.gate.inputs import Reader
+from quality_pipeline.gate.notebook_pages import keep_page
 from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import no_such_file, source_store
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.modules import own_traceback
+from quality_pipeline.project.notebooks import Notebook
 from quality_pipeline.sources.files import read_files
 from quality_pipeline.sources.rows import ROW, Rows
 from quality_pipeline.sources.tables import read_table
 from quality_pipeline.stores.handle import Table
+from quality_pipeline.stores.records import Version
 
 
 def inherited(request: Request, reader: Reader) -> frozenset[str]:
@@ -70,12 +75,25 @@ def function_arguments(function: Function, request: Request, reader: Reader) -> 
     return arguments(function, as_arguments(function, reader.session.engine, tables), request)
 
 
-def call(function: Function, given: dict[str, Any], *, sensitive: bool) -> Any:
+def call(request: Request, given: dict[str, Any], published: Version | None, *, sensitive: bool) -> Any:
+    """What the table's function or notebook gives. The notebook's page is kept, beside that of `published`."""
+    function = request.table.body
+    assert isinstance(function, Function)
+    if isinstance(function, Notebook):
+        from quality_pipeline.gate.notebook_kernel import run_notebook
+
+        keep = partial(keep_page, request, published, sensitive=sensitive)
+        return run_notebook(function, given, request, sensitive=sensitive, keep=keep)
     try:
         rows = function.call(**given)
         return rows.read() if isinstance(rows, Table) else rows
     except (Exception, SystemExit) as error:
         raise OwnCodeError(own_traceback(error, sensitive=sensitive)) from error
+
+
+def first(rows: Rows, limit: int) -> Rows:
+    head = rows.engine.stage(rows.engine.pick(rows.relation, rows.relation.columns, f"LIMIT {limit}"))
+    return replace(rows, relation=head, once=False, columnar=False)
 
 
 def from_frame(frame: Any, request: Request, reader: Reader) -> Rows:

@@ -15,7 +15,7 @@ from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.types import STRING
 from quality_pipeline.errors import QualityPipelineError, QueryError
 from quality_pipeline.gate import candidates
-from quality_pipeline.gate.calls import OwnCodeError
+from quality_pipeline.gate.calls import OwnCodeError, takes_handle
 from quality_pipeline.gate.decision import Decision, decide
 from quality_pipeline.gate.fingerprints import sees_whole_table
 from quality_pipeline.gate.inputs import Input, Reader
@@ -117,7 +117,6 @@ class Attempt:
             self._record(reader, replace(self._result("published"), rows=0), None)
         elif self.request.table.contract.external:
             found = self._judge_published(reader, self._unquarantining())
-            self.version = None
             self._record(reader, self._result("checked" if found.passed else "rejected", found), found)
         elif decision.action == "build" or not self._audit_again(reader, decision):
             self._build(reader, decision)
@@ -144,12 +143,16 @@ class Attempt:
         request, body = self.request, self.request.table.body
         self.audited = "candidate"
         refuse_unsafe_target(request, self.store, reader)
-        if isinstance(body, Function):
+        if request.stand_in:
+            rows = request.stand_in(reader, self._session)
+        elif isinstance(body, Function):
             self._sensitive |= candidates.inherited(request, reader)
             given = candidates.function_arguments(body, request, reader)
-            self._session.close()  # the function may run long, or open the store itself
-            frame = candidates.call(body, given, sensitive=bool(self._sensitive))
+            if not takes_handle(body):
+                self._session.close()  # the function may run long, or open the store itself
+            frame = candidates.call(request, given, self.version, sensitive=bool(self._sensitive))
             del given
+            self._session.close()
             reader = self._open()
             rows = candidates.from_frame(frame, request, reader)
         elif body:
@@ -157,6 +160,7 @@ class Attempt:
             self._sensitive |= by_lineage
         else:
             rows = candidates.from_source(request, decision, reader, self._session)
+        rows = candidates.first(rows, request.limit) if request.limit else rows
         found = judge(request, reader, rows, self._sensitive, closed=decision.closed)
         self.result = self._result("published" if found.passed else "rejected", found)
         if not found.passed:
@@ -183,7 +187,8 @@ class Attempt:
                 quarantine.sql, columns | {QUARANTINE_PARTITION: (engine.dialect.text(part.key), STRING)}
             )
         stamps = decision.stamps if isinstance(request.table.contract.source, FileSource) else {}
-        history = history_of(request, self.result, found)
+        changed = version.content != (decision.state.version or Version()).content
+        history = history_of(request, self.result, found, new_rows=changed)
         publication = Publication(
             request.table.name, found.accepted, quarantine, states, history, part, lambda: refuse_if_touched(stamps)
         )

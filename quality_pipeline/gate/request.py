@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.errors import ProjectError
+from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.project.model import Project, Table
+from quality_pipeline.sources.rows import Rows
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +26,10 @@ class Flags:
 
 @dataclass(frozen=True)
 class Request:
-    """`config` has the values of the table's run configuration; `provided` its functions' context and resources."""
+    """`config` has the values of the table's run configuration; `provided` its functions' context and resources.
+
+    In a sandbox, `stand_in` makes the candidate in the place of the table's source or body, and `limit` cuts it short.
+    """
 
     project: Project
     table: Table
@@ -33,6 +39,8 @@ class Request:
     provided: Mapping[str, Any] = field(default_factory=dict)
     run_id: str | None = None
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
+    stand_in: Callable[[Reader, ExitStack], Rows] | None = None
+    limit: int | None = None
 
     @property
     def window(self) -> Window | None:

@@ -9,7 +9,9 @@ from typing import Any
 import dagster as dg
 
 from quality_pipeline.gate.gate import Attempt
+from quality_pipeline.gate.notebook_pages import published_page
 from quality_pipeline.project.model import Table, shown
+from quality_pipeline.project.notebooks import Notebook
 from quality_pipeline.results import CheckResult
 
 PARTITION_COLUMN = "partition_expr"
@@ -42,6 +44,9 @@ def of_publish(attempt: Attempt) -> dict[str, Any]:
         metadata["dagster/column_schema"] = _schema(table, version.types, frozenset(version.sensitive))
     if attempt.preview:
         metadata["preview"] = _rows(attempt.preview)
+    if isinstance(table.body, Notebook) and (page := published_page(attempt.request, version)):
+        metadata["notebook"] = dg.MetadataValue.notebook(str(page.with_suffix(".ipynb")))
+        metadata["notebook_html"] = dg.MetadataValue.path(page)
     return metadata
 
 

@@ -61,6 +61,12 @@ def code_of(function: Callable[..., Any], root: Path) -> Code:
     return Code(hashlib.sha256(text.encode()).hexdigest(), _unknowable(trees))
 
 
+def code_of_script(script: ast.Module, file: Path, root: Path) -> Code:
+    """Of statements that run in `file`'s folder, and so import the modules beside it by their bare names."""
+    trees = [script, *_imported([script], file, "", root, {file}, file.parent)]
+    return Code(hashlib.sha256("\n".join(map(ast.dump, trees)).encode()).hexdigest(), _unknowable(trees))
+
+
 def _first_line(node: ast.stmt) -> int:
     return min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", ()))])
 
@@ -112,15 +118,17 @@ def _narrowed(node: ast.stmt, names: set[str]) -> ast.stmt:
     return ast.ImportFrom(node.module, used, node.level)
 
 
-def _imported(trees: Iterable[ast.AST], file: Path, name: str, root: Path, seen: set[Path]) -> Iterator[ast.Module]:
+def _imported(
+    trees: Iterable[ast.AST], file: Path, name: str, root: Path, seen: set[Path], beside: Path | None = None
+) -> Iterator[ast.Module]:
     package = name if file.name == "__init__.py" else name.rpartition(".")[0]
     for module in (module for tree in trees for module in _imports(tree, package)):
-        found = _locate(module)
+        found = _locate(module, beside)
         if found and found not in seen and _is_first_party(found, root):
             seen.add(found)
-            tree = _parse(found, sys.modules.get(module))
+            tree = _parse(found, None if beside else sys.modules.get(module))
             yield tree
-            yield from _imported([tree], found, module, root, seen)
+            yield from _imported([tree], found, module, root, seen, beside)
 
 
 def _imports(tree: ast.AST, package: str) -> Iterator[str]:
@@ -133,10 +141,11 @@ def _imports(tree: ast.AST, package: str) -> Iterator[str]:
             yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
 
 
-def _locate(module: str) -> Path | None:
+def _locate(module: str, beside: Path | None) -> Path | None:
     """A module's file, found without running anything: a function may import it only when it is called."""
     top, *rest = module.split(".")
-    spec = getattr(sys.modules.get(top), "__spec__", None) or (PathFinder.find_spec(top) if top else None)
+    spec = PathFinder.find_spec(top, [str(beside)]) if top and beside else None
+    spec = spec or getattr(sys.modules.get(top), "__spec__", None) or (PathFinder.find_spec(top) if top else None)
     if not spec:
         return None
     bases = [Path(folder, *rest) for folder in spec.submodule_search_locations or ()]

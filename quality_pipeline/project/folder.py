@@ -16,6 +16,7 @@ from quality_pipeline.project.decorators import MARK, CheckMark, TableMark
 from quality_pipeline.project.functions import Function, file_of
 from quality_pipeline.project.model import Check, Table
 from quality_pipeline.project.modules import Importer
+from quality_pipeline.project.notebooks import Notebook, is_table_notebook
 from quality_pipeline.project.sql_file import SqlFile
 
 if TYPE_CHECKING:
@@ -47,7 +48,7 @@ def read_folder(folder: Path) -> Declarations:
 
 
 def _pipelines(folder: Path) -> Iterator[Path]:
-    if _files(folder, ".yml", ".yaml", ".sql") or _modules(folder):
+    if _files(folder, ".yml", ".yaml", ".sql") or _modules(folder) or _notebooks(folder):
         yield folder
         return
     for child in sorted(folder.iterdir()):
@@ -67,7 +68,14 @@ def is_ours(name: str) -> bool:
 
 def _modules(folder: Path) -> list[Path]:
     """Only files that use the decorators are imported, so a script that lies beside them is never run."""
-    return [file for file in _files(folder, ".py") if _DECORATES.search(file.read_bytes())]
+    files = (file for file in _files(folder, ".py") if not is_table_notebook(file))
+    return [file for file in files if _DECORATES.search(file.read_bytes())]
+
+
+def _notebooks(folder: Path) -> list[Path]:
+    """Of a notebook that jupytext keeps in both forms, the .py."""
+    files = [file for file in _files(folder, ".ipynb", ".py") if is_table_notebook(file)]
+    return [file for file in files if file.suffix == ".py" or file.with_suffix(".py") not in files]
 
 
 def _read_pipeline(folder: Path, importer: Importer, root: Path, found: Declarations) -> None:
@@ -79,6 +87,7 @@ def _read_pipeline(folder: Path, importer: Importer, root: Path, found: Declarat
     for file in _files(folder, ".sql"):
         query = _query(file)
         tables.append(_built(file.stem, file, query, query.file.header.get("description"), None, files))
+    tables += [_built(file.stem, file, Notebook.read(file, root), None, None, files) for file in _notebooks(folder)]
     values = (value for file in _modules(folder) for value in vars(importer.load(file)).values())
     for call in dict.fromkeys(value for value in values if inspect.isfunction(value) and hasattr(value, MARK)):
         mark, file = getattr(call, MARK), file_of(call)

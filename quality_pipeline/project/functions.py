@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import typing
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,32 +15,32 @@ from quality_pipeline.project.code import Code, code_of
 
 @dataclass(frozen=True, eq=False)
 class Function:
-    """`tables` and `configs` have each parameter's annotation. `provided` are `context` and Dagster resources."""
+    """Each kind of parameter, with its annotations. `provided` are `context` and Dagster resources."""
 
     call: Callable[..., Any]
     code: Code
     tables: Mapping[str, Any]
     configs: Mapping[str, Any]
-    provided: tuple[str, ...] = ()
+    provided: Mapping[str, Any] = field(default_factory=dict)
     asserts: bool = False
 
     @classmethod
     def inspect(cls, call: Callable[..., Any], root: Path) -> Function:
         signature, namespace = inspect.signature(call), inspect.unwrap(call).__globals__
-        tables, configs, provided = {}, {}, []
+        tables, configs, provided = {}, {}, {}
         for name, parameter in signature.parameters.items():
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise ProjectError(f"{file_of(call)}: `{call.__name__}` must take each table by name, without * or /.")
             annotation = _resolved(parameter.annotation, namespace)
             lineage = {base.__name__ for base in getattr(annotation, "__mro__", ()) if _is_dagsters(base)}
             if name == "context" or any("Resource" in word for word in (*lineage, *_marks(annotation))):
-                provided.append(name)
+                provided[name] = annotation
             elif "Config" in lineage:
                 configs[name] = annotation
             elif parameter.default is parameter.empty or "Frame" in str(parameter.annotation):
                 tables[name] = annotation
         asserts = signature.return_annotation in (None, "None")
-        return cls(call, code_of(call, root), tables, configs, tuple(provided), asserts)
+        return cls(call, code_of(call, root), tables, configs, provided, asserts)
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -61,7 +61,7 @@ class Function:
         """Its `dg.Config` arguments. A table and its checks share one set of values, by field name."""
         try:
             return {
-                name: kind(**{field: values[field] for field in kind.model_fields if field in values})
+                name: kind(**{key: values[key] for key in kind.model_fields if key in values})
                 for name, kind in self.configs.items()
             }
         except ValueError as error:

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 
 from quality_pipeline.errors import StoreError, did_you_mean, import_extra
@@ -23,6 +26,8 @@ ENGINES = {
     "postgres": ("postgres_store", "PostgresStore", "postgres"),
     "sc": ("spark.store", "SparkStore", "spark"),
 }
+
+_only: ContextVar[str | None] = ContextVar("only", default=None)
 
 
 def open_store(url: str, *, schema: str | None = None, wait: float | None = None) -> Store:
@@ -47,7 +52,19 @@ def store_with(url: str, options: StoreOptions) -> Store:
         raise StoreError(f"`{scheme[1]}` is not a kind of store. {did_you_mean(scheme[1], ENGINES)}")
     module, name, extra = ENGINES[scheme[1].lower()]
     store: Store = getattr(import_extra(f"quality_pipeline.stores.{module}", extra), name)(url, options)
+    if _only.get() not in (None, store.url):
+        raise StoreError(f"A test or sample must not open {store.url}. Its own store is in {STORE_VARIABLE}.")
     return store
+
+
+@contextmanager
+def confined_to(url: str) -> Iterator[None]:
+    """Within the block, no other store can be opened."""
+    token = _only.set(url)
+    try:
+        yield
+    finally:
+        _only.reset(token)
 
 
 def default_url(folder: Path) -> str:

@@ -1,0 +1,153 @@
+"""What the `materialize` fixture does and returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from click import unstyle
+
+from quality_pipeline.contracts.reading import TableSource
+from quality_pipeline.errors import ProjectError, QualityPipelineError, did_you_mean
+from quality_pipeline.gate.request import Request
+from quality_pipeline.project.model import Project, Table
+from quality_pipeline.reports.terminal import evidence
+from quality_pipeline.results import CheckResult, TableResult
+from quality_pipeline.stores.store import Store, quarantine_name
+from quality_pipeline.testing.sandbox import Sandbox
+from quality_pipeline.testing.stand_ins import StandIn, needed, partition_keys
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """`run[TABLE]` is a published table as a frame. `results` has one result for each table or partition built."""
+
+    results: list[TableResult]
+    store: Store
+    _project: Project
+    _folder: Path
+    _tables: Sequence[str]
+    _options: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, project: Project, folder: Path, tables: Sequence[str], **options: Any) -> Run:
+        """Build in the store that is kept in `folder`. What a table's own function raises is raised."""
+        __tracebackhide__ = True
+        sandbox = Sandbox(folder)
+        return cls(_build(sandbox, project, tables, **options), sandbox.store, project, folder, tables, options)
+
+    def again(self, **changes: Any) -> Run:
+        """Build once more in the same store, with some options changed. Given `inputs` add to the earlier ones."""
+        __tracebackhide__ = True
+        inputs = {**(self._options.get("inputs") or {}), **changes.get("inputs", {})}
+        return Run.of(self._project, self._folder, self._tables, **self._options | changes | {"inputs": inputs})
+
+    @property
+    def ok(self) -> bool:
+        return all(result.ok for result in self.results)
+
+    def __getitem__(self, table: str) -> pd.DataFrame:
+        """What a reader sees. If nothing is published, the test fails with the reason."""
+        __tracebackhide__ = True
+        name = self._project.table(table).name
+        if not self.store.exists() or name not in self.store.tables():
+            raise AssertionError(f"{name} is not published.\n{self.explain()}")
+        return self.store.read(name)
+
+    def quarantine(self, table: str) -> pd.DataFrame:
+        """The rows that were set aside, with `_failed_checks`. There may be none."""
+        name = quarantine_name(self._project.table(table).name)
+        return self.store.read(name) if name in self.store.tables() else pd.DataFrame({"_failed_checks": []})
+
+    def result(self, table: str, partition: str | None = None) -> TableResult:
+        """`partition` is needed only where several were built."""
+        name = self._project.table(table).name
+        found = [each for each in self.results if each.table == name and partition in (None, each.partition)]
+        if len(found) != 1:
+            built = ", ".join(each.label for each in found or self.results)
+            raise ProjectError(f"The run has {len(found)} results for {name}. Name one of: {built}.")
+        return found[0]
+
+    def check(self, table: str, name: str, partition: str | None = None) -> CheckResult:
+        __tracebackhide__ = True
+        result = self.result(table, partition)
+        if not result.checks:
+            raise AssertionError(f"No check of {result.label} ran.\n{self.explain()}")
+        if name not in (names := [check.name for check in result.checks]):
+            raise ProjectError(f"{result.label} has no check `{name}`. {did_you_mean(name, names)}")
+        return result.check(name)
+
+    def explain(self) -> str:
+        """Every failure with its evidence, or else what was built."""
+        failures = "\n".join(explained(result) for result in self.results if not result.ok)
+        return failures or f"Built: {', '.join(result.label for result in self.results) or 'nothing'}."
+
+    def __repr__(self) -> str:
+        """pytest shows this when `assert run.ok` fails."""
+        failures = "; ".join(" ".join(result.explain().split()) for result in self.results if not result.ok)
+        return f"<Run: {failures or 'ok'}>"
+
+
+def explained(result: TableResult) -> str:
+    return unstyle("\n".join(evidence(result))).strip() or result.explain()
+
+
+def _build(
+    sandbox: Sandbox,
+    project: Project,
+    names: Sequence[str],
+    *,
+    inputs: Mapping[str, Any] | None = None,
+    partition: str | None = None,
+    config: Mapping[str, Mapping[str, Any]] | None = None,
+    resources: Mapping[str, Any] | None = None,
+    now: datetime | None = None,
+) -> list[TableResult]:
+    __tracebackhide__ = True
+    asked = {project.table(name).name for name in names}
+    given = {project.table(name).name: data for name, data in (inputs or {}).items()}
+    tables = needed(project, asked, given)
+    stand_ins = {
+        table.name: StandIn.of(table, given[table.name], gated=not asked or table.name in asked)
+        for table in tables
+        if table.name in given
+    }
+    for table in tables:
+        if table.name not in given and (table.contract.external or isinstance(table.contract.source, TableSource)):
+            raise ProjectError(
+                f"{table.name} is read from a database, which tests never open. "
+                f'Give rows that stand in for it: inputs={{"{table.name}": frame}}.'
+            )
+    settings = {project.table(name).name: _settings(project.table(name), own) for name, own in (config or {}).items()}
+    now = now or datetime.now(UTC)
+    keys = partition_keys(project, tables, stand_ins, partition, now)
+    project = sandbox.adapt(project, [stand_in.table for stand_in in stand_ins.values()])
+    results = []
+    for table in (project.tables[table.name] for table in tables):
+        stand_in, alone = stand_ins.get(table.name), len(keys[table.name]) == 1
+        for key in keys[table.name]:
+            request = Request(project, table, key, config=settings.get(table.name, {}), now=now)
+            if stand_in and not alone and request.window not in stand_in.windows:
+                sandbox.close(request)
+                continue
+            attempt = sandbox.build(stand_in.serving(request, alone=alone) if stand_in else request, resources or {})
+            result = attempt.result
+            if result.outcome == "crashed":
+                raise attempt.exception or QualityPipelineError(result.explain())
+            if not stand_in or stand_in.gated:
+                results.append(result)
+            elif not result.ok:
+                raise ProjectError(f"The rows that stand in for {table.name} do not fit it.\n{explained(result)}")
+    return results
+
+
+def _settings(table: Table, values: Mapping[str, Any]) -> Mapping[str, Any]:
+    known = [name for function in table.functions for kind in function.configs.values() for name in kind.model_fields]
+    for name in values:
+        if name not in known:
+            raise ProjectError(f"{table.name} has no setting `{name}`. {did_you_mean(name, known)}")
+    return values

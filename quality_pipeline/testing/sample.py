@@ -1,0 +1,139 @@
+"""`build --sample`: a pipeline from end to end on the first rows of its sources, in a throw-away store."""
+
+from __future__ import annotations
+
+import copy
+import tempfile
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import replace
+from decimal import Decimal
+from pathlib import Path
+from typing import Any, TypeVar
+
+import dagster as dg
+
+from quality_pipeline.audit.windows import within
+from quality_pipeline.contracts.declaration import Allowance
+from quality_pipeline.contracts.key_rules import References
+from quality_pipeline.contracts.reading import TableSource
+from quality_pipeline.contracts.rule import Rule
+from quality_pipeline.contracts.table_rules import TableRule
+from quality_pipeline.errors import ProjectError
+from quality_pipeline.gate.inputs import Reader
+from quality_pipeline.gate.planner import require_sources
+from quality_pipeline.gate.request import Request
+from quality_pipeline.gate.source_files import source_store
+from quality_pipeline.orchestration.build import store_of
+from quality_pipeline.orchestration.by_hand import requests_of
+from quality_pipeline.orchestration.observer import Observer
+from quality_pipeline.orchestration.steps import Order
+from quality_pipeline.project.model import Check, Project, Table
+from quality_pipeline.results import TableResult
+from quality_pipeline.sources.rows import Rows
+from quality_pipeline.sources.tables import read_table
+from quality_pipeline.stores.store import Store
+from quality_pipeline.testing.sandbox import Sandbox
+from quality_pipeline.testing.stand_ins import detached
+
+R = TypeVar("R", bound=Rule)
+
+
+def run_sample(defs: dg.Definitions, order: Order, rows: int, observer: Observer) -> list[TableResult]:
+    """The selected tables and all that they need. The configured store is only read, for external tables."""
+    upstream = order.select and ",".join(f"+({part})" for part in order.select.split(","))
+    requests_of(defs, replace(order, partitions=None))  # so that an error quotes the selection as it was typed
+    requests, store, results = requests_of(defs, replace(order, select=upstream)), store_of(defs), []
+    require_sources(request.table for request in requests)
+    observer.planned(len(requests))
+    with tempfile.TemporaryDirectory(prefix="quality-pipeline-") as folder:
+        sandbox = Sandbox(Path(folder))
+        whole = {request.project: _looked_up(request.project) for request in requests}
+        projects = {project: sandbox.adapt(project, _adapted(project, whole[project])) for project in whole}
+        for request in requests:
+            table, project = request.table, projects[request.project]
+            limit = None if table.inputs or table.name in whole[request.project] else rows
+            reads = _from_database(request, store) if _in_database(table) else None
+            request = replace(request, project=project, table=project.tables[table.name], stand_in=reads, limit=limit)
+            observer.started(table.name)
+            attempt = sandbox.build(request, _resources(table, defs.resources or {}, store, sandbox))
+            if attempt.exception:
+                observer.crashed(attempt)
+            result = attempt.result
+            if result.outcome != "blocked":
+                whole_source = "" if table.inputs else "read whole: other tables reference it"
+                result = replace(result, reason=f"first {rows:,} rows" if limit else whole_source)
+            observer.finished(result)
+            results.append(result)
+    return results
+
+
+def _in_database(table: Table) -> bool:
+    return table.contract.external or isinstance(table.contract.source, TableSource)
+
+
+def _from_database(request: Request, store: Store) -> Callable[[Reader, ExitStack], Rows]:
+    table, contract, window = request.table, request.table.contract, request.window
+    name = table.name
+    if isinstance(contract.source, TableSource):
+        store, name = source_store(table), contract.source.table
+
+    def rows(reader: Reader, resources: ExitStack) -> Rows:
+        found = read_table(resources.enter_context(store.session(contract.timezone, read_only=True)), name, contract)
+        return within(found, contract, window, reader.local) if window else found
+
+    return rows
+
+
+def _looked_up(project: Project) -> set[str]:
+    """The tables behind the parents of `references`. Cut short, they would make orphans of sound rows."""
+    origins: dict[str, set[str]] = {}
+    for table in project.tables.values():
+        origins[table.name] = {table.name}.union(*(origins[name] for name in table.inputs))
+    tables = project.tables.values()
+    return {name for table in tables for parent in table.parents for name in origins[parent] - origins[table.name]}
+
+
+def _adapted(project: Project, whole: Collection[str]) -> Iterator[Table]:
+    """Each table, on which the rules that a few rows cannot be held to only warn."""
+    cut: set[str] = set()
+    for table in project.tables.values():
+        if cut.intersection(table.inputs) or not (table.inputs or table.name in whole):
+            cut.add(table.name)
+        table = detached(table) if _in_database(table) else table
+        # Exports go first: dropping them declares the rules afresh.
+        contract = copy.copy(table.contract.replacing(export=None))
+        if table.name in cut:
+            contract.max_quarantined = Allowance(Decimal(100), percent=True)
+        contract.rules = tuple(_relaxed(rule, table, cut) for rule in contract.rules)
+        yield replace(table, contract=contract, checks=tuple(_relaxed(check, table, cut) for check in table.checks))
+
+
+def _relaxed(rule: R, table: Table, cut: Collection[str]) -> R:
+    if isinstance(rule, References):
+        unfair = rule.table.lower() in map(str.lower, cut)
+    elif isinstance(rule, Check) and len(read := set(rule.tables.values())) > 1:
+        unfair = any(name in cut for name in read)
+    else:
+        unfair = table.name in cut and (isinstance(rule, TableRule) or bool(rule.tolerance and rule.tolerance.percent))
+    return replace(rule, on_failure="warn") if unfair else rule
+
+
+def _resources(table: Table, configured: Mapping[str, Any], store: Store, sandbox: Sandbox) -> dict[str, Any]:
+    """The configured resources, but none that leads to the configured store."""
+    places = [store.url.partition("://")[2].rpartition("@")[2].lstrip("/"), *(p.name for p in store.paths(table.name))]
+    resources = {}
+    for name in (name for function in table.functions for name in function.resources):
+        if name not in configured:
+            raise ProjectError(f"{table.name} uses the resource `{name}`, which the definitions do not have.")
+        resource = configured[name]
+        values = (v.get_value() if isinstance(v, dg.EnvVar) else v for v in getattr(resource, "__dict__", {}).values())
+        leads = any(isinstance(value, str) and place in value for value in values for place in places)
+        twin = sandbox.twin(type(resource))
+        if leads and twin is None:
+            raise ProjectError(
+                f"The resource `{name}` of {table.name} points at the store, which a sample must not touch. "
+                "Leave that table out with --select."
+            )
+        resources[name] = twin if leads or (twin is not None and hasattr(twin, "url")) else resource
+    return resources

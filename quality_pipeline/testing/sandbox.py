@@ -1,0 +1,93 @@
+"""Building tables in a throw-away store, with no way from there to the configured one."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from quality_pipeline.errors import ProjectError
+from quality_pipeline.gate.gate import Attempt
+from quality_pipeline.gate.notebook_pages import NOTEBOOKS_VARIABLE
+from quality_pipeline.gate.request import Flags, Request
+from quality_pipeline.project.model import Project, Table
+from quality_pipeline.results import TableResult
+from quality_pipeline.stores.duckdb_store import DuckDBStore
+from quality_pipeline.stores.records import State, Version
+from quality_pipeline.stores.store import StoreOptions
+from quality_pipeline.stores.urls import SCHEMA_VARIABLE, STORE_VARIABLE, confined_to
+
+
+class Sandbox:
+    """A DuckDB store in `folder`, and the tables that were built in it so far."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.store = DuckDBStore(f"duckdb:///{folder / 'sandbox.duckdb'}", StoreOptions())
+        self._blocked: list[TableResult] = []
+
+    def adapt(self, project: Project, replacements: Iterable[Table] = ()) -> Project:
+        """The project with some of its tables replaced, and with none that is exported."""
+        tables = {**project.tables, **{table.name: table for table in replacements}}
+        for name, table in tables.items():
+            if "export" in table.contract.declaration:
+                tables[name] = replace(table, contract=table.contract.replacing(export=None))
+        return replace(project, tables=tables)
+
+    def build(self, request: Request, resources: Mapping[str, Any]) -> Attempt:
+        """The finished attempt. The request's project is one that `adapt` gave."""
+        table, key = request.table, request.partition
+        # The store knows of a rejected input, but not of one that a rejection further up has blocked.
+        blocked = [
+            b for b in self._blocked if b.table in table.dependencies and (not key or b.partition in (key, None))
+        ]
+        with self._isolated(), ExitStack() as stack:
+            if any(function.provided for function in table.functions):
+                from quality_pipeline.orchestration.by_hand import provided
+
+                request = stack.enter_context(provided(request, {**self._defaults(table, resources), **resources}))
+            attempt = Attempt(replace(request, flags=Flags(force=True)), self.store)
+            if blocked:
+                attempt.result = replace(attempt.result, outcome="blocked", reason=f"{blocked[0].label} is blocked")
+            else:
+                attempt.prepare().publish()
+        if attempt.result.outcome == "blocked":
+            self._blocked.append(attempt.result)
+        return attempt
+
+    def close(self, request: Request) -> None:
+        """Note that a partition has no rows, unless it has some from before."""
+        name, key = request.table.name, request.partition
+        with self.store.session() as session:
+            if not session.states(name, [key]):
+                session.record([State(table=name, partition=key, version=Version(content="absent", absent=True))])
+
+    def twin(self, kind: Any) -> Any | None:
+        """A resource of this class on the sandbox's store, if the class is one that opens stores."""
+        import dagster_duckdb
+
+        from quality_pipeline.orchestration.io_manager import DuckDBResource, StoreIOManager
+
+        if kind in (DuckDBResource, dagster_duckdb.DuckDBResource):
+            return kind(database=str(self.store.path))
+        return StoreIOManager(url=self.store.url) if kind is StoreIOManager else None
+
+    def _defaults(self, table: Table, given: Mapping[str, Any]) -> dict[str, Any]:
+        wanted = {name: function.provided[name] for function in table.functions for name in function.resources}
+        twins = {name: self.twin(kind) for name, kind in wanted.items() if name not in given}
+        for name in (name for name, twin in twins.items() if twin is None):
+            raise ProjectError(
+                f"{table.name} uses the resource `{name}`, and tests get none of the configured ones. "
+                f'Give one that stands in for it: resources={{"{name}": ...}}.'
+            )
+        return twins
+
+    @contextmanager
+    def _isolated(self) -> Iterator[None]:
+        variables = {STORE_VARIABLE: self.store.url, SCHEMA_VARIABLE: "", NOTEBOOKS_VARIABLE: str(self.folder)}
+        with mock.patch.dict(os.environ, variables), confined_to(self.store.url):
+            yield
