@@ -53,6 +53,7 @@ _KEYS: dict[str, tuple[Schema, str]] = {
         "A file or glob, relative to this file, or a database's table.",
     ),
     "external": (_FLAG, "The table is in the store already: it is audited in place and never written."),
+    "export": ({"type": ["array", "string"]}, "The .csv or .parquet files that the table is also written to."),
     "timezone": ({"type": "string"}, "Such as UTC or Europe/Amsterdam. Partitions and schedules need it."),
     "partitions": (
         _mapping({**_PARTITIONS, "if_absent": {"enum": ["error", "empty"]}}, ("every", "column", "start")),

@@ -13,7 +13,7 @@ from zoneinfo import ZoneInfo
 
 from quality_pipeline.contracts.declaration import Allowance, Node, as_text
 from quality_pipeline.contracts.partitions import Partitions
-from quality_pipeline.contracts.reading import ReadOptions, parse_source
+from quality_pipeline.contracts.reading import PARTITION_FIELD, ReadOptions, parse_source
 from quality_pipeline.contracts.rule import ON_FAILURE
 from quality_pipeline.contracts.rules import COLUMN_RULES, RuleReader, complete
 from quality_pipeline.contracts.types import MOMENTS, ColumnType
@@ -53,6 +53,7 @@ class ContractKeys(TypedDict, total=False):
     description: str
     source: Any
     external: bool
+    export: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
     read: Mapping[str, Any]
     timezone: str
     partitions: Mapping[str, Any]
@@ -126,6 +127,7 @@ class Contract:
         self.external = "external" in keys and keys["external"].flag()
         if self.external and self.source:
             keys["external"].fail("an external table is read in place, so it has no `source`. Keep one of the two.")
+        self.exports = tuple(item.parsed(_export) for item in keys["export"].items()) if "export" in keys else ()
         self.read = ReadOptions.from_node(keys["read"]) if "read" in keys else ReadOptions()
         self.extra_columns = keys["extra_columns"].choice(EXTRA_COLUMNS) if "extra_columns" in keys else "warn"
         ceiling = keys.get("max_quarantined")
@@ -171,6 +173,14 @@ def _timezone(name: str) -> str:
         return ZoneInfo(name).key
     except (KeyError, ValueError, OSError):
         raise ValueError(f"`{name}` is not a timezone. Use a name such as UTC or Europe/Amsterdam.") from None
+
+
+def _export(path: str) -> str:
+    if Path(path).suffix.lower() not in (".csv", ".parquet"):
+        raise ValueError(f"`{path}` must end in .csv or .parquet.")
+    if PARTITION_FIELD.search(path):
+        raise ValueError("a table is exported whole, so the path takes no {partition}. Remove it.")
+    return path
 
 
 def _column_keys(node: Node) -> dict[str, dict[str, Node]]:
