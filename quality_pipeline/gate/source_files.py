@@ -25,9 +25,9 @@ def source_pattern(table: Table, window: Window | None) -> str:
     source = table.contract.source
     assert isinstance(source, FileSource)
     if not window:
-        return _expanded(source.pattern, table)
+        return expanded(source.pattern, table)
     local = window.start.astimezone(ZoneInfo(table.contract.timezone or "UTC"))
-    return _expanded(source.of_partition(window.key, local), table)
+    return expanded(source.of_partition(window.key, local), table)
 
 
 def source_files(table: Table, window: Window | None) -> list[Path]:
@@ -44,8 +44,8 @@ def source_store(table: Table) -> Store:
     """The database of a table source. A relative path in its URL starts at the contract's folder."""
     source = table.contract.source
     assert isinstance(source, TableSource)
-    url = re.sub(r"^(\w+:///)(?![/~])", lambda m: f"{m[1]}{table.file.parent}/", _expanded(source.url, table))
-    return open_store(url if not url.startswith("postgres") else _expanded(source.url, table), schema="")
+    url = re.sub(r"^(\w+:///)(?![/~])", lambda m: f"{m[1]}{table.file.parent}/", expanded(source.url, table))
+    return open_store(url if not url.startswith("postgres") else expanded(source.url, table), schema="")
 
 
 def database_files(database: Store, table: str) -> list[Path]:
@@ -83,12 +83,14 @@ def _status(file: Path) -> str:
     return f"{found.st_size}-{found.st_mtime_ns}-{found.st_ctime_ns}"
 
 
-def _expanded(text: str, table: Table) -> str:
+def expanded(text: str, table: Table, key: str = "source") -> str:
+    """With each `${NAME}` or `${NAME:-default}` taken from the environment."""
+
     def value(variable: re.Match[str]) -> str:
         if variable[2] is not None:
             return os.environ.get(variable[1]) or variable[2]
         if variable[1] not in os.environ:
-            raise SourceError(f"{shown(table.file)}: `source` needs the environment variable {variable[1]}. Set it.")
+            raise SourceError(f"{shown(table.file)}: `{key}` needs the environment variable {variable[1]}. Set it.")
         return os.environ[variable[1]]
 
     return re.sub(r"\$\{(\w+)(?::-([^}]*))?\}", value, text)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from quality_pipeline.errors import SourceError, StoreError
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import source_pattern, source_store
-from quality_pipeline.project.model import Table, shown
+from quality_pipeline.project.model import Project, Table, shown
 from quality_pipeline.stores.store import Store, quarantine_name
 
 
@@ -52,6 +53,29 @@ def refuse_unsafe_target(request: Request, store: Store, reader: Reader) -> None
         )
 
 
+def refuse_unsafe_export(project: Project, store: Store, target: Path) -> None:
+    """Not even --adopt lets an export replace a source or a part of the store."""
+    for table in project.tables.values():
+        if _holds(store.paths(table.name), target):
+            raise StoreError(f"{shown(target)} is where the store keeps {table.name}. Export to another place.")
+        source = table.contract.source
+        with suppress(SourceError):  # reported when that table is built
+            if isinstance(source, TableSource):
+                is_source = _holds(source_store(table).paths(source.table), target)
+            else:
+                is_source = bool(source) and _matches(target.parts, _source_parts(table))
+            if is_source:
+                raise StoreError(f"{shown(target)} matches the source of {shown(table.file)}. Export to another place.")
+
+
+def _holds(places: list[Path], file: Path) -> bool:
+    return any(place.resolve() in (file, file.parent) for place in places)
+
+
+def _source_parts(table: Table) -> tuple[str, ...]:
+    return Path(os.path.realpath(table.file.parent / PARTITION_FIELD.sub("*", source_pattern(table, None)))).parts
+
+
 def _is_source_of(table: Table, target: str, store: Store) -> bool:
     source = table.contract.source
     try:
@@ -62,10 +86,9 @@ def _is_source_of(table: Table, target: str, store: Store) -> bool:
             return name == target.lower() and same_schema and source_store(table).url == store.url
         if not source:
             return False
-        pattern = PARTITION_FIELD.sub("*", source_pattern(table, None))
+        parts = _source_parts(table)
     except (SourceError, StoreError):
         return False  # reported when that table is built
-    parts = Path(os.path.realpath(table.file.parent / pattern)).parts
     return any(
         _matches(path.resolve().parts, parts) or (not path.suffix and _matches(path.resolve().parts, parts[:-1]))
         for path in store.paths(target)
