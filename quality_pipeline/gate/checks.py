@@ -18,6 +18,7 @@ from quality_pipeline.project.modules import own_traceback
 from quality_pipeline.results import CheckResult
 from quality_pipeline.stores.engine import Relation
 from quality_pipeline.stores.handle import Table
+from quality_pipeline.stores.time_limit import TimeLimit
 
 _RETURNS = "A check returns a bool, a boolean Series of the valid rows, or a frame of the offending rows"
 
@@ -49,12 +50,11 @@ def _sql(
 
     assert not isinstance(check.body, Function)
     engine = reader.session.engine
-    returned = bind(check.body, {name.lower(): rows for name, rows in relations.items()}, engine, reader.local)
-    count = engine.count(returned)
-    sample = first_rows(engine, returned) if count and not secret else []
-    result = verdicts.of_count(check, "", count, rows, sample=sample, sql=check.body.file.text.strip())
-    _, _, note = result.message.partition(" rows ")
-    return replace(result, message=f"{check.file.name} returns {count:,} rows{note}") if count else result
+    with TimeLimit(check.timeout.total_seconds()).watch(engine.interrupt):
+        returned = bind(check.body, {name.lower(): rows for name, rows in relations.items()}, engine, reader.local)
+        count = engine.count(returned)
+        sample = first_rows(engine, returned) if count and not secret else []
+    return verdicts.of_query(check, check.file.name, count, rows, sample=sample, sql=check.body.file.text.strip())
 
 
 def _python(

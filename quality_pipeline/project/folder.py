@@ -14,10 +14,10 @@ from quality_pipeline.contracts.model import Contract, table_name
 from quality_pipeline.errors import ContractError, ProjectError, did_you_mean
 from quality_pipeline.project.decorators import MARK, CheckMark, TableMark
 from quality_pipeline.project.functions import Function, file_of
-from quality_pipeline.project.model import Check, Table
+from quality_pipeline.project.model import CHECK_TIMEOUT, Check, Table
 from quality_pipeline.project.modules import Importer
 from quality_pipeline.project.notebooks import Notebook, is_table_notebook
-from quality_pipeline.project.sql_file import SqlFile
+from quality_pipeline.project.sql_file import SqlFile, sql_files
 
 if TYPE_CHECKING:
     from quality_pipeline.project.queries import Query
@@ -54,6 +54,8 @@ def _pipelines(folder: Path) -> Iterator[Path]:
     for child in sorted(folder.iterdir()):
         if child.is_dir() and not _NOT_PIPELINES.fullmatch(child.name) and not (child / "pyvenv.cfg").exists():
             yield from _pipelines(child)
+    if (folder / "checks").is_dir():  # across the pipelines
+        yield folder
 
 
 def _files(folder: Path, *suffixes: str) -> list[Path]:
@@ -100,14 +102,17 @@ def _read_pipeline(folder: Path, importer: Importer, root: Path, found: Declarat
             settings = {"on_failure": mark.on_failure, "description": inspect.getdoc(call) or ""}
             settings |= {} if mark.tolerance is None else {"tolerance": str(mark.tolerance)}
             found.checks.append((_check(mark.name, "python", file, function, settings), mark.table))
-    for file in sorted((folder / "checks").rglob("*")):
-        if file.suffix.lower() == ".sql" and not file.name.startswith("."):
-            query = _query(file)
-            found.checks.append(
-                (_check(file.stem, "sql", file, query, query.file.header), query.file.header.get("table"))
-            )
+    found.checks += _sql_checks(folder / "checks") if (folder / "checks").is_dir() else ()
     used = {table.contract.path.resolve() for table in tables if table.contract.path}
     found.tables += [_loaded(file, tables) for file in files.values() if file.resolve() not in used] + tables
+
+
+def _sql_checks(folder: Path) -> Iterator[tuple[Check, str | None]]:
+    for file in _modules(folder):
+        raise ProjectError(f"{file}: only .sql files are read here. Move it up, beside the tables.")
+    for file in sql_files(folder):
+        query = _query(file)
+        yield _check(file.stem, "sql", file, query, query.file.header), query.file.header.get("table")
 
 
 def _query(file: Path) -> Query:
@@ -148,6 +153,7 @@ def _check(name: str, key: str, file: Path, body: Query | Function, settings: Ma
     try:
         on_failure = nodes["on_failure"].choice(("block", "warn")) if "on_failure" in nodes else "block"
         tolerance = nodes["tolerance"].allowance() if "tolerance" in nodes else None
+        timeout = nodes["timeout"].duration() if "timeout" in nodes else CHECK_TIMEOUT
     except ContractError as error:
         raise ProjectError(f"{file}: {error}") from None
     description = settings.get("description") or None
@@ -156,6 +162,7 @@ def _check(name: str, key: str, file: Path, body: Query | Function, settings: Ma
         name=name,
         on_failure=on_failure,
         tolerance=tolerance,
+        timeout=timeout,
         description=description,
         body=body,
         file=file,

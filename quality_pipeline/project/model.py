@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +18,8 @@ from quality_pipeline.project.functions import Function
 if TYPE_CHECKING:
     from quality_pipeline.project.queries import Query
 
+CHECK_TIMEOUT = timedelta(hours=1)
+
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Check(Rule):
@@ -25,6 +28,7 @@ class Check(Rule):
     body: Query | Function
     file: Path
     tables: Mapping[str, str]
+    timeout: timedelta = CHECK_TIMEOUT
 
     @property
     def promise(self) -> str:
