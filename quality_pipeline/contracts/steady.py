@@ -78,21 +78,21 @@ class Steady(TableRule):
             earlier = [seen for seen in earlier if seen.when >= self.since]
         learnt = [(season(seen.when), seen.value) for seen in earlier if not seen.flagged]
         alike = sum(other == season(now) for other, _ in learnt)
-        if not (usual := usual_range(learnt, season(now))):
+        whole = isinstance(value, int | Decimal) and "." not in str(value)
+        if not (usual := usual_range(learnt, season(now), whole=whole)):
             have, need, of = (alike, MIN_OF_SEASON, season(now)) if weekly else (alike, MIN_VALUES, "value")
             have, need, of = (have, need, of) if have < need else (len(learnt), MIN_VALUES, "value")
             return True, f"{found}; still learning, with {have} of the {need} earlier {of}s that it needs"
-        low, high = _rounded(*usual, whole=isinstance(value, int | Decimal) and "." not in str(value))
-        expected = f"{found}; expected {low:,f} to {high:,f}, going by {alike} earlier {season(now)}s"
+        low, high = _rounded(*usual, whole=whole)
+        expected = f"{found}; expected {low:,f} to {high:,f}" + (f" on a {season(now)}" if weekly else "")
         if number is not None and low <= number <= high:
             return True, expected
         return False, f"{expected}. If this is the new normal, give the rule `since: {_began(earlier, now, zone)}`"
 
 
 def _rounded(low: float, high: float, *, whole: bool) -> tuple[Decimal, Decimal]:
-    """Outwards, so that the range that is stated is the one that is applied. A count may always move by one."""
+    """Outwards, so that the range that is stated is the one that is applied."""
     if whole:
-        low, high = (min(low, high - 2), max(high, low + 2)) if high - low < 2 else (low, high)
         return Decimal(math.floor(round(low, 6))), Decimal(math.ceil(round(high, 6)))
     return (
         Context(4, ROUND_FLOOR).normalize(Decimal(f"{low:.12g}")),

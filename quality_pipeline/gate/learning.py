@@ -26,7 +26,7 @@ def observations(request: Request, session: Session, sensitive: Collection[str],
     if secret := [column for column in rule.reveals if column.lower() in sensitive]:
         raise QueryError(f"{secret[0]} is sensitive, so its measures are kept in no history. Use a count, or `metric`.")
     if partitions and window:
-        starts = {earlier.key: earlier.start for earlier in _earlier(partitions, window)}
+        starts = {earlier.key: earlier.start for earlier in earlier_windows(partitions, window)}
         wanted = HistoryFilter(kind="steady", name=rule.series, keys=list(starts))
         latest = {row.partition_key: row for row in session.history(table.name, wanted)} if starts else {}
         rows = [(start, latest[key]) for key, start in starts.items() if key in latest]
@@ -42,7 +42,7 @@ def observations(request: Request, session: Session, sensitive: Collection[str],
     return [Observation(when, row.value, row.status != "passed") for when, row in rows if row.value is not None]
 
 
-def _earlier(partitions: Partitions, window: Window) -> list[Window]:
+def earlier_windows(partitions: Partitions, window: Window) -> list[Window]:
     """An hour is compared with the same hour of earlier days."""
     if partitions.every == "month":
         return partitions.between(window.start - timedelta(days=30 * LOOKBACK), window.start)
