@@ -19,6 +19,13 @@ from quality_pipeline.cli import location, options
 @click.option("--force", is_flag=True, help="Build tables even if nothing changed.")
 @click.option("--allow-stale", is_flag=True, help="Build on the last good version of a rejected or crashed input.")
 @click.option("--adopt", is_flag=True, help="Replace tables that this toolkit did not write.")
+@click.option(
+    "--sample",
+    type=click.IntRange(1, 2**62),
+    metavar="N",
+    help="Try the pipeline on the first N rows of each source, in a temporary store.",
+)
+@click.option("--pdb", is_flag=True, help="Enter the debugger where a table's function crashes.")
 @options.wait
 @options.notify
 @options.output_format
@@ -32,19 +39,25 @@ def command(
     force: bool,
     allow_stale: bool,
     adopt: bool,
+    sample: int | None,
+    pdb: bool,
     wait: float | None,
     output_format: str,
 ) -> None:
     """Build what changed in a pipeline FOLDER, or in the code location of ./workspace.yaml."""
+    from quality_pipeline.cli.debugger import StoppingAtCrashes
     from quality_pipeline.cli.progress import BuildProgress
     from quality_pipeline.gate.request import Flags
     from quality_pipeline.orchestration.build import run_build
     from quality_pipeline.orchestration.steps import Order
+    from quality_pipeline.testing.sample import run_sample
 
     flags = Flags(force=force, allow_stale=allow_stale, adopt=adopt)
     order = Order(select=select, partitions=partition, flags=flags, run_config=location.run_config(config))
     with location.definitions(folder, store, schema, wait) as defs:
-        progress = BuildProgress()
+        progress = StoppingAtCrashes() if pdb else BuildProgress()
+        if sample:
+            click.echo("This is a sample: it is published to a temporary store instead.", err=True)
         with progress.shown():
-            results = run_build(defs, order, progress)
+            results = run_sample(defs, order, sample, progress) if sample else run_build(defs, order, progress)
     options.finish(results, output_format)

@@ -18,6 +18,8 @@ COMMANDS = {
     "build": "build",
     "sql-checks": "sql_checks",
     "status": "status",
+    "debug": "debug",
+    "drill": "drill",
     "report": "report",
     "contract": "contract",
     "contract-schema": "contract_schema",

@@ -8,7 +8,6 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate.gate import Attempt
@@ -89,5 +88,7 @@ class Sandbox:
     @contextmanager
     def _isolated(self) -> Iterator[None]:
         variables = {STORE_VARIABLE: self.store.url, SCHEMA_VARIABLE: "", NOTEBOOKS_VARIABLE: str(self.folder)}
+        from unittest import mock  # slow to import, and every build imports this module
+
         with mock.patch.dict(os.environ, variables), confined_to(self.store.url):
             yield

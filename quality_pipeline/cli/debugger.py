@@ -1,0 +1,80 @@
+"""pdb and the interactive prompt, on the user's terminal."""
+
+from __future__ import annotations
+
+import code
+import pdb
+import sys
+import traceback
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, redirect_stdout, suppress
+from typing import Any
+
+import click
+
+from quality_pipeline.cli.progress import BuildProgress
+from quality_pipeline.gate.gate import Attempt
+from quality_pipeline.project.modules import own_frames
+
+
+class StoppingAtCrashes(BuildProgress):
+    """For `build --pdb`."""
+
+    def crashed(self, attempt: Attempt) -> None:
+        assert attempt.exception
+        if self._bar:
+            self._bar.stop()
+        click.echo(f"{attempt.result.label} crashed.\n{attempt.result.error}", err=True)
+        post_mortem(attempt.exception)
+        if self._bar:
+            self._bar.start()
+
+
+class Stepper(pdb.Pdb):
+    """`runcall` gives None both after `quit` and for a function that returns nothing. `abandoned` tells which."""
+
+    abandoned = False
+
+    def set_quit(self) -> None:
+        self.abandoned = True
+        super().set_quit()
+
+
+def step_into(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
+    """Stop at the function's first line, and give back what it returns. If the user quits, so does the command."""
+    with _terminal():
+        debugger = Stepper(nosigint=True)
+        value = debugger.runcall(function, **arguments)
+    if debugger.abandoned:
+        raise click.exceptions.Exit
+    return value
+
+
+def post_mortem(error: BaseException) -> None:
+    """Stop in the last frame that is the user's own, rather than deep in a library."""
+    frames, own = traceback.extract_tb(error.__traceback__), own_frames(error)
+    below = list(reversed(frames)).index(own[-1]) if own else 0
+    with _terminal():
+        debugger = pdb.Pdb(nosigint=True)
+        debugger.rcLines += [f"up {below}"] if below else []
+        debugger.reset()
+        debugger.interaction(None, error.__traceback__)
+
+
+def prompt(names: dict[str, Any], banner: str) -> None:
+    with suppress(ImportError):  # Windows has none
+        import readline
+        import rlcompleter
+
+        readline.set_completer(rlcompleter.Completer(names).complete)
+        readline.parse_and_bind("tab: complete")
+    with _terminal(), suppress(SystemExit):
+        code.InteractiveConsole(names).interact(banner, exitmsg="")
+
+
+@contextmanager
+def _terminal() -> Iterator[None]:
+    """Commands send what is printed to standard error, but line editing works on the real standard output only."""
+    real = sys.__stdout__
+    with redirect_stdout(real if real and real.isatty() else sys.stdout):
+        yield

@@ -1,0 +1,64 @@
+"""`quality-pipeline drill`."""
+
+from __future__ import annotations
+
+import re
+from decimal import Decimal
+from pathlib import Path
+
+import click
+
+from quality_pipeline.cli import location, options
+from quality_pipeline.errors import ProjectError
+
+
+def _percentage(context: click.Context, parameter: click.Parameter, text: str | None) -> Decimal:
+    if text is not None and not (re.fullmatch(r"[0-9]+(\.[0-9]+)?%", text) and Decimal(text[:-1]) <= 100):
+        raise click.BadParameter("give a percentage, with its sign: 80%.")
+    return Decimal(text[:-1] if text else 0)
+
+
+@click.command("drill")
+@options.folder
+@options.store
+@options.schema
+@options.select
+@click.option("--partition", metavar="KEY", help="The partition to drill. [default: the latest with rows]")
+@options.config
+@click.option("--min-caught", metavar="PERCENT", callback=_percentage, help="Exit 1 if fewer faults are caught: 80%.")
+@click.option("--misses", is_flag=True, help="List only the faults that no check caught.")
+@options.wait
+@click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text", show_default=True)
+def command(
+    folder: Path | None,
+    store: str | None,
+    schema: str | None,
+    select: str | None,
+    partition: str | None,
+    config: Path | None,
+    min_caught: Decimal,
+    misses: bool,
+    wait: float | None,
+    output_format: str,
+) -> None:
+    """Test the checks: inject faults into a copy of each published table, and see which get through."""
+    from quality_pipeline.orchestration.build import store_of
+    from quality_pipeline.orchestration.by_hand import requests_of
+    from quality_pipeline.orchestration.steps import Order
+    from quality_pipeline.reports.drill import caught, drill_json, drill_text, score
+    from quality_pipeline.testing.drill import drill
+
+    trials = []
+    with location.definitions(folder, store, schema, wait) as defs:
+        requests = requests_of(defs, Order(select=select, partitions=partition, run_config=location.run_config(config)))
+        for name in dict.fromkeys(request.table.name for request in requests):
+            own = [request for request in requests if request.table.name == name]
+            found = list(drill(own, store_of(defs), defs.resources or {}, any_partition=not partition))
+            click.echo(f"{name}: {score(found) if found else 'not drilled, as it has no published rows'}", err=True)
+            trials += found
+    if not trials:
+        raise ProjectError("No table has published rows to inject faults into. Run `quality-pipeline build` first.")
+    click.echo(drill_json(trials) if output_format == "json" else drill_text(trials, only_misses=misses))
+    if caught(trials) * 100 < min_caught * len(trials):
+        click.echo(f"{score(trials)} is under --min-caught {min_caught}%.", err=True)
+        raise SystemExit(1)

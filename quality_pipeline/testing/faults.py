@@ -1,0 +1,206 @@
+"""The faults that a drill injects, each with the contract lines that might catch it.
+
+A fault is as small as it can be: one row. Where such rows are usual already, or tolerated, it is a surge of them.
+"""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+from quality_pipeline.audit.conform import is_present
+from quality_pipeline.contracts.key_rules import KeyRule, References
+from quality_pipeline.contracts.types import INTEGER, NUMBERS, STRING, ColumnType
+from quality_pipeline.gate.inputs import Input, Reader
+from quality_pipeline.gate.request import Request
+from quality_pipeline.sources.rows import ROW
+from quality_pipeline.stores.dialect import DUCKDB
+from quality_pipeline.stores.engine import Relation
+from quality_pipeline.testing.fixes import Fix
+
+# A text column with more distinct values than this is not taken for a set of categories.
+MAX_CATEGORIES = 30
+_IDENTIFIER = re.compile(r"(?i:(^|[_ ])(id|key))$|[a-z](Id|ID|Key)$")
+
+
+@dataclass(frozen=True)
+class Fault:
+    """`rows` are the table's with the fault in them. `fixes` are worth trying, best first."""
+
+    kind: str
+    column: str | None
+    rows: Relation
+    fixes: Sequence[Fix] = ()
+
+
+def faults_of(request: Request, reader: Reader, rows: Relation) -> list[Fault]:
+    """`rows` are the clean ones, at least one, numbered in `ROW` from 1."""
+    columns = [_Column(request, reader, rows, name) for name in rows.columns if name != ROW]
+    empty = Fault("empty", None, rows.where("FALSE"), [Fix(None, "rows", {"min": 1})])
+    return [_duplicate(reader, rows, columns), empty, *(fault for column in columns for fault in column.faults())]
+
+
+def _duplicate(reader: Reader, rows: Relation, columns: list[_Column]) -> Fault:
+    engine, total, names = reader.local, columns[0].total, [column.name for column in columns]
+
+    def is_key(parts: list[str]) -> bool:
+        return engine.count(Relation(f"(SELECT DISTINCT {engine.names(parts)} FROM {rows.sql})", {})) == total
+
+    if keyed := is_key(names):
+        likely = [column for column in columns if column.is_identifier or column is columns[0]]
+        fixes = [Fix(column.name, "unique", True) for column in likely if column.distinct == total]
+        leading = (names[:count] for count in range(2, len(names) + 1))
+        fixes += [Fix(None, "unique", parts) for parts in [next(filter(is_key, leading), names)]]
+    else:
+        fixes = [Fix(None, "rows", {"max": total * 3 // 2})]
+    copies = f"SELECT * REPLACE ({ROW} + {total} AS {ROW}) FROM {rows.sql}" + (f" WHERE {ROW} = 1" if keyed else "")
+    return Fault("duplicate", None, Relation(f"(FROM {rows.sql} UNION ALL {copies})", rows.columns), fixes)
+
+
+class _Column:
+    def __init__(self, request: Request, reader: Reader, rows: Relation, name: str) -> None:
+        self.request, self.reader, self.rows, self.name = request, reader, rows, name
+        self.type, self.sql = rows.columns[name], DUCKDB.name(name)
+        self.present = is_present(DUCKDB, self.sql, self.type)
+        self.rules = [rule for rule in request.table.contract.rules if name.lower() in map(str.lower, rule.subjects)]
+        keyed = self.type == INTEGER and any(isinstance(rule, References) for rule in self.rules)
+        self.is_identifier = keyed or bool(_IDENTIFIER.search(name))
+        self.total = reader.local.count(rows)
+        self.count, self.distinct, self.first = self._measure("count(*)", f"count(DISTINCT {self.sql})", f"min({ROW})")
+
+    def faults(self) -> Iterator[Fault]:
+        if self.count:
+            yield self._missing()
+            yield from self._of_numbers() if self.type.kind in NUMBERS else ()
+            yield from self._unknown_value()
+            yield from self._orphan()
+        declared = [Fix(self.name, "type", str(self.type))] if self.type.kind != "other" else []
+        if self.count:
+            # The one word keeps the fault a fault for a contract that parses text.
+            text = f"CASE WHEN {ROW} = {self.first} THEN 'text' ELSE {DUCKDB.cast(self.sql, STRING)} END"
+            value, kind = (ROW, INTEGER) if self.type == STRING else (text, STRING)
+            yield self._changed("retyped", "TRUE", value, declared, kind)
+        others = {name: kind for name, kind in self.rows.columns.items() if name != self.name}
+        yield Fault("dropped_column", self.name, self.reader.local.pick(self.rows, others), declared)
+
+    def _missing(self) -> Fault:
+        gaps = self.total - self.count
+        if not gaps and not self._tolerant("required"):
+            return self._changed("missing", f"{ROW} = {self.first}", "NULL", [Fix(self.name, "required", True)])
+        return self._changed("missing", "TRUE", "NULL", self._tolerating("required", {}, gaps, self.total))
+
+    def _of_numbers(self) -> Iterator[Fault]:
+        finite = f"FILTER (isfinite({self.sql}))"
+        high, top, negatives = self._measure(
+            f"max({self.sql}) {finite}", f"arg_max({ROW}, {self.sql}) {finite}", f"count_if({self.sql} < 0)"
+        )
+        if high is None or high <= 0:
+            return
+        if negatives or self._tolerant("min", "above"):
+            fixes = self._tolerating("min", {"value": 0}, negatives, self.count)
+            yield self._changed("negative", f"{self.sql} > 0", f"-{self.sql}", fixes)
+        else:
+            yield self._changed("negative", f"{ROW} = {top}", f"-{self.sql}", [Fix(self.name, "min", 0)])
+        wide = self.type if self.type.kind == "float" else ColumnType("decimal", 38, self.type.scale)
+        if not self.is_identifier and high < 10 ** (35 - self.type.scale):
+            # Declared too narrow for it, the column would hold the value in a wider type.
+            fits = high * 100 < (2**63 if self.type == INTEGER else 10 ** (self.type.precision - self.type.scale))
+            ceiling = Decimal(10) ** math.ceil(math.log10(2 * high))
+            fixes = [Fix(self.name, "max", f"{ceiling:f}", reveals=True)]
+            shifted = f"{DUCKDB.cast(self.sql, wide)} * 100"
+            yield self._changed("decimal_shift", f"{ROW} = {top}", shifted, fixes, self.type if fits else wide)
+
+    def _unknown_value(self) -> Iterator[Fault]:
+        few = self.distinct <= MAX_CATEGORIES and self.distinct < self.count and not self.is_identifier
+        listed = any(rule.key == "allowed" for rule in self.rules)
+        if (listed or (few and self.type == STRING)) and (value := self._novel([])):
+            known = sorted(self._measure(f"list(DISTINCT {self.sql})")[0]) if few else []
+            fixes = [Fix(self.name, "allowed", known, reveals=True)] if known else []
+            yield self._changed("unknown_value", f"{ROW} = {self.first}", value, fixes)
+
+    def _orphan(self) -> Iterator[Fault]:
+        declared = [
+            (rule.table, rule.to[[part.lower() for part in rule.parts].index(self.name.lower())])
+            for rule in self.rules
+            if isinstance(rule, References) and self.name.lower() in map(str.lower, rule.parts)
+        ]
+        parents = {key: rows for key in declared or self._likely_parents() if (rows := self._keys_of(*key))}
+        if not declared:
+            parents = {key: rows for key, rows in parents.items() if self._lies_in(rows)}
+        if (declared or parents) and (value := self._novel(list(parents.values()))):
+            fixes = [Fix(self.name, "references", f"{table}.{column}") for table, column in parents]
+            yield self._changed("orphan", f"{ROW} = {self.first}", value, fixes)
+
+    def _likely_parents(self) -> Iterator[tuple[str, str]]:
+        """Tables that do not descend from this one, and that have this column as their key."""
+        below = {self.request.table.name}
+        own_key = any(isinstance(rule, KeyRule) and len(rule.parts) == 1 for rule in self.rules)
+        stem = _IDENTIFIER.sub(lambda end: end[0][0] if end[3] else "", self.name).lower()
+        for table in self.request.project.tables.values() if self.is_identifier and not own_key else ():
+            if table.name in below or below.intersection(table.dependencies):
+                below.add(table.name)
+                continue
+            keys = [rule.column.lower() for rule in table.contract.rules if rule.key == "unique" and rule.column]
+            if self.name.lower() in keys:
+                yield table.name, self.name
+            elif table.name.lower() in (stem, f"{stem}s", f"{stem}es"):
+                yield from ((table.name, self.name), (table.name, "id"))
+
+    def _keys_of(self, name: str, column: str) -> Relation | None:
+        table = self.request.project.table(name)
+        rows = self.reader.rows(Input(table)) if self.reader.session.exists(table.name) else None
+        if not rows or not (own := rows.find(column)) or rows.columns[own].kind != self.type.kind:
+            return None
+        return self.reader.local.select(rows.sql, {"k": (DUCKDB.name(own), rows.columns[own])})
+
+    def _lies_in(self, keys: Relation) -> bool:
+        found = self._measure(f"count_if({self.sql} IN (SELECT k FROM {keys.sql}))")[0]
+        return bool(found == self.count)
+
+    def _novel(self, parents: list[Relation]) -> str | None:
+        """A value that neither the column nor its parents have, and that is like theirs in size."""
+        own = f"SELECT {self.sql} AS k FROM {self.rows.sql} WHERE {self.present}"
+        seen = " UNION ALL ".join([own, *(f"SELECT k FROM {keys.sql}" for keys in parents)])
+        listed = [value for rule in self.rules for value in getattr(rule, "values", ())]
+        if self.type == STRING:
+            length = self._measure(f"max(length({self.sql}))")[0]
+            options = [DUCKDB.text(mark * length) for mark in "Zz9?~" if mark * length not in listed]
+        elif self.type.kind in (*NUMBERS, "date"):
+            options = [f"(SELECT max(k) FROM ({seen})) + {step}" for step in (1, 1000)]
+        else:
+            return None
+        for option in options:
+            query = (
+                f"SELECT CAST(v AS VARCHAR) FROM (SELECT {option} AS v) WHERE NOT EXISTS (FROM ({seen}) WHERE k = v)"
+            )
+            for (value,) in self.reader.local.fetch(query):
+                if value not in listed:
+                    return DUCKDB.try_cast(DUCKDB.text(value), self.type)
+        return None
+
+    def _tolerant(self, *keys: str) -> bool:
+        return any(rule.key in keys and rule.tolerance for rule in self.rules)
+
+    def _tolerating(self, key: str, value: dict[str, Any], usual: int, total: int) -> list[Fix]:
+        """The rule with room for twice the usual share of offenders, but for no more than half of the others."""
+        share = math.ceil(100 * min(2 * usual, (usual + total) / 2) / total)
+        options = [value | {"tolerance": amount} for amount in (f"{max(share, 1)}%", usual)]
+        # A contract that quarantines by default takes a tolerance only on a rule that does not.
+        return [Fix(self.name, key, option | more) for option in options for more in ({}, {"on_failure": "block"})]
+
+    def _measure(self, *aggregates: str) -> tuple[Any, ...]:
+        return self.reader.local.fetch(f"SELECT {', '.join(aggregates)} FROM {self.rows.sql} WHERE {self.present}")[0]
+
+    def _changed(
+        self, fault: str, where: str, value: str, fixes: Sequence[Fix], kind: ColumnType | None = None
+    ) -> Fault:
+        kind = kind or self.type
+        changed = f"CASE WHEN {where} THEN {DUCKDB.cast(value, kind)} ELSE {DUCKDB.cast(self.sql, kind)} END"
+        outputs = {name: (DUCKDB.name(name), own) for name, own in self.rows.columns.items()}
+        return Fault(
+            fault, self.name, self.reader.local.select(self.rows.sql, outputs | {self.name: (changed, kind)}), fixes
+        )

@@ -1,0 +1,34 @@
+"""One line that a drill proposes for a contract."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from quality_pipeline.contracts.declaration import as_text
+from quality_pipeline.contracts.model import Contract
+from quality_pipeline.contracts.yaml_text import inline
+from quality_pipeline.results import MASK
+
+
+@dataclass(frozen=True)
+class Fix:
+    """A rule of `column` or, without one, an item of `checks`. `reveals`: its value is taken from the column's."""
+
+    column: str | None
+    key: str
+    value: Any
+    reveals: bool = False
+
+    def applied_to(self, contract: Contract) -> Contract:
+        """Raises ContractError if the rule does not fit."""
+        if self.column is None:
+            return contract.replacing(checks=[*(contract.declaration.get("checks") or ()), {self.key: self.value}])
+        columns = contract.declaration.get("columns") or {}
+        return contract.replacing(
+            columns=columns | {self.column: (columns.get(self.column) or {}) | {self.key: self.value}}
+        )
+
+    def line(self, *, sensitive: bool) -> str:
+        value = inline(as_text(MASK if sensitive and self.reveals else self.value))
+        return f"- {self.key}: {value}" if self.column is None else f"{inline(self.column)}: {{{self.key}: {value}}}"

@@ -1,0 +1,94 @@
+"""A scratch copy of a store's tables, made as they are asked for, so that the store is neither written nor held."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NoReturn, TypeVar
+
+from quality_pipeline.contracts.types import ColumnType
+from quality_pipeline.errors import StoreError
+from quality_pipeline.gate.inputs import Reader
+from quality_pipeline.stores.duckdb_engine import DuckDB
+from quality_pipeline.stores.engine import Engine, Relation
+from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
+from quality_pipeline.stores.store import Session, Store
+
+T = TypeVar("T")
+
+
+class Scratch:
+    """The copies are in a DuckDB of their own, which spills to disk."""
+
+    def __init__(self, store: Store, timezone: str | None) -> None:
+        self._store, self._timezone = store, timezone
+        self._home = DuckDB(timezone)
+        self._answers: dict[str, Any] = {}
+        self._copies = 0
+
+    def __enter__(self) -> Scratch:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._home.connection.close()
+
+    @contextmanager
+    def reading(self) -> Iterator[Reader]:
+        """What is staged through the reader is gone after the block. The copies stay."""
+        with DuckDB(self._timezone, self._home.connection.cursor()) as engine:
+            yield Reader(_Copies(self, engine), engine)
+
+    def keep(self, origin: Engine, rows: Relation) -> Relation:
+        """A copy that every later reader can use."""
+        self._copies += 1
+        name = f"_quality_copy_{self._copies}"
+        with self.reading() as reader:
+            reader.local.execute(f"CREATE TABLE {name} AS FROM {reader.local.bring(origin, rows).sql}")
+        return Relation(name, rows.columns)
+
+    def ask(self, question: tuple[Any, ...], answer: Callable[[Session], T], of_no_store: T) -> T:
+        """The store is opened once for each question."""
+        if not self._store.exists():
+            return of_no_store
+        if repr(question) not in self._answers:
+            with self._store.session(self._timezone, read_only=True) as session:
+                self._answers[repr(question)] = answer(session)
+        found: T = self._answers[repr(question)]
+        return found
+
+
+class _Copies(Session):
+    def __init__(self, scratch: Scratch, engine: DuckDB) -> None:
+        self._scratch, self.engine = scratch, engine
+
+    def tables(self) -> list[str]:
+        return self._scratch.ask(("tables",), lambda session: session.tables(), [])
+
+    def exists(self, name: str, key: str | None = None) -> bool:
+        return self._scratch.ask(("exists", name, key), lambda session: session.exists(name, key), False)
+
+    def table(self, name: str, keys: Sequence[str] | None = None) -> Relation | None:
+        def copy(session: Session) -> Relation | None:
+            rows = session.table(name, keys)
+            return rows and self._scratch.keep(session.engine, rows)
+
+        return self._scratch.ask(("table", name, keys), copy, None)
+
+    def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]] | list[Path]:
+        def copy(session: Session) -> tuple[Relation, frozenset[str]] | list[Path]:
+            found = session.outside(name, typed)
+            return found if isinstance(found, list) else (self._scratch.keep(session.engine, found[0]), found[1])
+
+        return self._scratch.ask(("outside", name, typed), copy, None) or super().outside(name, typed)
+
+    def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
+        return dict(self._scratch.ask(("states", table, keys), lambda session: session.states(table, keys), {}))
+
+    def history(self, table: str | None = None, wanted: HistoryFilter = EVERYTHING) -> list[HistoryRow]:
+        return self._scratch.ask(("history", table, wanted), lambda session: session.history(table, wanted), [])
+
+    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
+        raise StoreError("A scratch copy is only read.")
+
+    record = publish = drop = _refuse
