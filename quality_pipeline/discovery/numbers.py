@@ -19,12 +19,23 @@ _USUAL: Marks = (None, None)
 _MARKS: list[Marks] = [_USUAL, (".", None), (",", None), (".", ","), (",", ".")]
 _GROUPING = {" ": "[ \u00a0\u202f]", "'": "'", "\u2019": "\u2019"}
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,' \u00a0\u202f\u2019]*([eE][+-]?\d+)?")
+_WITH_UNIT = re.compile(rf"-?[$€£¥]\s?{_NUMBER.pattern}|{_NUMBER.pattern}([$€£¥%]|\s([A-Z]{{3}}|[a-z]{{1,3}}))")
 _MEASURES = {"price", "amount", "cost", "revenue", "balance", "fee", "rate", "ratio", "percent", "weight", "salary"}
 
 
 def looks_numeric(values: Values) -> bool:
-    numeric = sum(count for text, count in values.commonest if _NUMBER.fullmatch(text))
-    return numeric > sum(count for _, count in values.commonest) / 2
+    return _mostly(values, _NUMBER)
+
+
+def with_units(values: Values) -> Reading | None:
+    if not _mostly(values, _WITH_UNIT):
+        return None
+    return Reading(STRING, note="Text, as its numbers have a unit or currency. Remove that in a SQL table.")
+
+
+def _mostly(values: Values, shape: re.Pattern[str]) -> bool:
+    alike = sum(count for text, count in values.commonest if shape.fullmatch(text))
+    return alike > sum(count for _, count in values.commonest) / 2
 
 
 def read_numbers(columns: Sequence[Values], given: ReadOptions) -> tuple[ReadOptions, dict[str, Reading]]:
@@ -46,8 +57,8 @@ def read_numbers(columns: Sequence[Values], given: ReadOptions) -> tuple[ReadOpt
         elif fits[values.name]:
             note = "Text, as its mark could be a decimal or a thousands mark. Give `read.decimal` or `read.thousands`."
             readings[values.name] = Reading(STRING, note=note, example=values.only(matches(".*[.,].*")).commonest[0][0])
-        elif is_identifier(values.name):
-            readings[values.name] = Reading(STRING)
+        elif is_identifier(values.name) and values.count(f"NOT {matches('[0-9.]+')}") != [1]:
+            readings[values.name] = Reading(STRING)  # some identifiers have letters; a lone one may be a total row
         else:
             readings[values.name] = near_miss(values, values.parsed(FLOAT, read), "a number")
     return read, readings

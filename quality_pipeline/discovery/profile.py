@@ -11,6 +11,7 @@ from quality_pipeline.discovery.inputs import Input, read_input
 from quality_pipeline.discovery.personal import personal_columns
 from quality_pipeline.discovery.readings import read_texts
 from quality_pipeline.discovery.values import Reading, Values
+from quality_pipeline.errors import SourceError
 from quality_pipeline.sources.rows import LOCATORS
 from quality_pipeline.stores.duckdb_engine import DuckDB
 
@@ -71,6 +72,8 @@ def profile(engine: DuckDB, source: Input) -> Profile:
     rows, given = read_input(engine, source)
     total = engine.count(rows.relation)
     found = {name: kind for name, kind in rows.relation.columns.items() if name not in LOCATORS}
+    if not found:
+        raise SourceError(f"{source.table or source.place} has no columns. Check that the file is complete.")
     values = {name: Values.of(rows, name) for name in found}
     texts = [values[name] for name in found if found[name] == STRING and (name in rows.text or given.parse)]
     read, readings = read_texts(texts, given)

@@ -8,7 +8,7 @@ from dataclasses import replace
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import BOOLEAN, STRING
 from quality_pipeline.discovery.dates import read_dates
-from quality_pipeline.discovery.numbers import looks_numeric, read_numbers
+from quality_pipeline.discovery.numbers import looks_numeric, read_numbers, with_units
 from quality_pipeline.discovery.values import Reading, Values, matches
 from quality_pipeline.stores.dialect import DUCKDB
 
@@ -54,7 +54,7 @@ def _read(columns: Sequence[Values], read: ReadOptions) -> tuple[ReadOptions, di
         elif looks_numeric(values):
             numeric.append(values)
         else:
-            readings[values.name] = Reading(STRING)
+            readings[values.name] = with_units(values) or Reading(STRING)
     read, numbers = read_numbers(numeric, read)
     return read, readings | numbers
 

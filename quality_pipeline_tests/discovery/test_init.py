@@ -61,6 +61,7 @@ def test_files_become_tables_with_keys_and_references(tmp_path):
 
 
 @pytest.mark.parametrize("connect", [sqlite3.connect, duckdb.connect])
+@pytest.mark.slow
 def test_a_database_gives_its_declared_keys(tmp_path, connect):
     with closing(connect(str(tmp_path / "firm.db"))) as database:
         database.execute("CREATE TABLE staff (badge INTEGER PRIMARY KEY, since DATE)")
@@ -76,6 +77,7 @@ def test_a_database_gives_its_declared_keys(tmp_path, connect):
     assert built(tmp_path / "p") == ({"staff": 2, "Sales_Calls": 1, "unused": 0}, [])
 
 
+@pytest.mark.slow
 def test_tables_that_refer_to_each_other_still_build(tmp_path):
     files = {"teams.csv": "team_id,player_id\n1,1\n2,3\n", "players.csv": "player_id,team_id\n1,1\n2,1\n3,2\n"}
     run("init", tmp_path / "p", "--from", *write(tmp_path, files))

@@ -58,6 +58,8 @@ def of_column(folder, name, values, *options):
         ("n", ["1.234,5", "7"], "float", "1234.5"),
         ("n", ["1 234,5", "7"], "float", "1234.5"),
         ("n", ["1", "NA", "3"], "integer", "'missing': 1"),
+        ("n", ["$5.00", "12 kg"], "string", "unit or currency"),
+        ("order_id", ["1", "2", "Total"], "string", "'Total'"),
         ("n", ["", ""], None, ""),
         ("d", ["03/04/2024", "05/06/2024"], "string", "tells day from month"),
         ("d", ["03/04/2024", "13/06/2024"], "date", "2024-04-03"),
