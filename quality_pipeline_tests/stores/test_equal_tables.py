@@ -7,7 +7,7 @@ import pytest
 
 from quality_pipeline import pipelines
 from quality_pipeline_tests.folders import Folder
-from quality_pipeline_tests.stores.fixtures import LOCAL, fresh_url
+from quality_pipeline_tests.stores.fixtures import KINDS, fresh_url
 
 pytestmark = [pytest.mark.integration, pytest.mark.slow]
 
@@ -29,7 +29,7 @@ def on_duckdb(request, tmp_path_factory):
     return request.param, *built(request.param, fresh_url("duckdb", request, tmp_path_factory.mktemp("store")))
 
 
-@pytest.mark.parametrize("kind", [kind for kind in (*LOCAL, "postgresql") if kind != "duckdb"])
+@pytest.mark.parametrize("kind", [kind for kind in KINDS if kind != "duckdb"])
 def test_equal_tables(on_duckdb, kind, request, tmp_path):
     pipeline, expected_verdicts, expected = on_duckdb
     verdicts, frames = built(pipeline, fresh_url(kind, request, tmp_path))
