@@ -14,10 +14,10 @@ from quality_pipeline.errors import ProjectError, did_you_mean
 from quality_pipeline.gate.decision import Decision, Outlook
 from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.gate.planner import plan, require_sources
-from quality_pipeline.orchestration.assets import STORE_KEY, tags_of
+from quality_pipeline.orchestration.assets import STORE_KEY, gated, tags_of
 from quality_pipeline.orchestration.observer import Observer, observed_by
 from quality_pipeline.orchestration.steps import Order, Step, batches
-from quality_pipeline.results import TableResult
+from quality_pipeline.results import CheckResult, Status, TableResult
 from quality_pipeline.stores.store import Store
 
 
@@ -45,6 +45,7 @@ class _Build(Observer):
         self._store = store_of(defs, observer)
         self._results: dict[tuple[str, str | None], TableResult] = {}
         self._names: dict[dg.AssetKey, str] = {}
+        self._jobs: dict[frozenset[dg.AssetKey], dg.JobDefinition] = {}
         self._outlook: Outlook = {}
         self._instance: dg.DagsterInstance | None = None
 
@@ -80,12 +81,12 @@ class _Build(Observer):
         self._observer.finished(result)
 
     def _run_batch(self, batch: list[Step]) -> None:
-        gated = {step: step.request for step in batch if step.request}
+        ours = {step: step.request for step in batch if step.request}
         foreseen = {name: dict(partitions) for name, partitions in self._outlook.items()}
-        for step in [step for step in gated if self._follows_own(step, batch)]:
+        for step in [step for step in ours if self._follows_own(step, batch)]:
             foreseen.setdefault(step.name, {})[step.partition] = "pending"
-            del gated[step]
-        decisions = dict(zip(gated, plan(gated.values(), self._store, foreseen), strict=True))
+            del ours[step]
+        decisions = dict(zip(ours, plan(ours.values(), self._store, foreseen), strict=True))
         for _, together in groupby(batch, lambda step: step.partition):
             todo = []
             for step in together:
@@ -118,7 +119,7 @@ class _Build(Observer):
         for parent in () if self._order.flags.allow_stale else sorted(step.parents):
             result = self._results.get((self._names.get(parent, ""), step.partition))
             if result and not result.ok:
-                return f"{result.label} {_WENT[result.outcome]}"
+                return f"{result.label} {_WENT.get(result.outcome, 'failed a check')}"
         return None
 
     def _execute(self, steps: Sequence[Step]) -> None:
@@ -129,18 +130,36 @@ class _Build(Observer):
         self._instance = self._instance or dg.DagsterInstance.ephemeral()
         start = time.perf_counter()
         try:
-            run = self._defs.resolve_implicit_global_asset_job_def().execute_in_process(
+            run = self._job(frozenset(step.key for step in steps)).execute_in_process(
                 run_config=config,
                 instance=self._instance,
                 partition_key=steps[0].partition,
-                asset_selection=[step.key for step in steps],
                 tags=tags_of(self._order.flags),
                 raise_on_error=False,
             )
         except dg.DagsterError as error:
             raise ProjectError(f"Dagster cannot start the run: {error}") from None
         self._report_others(steps, run, (time.perf_counter() - start) / len(steps))
+        self._report_checks(steps, run)
         self._instance.delete_run(run.run_id)  # so that a long range does not slow down
+
+    def _job(self, keys: frozenset[dg.AssetKey]) -> dg.JobDefinition:
+        """Without the gate's asset checks: it runs them all the same, and logging each takes longer than the audit."""
+        if keys not in self._jobs:
+            others = (assets for assets in self._defs.resolve_asset_graph().assets_defs if not gated(assets))
+            checks = {check for assets in others for check in assets.check_keys if check.asset_key in keys}
+            whole = self._defs.resolve_implicit_global_asset_job_def()
+            self._jobs[keys] = whole.get_subset(asset_selection=keys, asset_check_selection=checks)
+        return self._jobs[keys]
+
+    def _report_checks(self, steps: Sequence[Step], run: dg.ExecuteInProcessResult) -> None:
+        """The users' own asset checks, which run after their table is published."""
+        for found in run.get_asset_check_evaluations():
+            place = (self._names[found.asset_key], steps[0].partition)
+            status: Status = "passed" if found.passed else "warned" if found.severity.value == "WARN" else "failed"
+            check = CheckResult(name=found.check_name, rule="python", status=status, message=found.description or "")
+            if result := self._results.get(place):
+                self._results[place] = replace(result, checks=[*result.checks, check])
 
     def _report_others(self, steps: Sequence[Step], run: dg.ExecuteInProcessResult, seconds: float) -> None:
         """Results for the users' own assets, and for steps that failed before reaching the gate."""

@@ -62,6 +62,16 @@ def test_build_runs_them_too(merged):
     assert outcomes == {"seed (asset)": "published", "seed": "rejected", "priced": "blocked", "summary": "blocked"}
 
 
+def test_build_reports_the_users_own_checks(folder):
+    @dg.asset_check(asset="t")
+    def is_long(t: pd.DataFrame):
+        return dg.AssetCheckResult(passed=len(t) > 1)
+
+    defs = qp.load_pipeline(folder.write({"t.sql": "select 1 as n"}).path, folder.url)
+    (result,) = run_build(dg.Definitions.merge(defs, dg.Definitions(asset_checks=[is_long])), Order())
+    assert [check.name for check in result.failures] == ["is_long"]
+
+
 def test_pipelines_are_components_of_a_dg_project(tmp_path, monkeypatch):
     package = tmp_path / "shop_project" / "defs"
     for name in ("one", "two"):
