@@ -52,6 +52,7 @@ class Engine(ABC):
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
         """A small result, as Python values."""
 
+    @abstractmethod
     def interrupt(self) -> None:
         """From another thread, make the running query raise."""
 

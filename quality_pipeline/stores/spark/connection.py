@@ -81,6 +81,9 @@ class Connection:
         self._session.release_session_on_close = not self._lost
         self._session.stop()
 
+    def interrupt(self) -> None:
+        self._client.interrupt_all()
+
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
         batches = list(self.batches(sql))
         return [row for table in batches for row in zip(*(column.to_pylist() for column in table.columns), strict=True)]

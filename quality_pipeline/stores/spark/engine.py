@@ -43,6 +43,9 @@ class Spark(Engine):
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
         return self.connection.fetch(sql)
 
+    def interrupt(self) -> None:
+        self.connection.interrupt()
+
     def stream(self, relation: Relation) -> pa.RecordBatchReader:
         tables = self.connection.batches(f"SELECT * FROM {relation.sql} AS t")
         first = next(tables)  # even an empty result has one
