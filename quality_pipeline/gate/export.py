@@ -1,0 +1,123 @@
+"""Writing a published table to a CSV or Parquet file.
+
+The store keeps a digest of the file, by which a later run knows it for its own, and for up to date.
+"""
+
+from __future__ import annotations
+
+import os
+import shutil
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from quality_pipeline.contracts.model import Contract
+from quality_pipeline.contracts.rule import check_name
+from quality_pipeline.errors import QualityPipelineError, QueryError, StoreError
+from quality_pipeline.gate.decision import decide
+from quality_pipeline.gate.gate import reading
+from quality_pipeline.gate.inputs import Input, Reader, digest
+from quality_pipeline.gate.request import Flags, Request
+from quality_pipeline.gate.source_files import expanded, refuse_if_touched, stamp
+from quality_pipeline.gate.targets import refuse_unsafe_export
+from quality_pipeline.project.model import Project, Table, shown
+from quality_pipeline.results import TableResult
+from quality_pipeline.stores.atomic import put_in_place, writing
+from quality_pipeline.stores.csv_store import write_csv
+from quality_pipeline.stores.parquet_store import write_parquet
+from quality_pipeline.stores.records import State, Version
+from quality_pipeline.stores.store import Store
+
+_WRITERS = {".csv": write_csv, ".parquet": write_parquet}
+# In the record of an export that may not be in place yet: the digest of the file that it replaces.
+_REPLACES = "replaces"
+
+
+@dataclass(frozen=True)
+class Export:
+    """`path` is as the contract has it."""
+
+    name: str
+    table: Table
+    path: str
+
+    @property
+    def suffix(self) -> str:
+        return Path(self.path).suffix.lower()
+
+
+def exports_of(table: Table) -> list[Export]:
+    exports: dict[str, Export] = {}
+    for path in table.contract.exports:
+        name = check_name(f"{table.name}_{Path(path).suffix[1:].lower()}", exports)
+        exports[name] = Export(name, table, path)
+    return list(exports.values())
+
+
+def run_export(project: Project, export: Export, store: Store, flags: Flags) -> TableResult:
+    """No failure is raised: the result tells."""
+    table, start = export.table, time.perf_counter()
+    result = TableResult(table=f"export/{export.name}", outcome="crashed", file=shown(table.file))
+    try:
+        folder = (table.contract.path or table.file).parent
+        target = Path(os.path.realpath(folder / os.path.expanduser(expanded(export.path, table, "export"))))
+        refuse_unsafe_export(project, store, target)
+        # To the gate, the file is a table that reads this one. No user's table can start with `_`.
+        name = f"_export_{digest(table.name.lower(), os.path.relpath(target, folder))}"
+        request = Request(
+            project, Table(name=name, contract=Contract(), file=table.file, inputs=(table.name,)), None, flags
+        )
+        with store.lock(table.name), store.lock(name), reading(store, table.contract.timezone) as reader:
+            result = _export(request, export, target, store, reader, result)
+    except QualityPipelineError as error:
+        result = replace(result, error=error.without_values if isinstance(error, QueryError) else str(error))
+    return replace(result, seconds=time.perf_counter() - start)
+
+
+def _export(
+    request: Request, export: Export, target: Path, store: Store, reader: Reader, result: TableResult
+) -> TableResult:
+    decision, source = decide(request, store, reader), Input(export.table)
+    if decision.action == "block":
+        return replace(result, outcome="blocked", reason=decision.reason)
+    before = decision.state.version or Version()
+    fingerprint = {"rows": digest(reader.content(source), export.table.contract.timezone)}
+    stamps = stamp([target] if target.exists() else [], before.files)
+    found = stamps[str(target)][1] if stamps else None
+    if found == before.content and fingerprint == before.fingerprint and not request.flags.force:
+        return replace(result, outcome="unchanged", rows=before.rows, reason=f"{shown(target)} is up to date")
+
+    def record(version: Version) -> None:
+        reader.session.record([State(table=request.table.name, version=version)])
+
+    rows = reader.local.bring(reader.session.engine, reader.rows(source))
+    with _staged(target) as staged:
+        _WRITERS[export.suffix](reader.local, rows, staged)
+        written = Version(content=stamp([staged], {})[str(staged)][1], rows=reader.local.count(rows))
+        ours = (None, written.content, before.content, before.fingerprint.get(_REPLACES))
+        if found not in ours and not request.flags.adopt:
+            raise StoreError(
+                f"{shown(target)} was not exported from this store, or was edited since. Move it away, or pass "
+                "--adopt (in Dagster, the run tag quality_pipeline/adopt=true) to replace it."
+            )
+        record(replace(written, fingerprint={_REPLACES: found or ""}))
+        refuse_if_touched(stamps)
+        if found:
+            shutil.copymode(target, staged)
+        put_in_place(staged, target)
+    record(replace(written, fingerprint=fingerprint, files=stamp([target], {})))
+    return replace(result, outcome="published", rows=written.rows, reason=f"wrote {shown(target)}")
+
+
+@contextmanager
+def _staged(target: Path) -> Iterator[Path]:
+    """Always in the same hidden folder, so that this export removes what a killed one left."""
+    folder = target.with_name(f".{target.name}.partial")
+    with writing(target):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            yield folder / f"{os.getpid()}.partial"
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)

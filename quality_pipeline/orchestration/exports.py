@@ -1,0 +1,52 @@
+"""A contract's `export` as Dagster assets, downstream of its table."""
+
+from typing import Any
+
+import dagster as dg
+
+from quality_pipeline.errors import QualityPipelineError
+from quality_pipeline.gate.export import Export, exports_of, run_export
+from quality_pipeline.orchestration import observer
+from quality_pipeline.orchestration.assets import STORE_KEY, asset_key, fail, flags_of, group_name, report
+from quality_pipeline.project.model import Project, Table
+
+
+def export_keys(table: Table) -> list[dg.AssetKey]:
+    return [_key(export) for export in exports_of(table)]
+
+
+def export_assets(project: Project) -> list[dg.AssetsDefinition]:
+    return [_asset(project, export) for table in project.tables.values() for export in exports_of(table)]
+
+
+def _key(export: Export) -> dg.AssetKey:
+    return dg.AssetKey(["export", export.name])
+
+
+def _asset(project: Project, export: Export) -> dg.AssetsDefinition:
+    @dg.asset(
+        key=_key(export),
+        deps=[asset_key(export.table)],
+        description=f"All of {export.table.name}, as a file.",
+        group_name=group_name(export.table),
+        kinds={export.suffix[1:]},
+        metadata={"export": export.path},
+        required_resource_keys={STORE_KEY},
+    )
+    def step(context: dg.AssetExecutionContext) -> dg.MaterializeResult:  # type: ignore[type-arg]
+        listener = observer.current.get()
+        try:
+            store = getattr(context.resources, STORE_KEY).open(listener.waiting if listener else context.log.warning)
+        except QualityPipelineError as error:
+            raise dg.Failure(str(error), allow_retries=False) from None
+        if listener:
+            listener.started(_key(export).to_user_string())
+        result = run_export(project, export, store, flags_of(context.run.tags))
+        if result.outcome != "crashed":
+            report(result)
+        if not result.ok:
+            fail(result)
+        facts: dict[str, Any] = {"outcome": result.outcome, "reason": result.reason, "dagster/row_count": result.rows}
+        return dg.MaterializeResult(metadata=facts)
+
+    return step
