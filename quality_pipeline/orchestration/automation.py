@@ -15,12 +15,12 @@ from quality_pipeline.project.model import Project
 
 
 def automation(project: Project, assets: Iterable[dg.AssetsDefinition]) -> dg.Definitions:
-    by_name = {key.to_user_string(): definition for definition in assets for key in definition.keys}
+    by_key = {key: definition for definition in assets for key in definition.keys}
     jobs: list[Any] = []
     schedules: list[dg.ScheduleDefinition] = []
     sensors = []
     for pipeline in pipelines_of(project):
-        jobs += (own := pipeline.jobs(by_name))
+        jobs += (own := pipeline.jobs(by_key))
         schedules += contract_schedules(pipeline)
         sensors.append(arrival_sensor(pipeline, own))
     sensors.append(alert_sensor(project, [job.name for job in jobs]))

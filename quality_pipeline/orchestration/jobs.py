@@ -13,7 +13,7 @@ import dagster as dg
 from quality_pipeline.errors import ProjectError, did_you_mean
 from quality_pipeline.gate.waves import Calendar, Run, calendar_of
 from quality_pipeline.orchestration import settings
-from quality_pipeline.orchestration.assets import QUIET_TAG, STORE_KEY
+from quality_pipeline.orchestration.assets import QUIET_TAG, STORE_KEY, asset_key
 from quality_pipeline.project.model import Project
 from quality_pipeline.stores.store import Store
 
@@ -34,14 +34,14 @@ class Pipeline:
                 usual = f"{name}_by_{calendar[0]}" if calendar else f"{name}_tables"
                 self.job_names[calendar] = f"{usual}_{table.name}" if usual in self.job_names.values() else usual
 
-    def jobs(self, assets: Mapping[str, dg.AssetsDefinition]) -> list[Any]:
+    def jobs(self, assets: Mapping[dg.AssetKey, dg.AssetsDefinition]) -> list[Any]:
         """A Dagster job has one set of partitions, so there is a job for each. All take the unpartitioned tables."""
         jobs = []
         for calendar, name in self.job_names.items():
-            tables = [table.name for table in self.project.tables.values() if calendar_of(table) in (None, calendar)]
+            keys = [asset_key(t) for t in self.project.tables.values() if calendar_of(t) in (None, calendar)]
             what = f"one {calendar[0]} ({calendar[1]}) and the" if calendar else "the"
             description = f"Builds {what} unpartitioned tables of {self.name}, skipping what is unchanged."
-            jobs.append(_job(name, {dg.AssetKey(table): assets[table] for table in tables}, description))
+            jobs.append(_job(name, {key: assets[key] for key in keys}, description))
         return jobs
 
     def requests(self, runs: Sequence[Run], *, name_jobs: bool = True) -> list[dg.RunRequest]:
@@ -49,7 +49,7 @@ class Pipeline:
             dg.RunRequest(
                 job_name=self.job_names[run.calendar] if name_jobs else None,
                 partition_key=run.partition,
-                asset_selection=[dg.AssetKey(part.table.name) for part in run.parts],
+                asset_selection=[asset_key(part.table) for part in run.parts],
                 tags={QUIET_TAG: str(settings.quiet_seconds())},
             )
             for run in runs[:MAX_RUNS]
