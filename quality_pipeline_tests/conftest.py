@@ -5,7 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
-for variable in ("DAGSTER_HOME", "QUALITY_PIPELINE_STORE", "QUALITY_PIPELINE_SCHEMA", "QUALITY_PIPELINE_WAIT"):
+for variable in ("DAGSTER_HOME", *(name for name in os.environ if name.startswith("QUALITY_PIPELINE_"))):
     os.environ.pop(variable, None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
@@ -15,6 +15,7 @@ pytest_plugins = [
     "quality_pipeline_tests.servers.postgres",
     "quality_pipeline_tests.servers.browser",
     "quality_pipeline_tests.servers.spark",
+    "quality_pipeline_tests.servers.webhook",
     "quality_pipeline_tests.stores.fixtures",
 ]
 
