@@ -39,10 +39,11 @@ def _mostly(values: Values, shape: re.Pattern[str]) -> bool:
 
 
 def read_numbers(columns: Sequence[Values], given: ReadOptions) -> tuple[ReadOptions, dict[str, Reading]]:
-    readings = {values.name: code for values in columns if (code := _as_code(values))}
+    shapes = {values.name: _shapes(values) for values in columns}
+    readings = {values.name: code for values in columns if (code := _as_code(values, shapes[values.name]))}
     columns = [values for values in columns if values.name not in readings]
-    choices = _choices(columns, given)
-    fits = {values.name: _fits(values, choices, given) for values in columns}
+    choices = _choices([shapes[values.name] for values in columns], given)
+    fits = {values.name: _fits(shapes[values.name], choices, given) for values in columns}
     # Beside decimal commas, 1.234 is in doubt even where a point is otherwise taken for granted.
     commas = any(own and all(marks[0] != "." for marks in own) for own in fits.values())
     settled = {name: _settled(own, commas) for name, own in fits.items()}
@@ -51,7 +52,7 @@ def read_numbers(columns: Sequence[Values], given: ReadOptions) -> tuple[ReadOpt
     read = replace(given, decimal=best[0], thousands=best[1])
     for values in columns:
         if best in settled[values.name]:
-            readings[values.name] = Reading(_type(values, read))
+            readings[values.name] = Reading(_type(values, shapes[values.name], read))
         elif settled[values.name]:
             readings[values.name] = Reading(STRING, note="Text, as its decimal mark is not that of the other columns.")
         elif fits[values.name]:
@@ -64,18 +65,17 @@ def read_numbers(columns: Sequence[Values], given: ReadOptions) -> tuple[ReadOpt
     return read, readings
 
 
-def _as_code(values: Values) -> Reading | None:
+def _as_code(values: Values, shapes: Values) -> Reading | None:
     """Digits that a number would not keep as they are."""
-    total, zeros, long, signed, odd = values.matching(
-        "(?s).*", r"-?0\d+", r"\d{19,}", r"\+\d{8,}", r".*([eE ]|[.,]0*[1-9]).*"
-    )
+    total, zeros, long, signed = shapes.matching("(?s).*", r"-?0\d+", r"\d{19,}", r"\+\d{8,}")
+    odd = is_identifier(values.name) and values.has(matches(r".*([eE ]|[.,]0*[1-9]).*"))
     if zeros:
         return Reading(STRING, note="Text, to keep its leading zeros.")
-    if long or signed == total or is_digit_code(values.name) or (odd and is_identifier(values.name)):
+    if long or signed == total or is_digit_code(values.name) or odd:
         return Reading(STRING)
     # Invoice and article numbers of one width are issued, not counted, and tend to gain a letter one day.
     if is_identifier(values.name) and not words(values.name)[-1].endswith(("id", "key")):
-        shortest, longest = values.measure("min(length(v))", "max(length(v))")
+        shortest, longest = shapes.measure("min(length(v))", "max(length(v))")
         return Reading(STRING) if shortest == longest >= 5 else None
     return None
 
@@ -89,18 +89,28 @@ def _choices(columns: Sequence[Values], given: ReadOptions) -> list[Marks]:
     return [marks for marks in choices if given.decimal in (None, marks[0])]
 
 
-def _fits(values: Values, choices: Sequence[Marks], given: ReadOptions) -> Fits:
-    # Plain digits read the same under all marks.
-    marked = values.only("NOT " + matches(r"-?\d{1,18}"))
-    if not marked.commonest:
+def _shapes(values: Values) -> Values:
+    """One value for each arrangement of digits and marks. The marks read all values of one arrangement alike."""
+    engine, columns = values.rows.engine, values.relation.columns
+    outputs = {name: (f"max({name})" if name in ("v", "n") else name, kind) for name, kind in columns.items()}
+    shape = [
+        "translate(t.v, '123456789', '000000000')",
+        "starts_with(ltrim(t.v, '+-'), '0')",
+        *columns.keys() - {"v", "n"},
+    ]
+    return replace(
+        values, relation=engine.stage(engine.select(values.relation.sql, outputs, f"GROUP BY {', '.join(shape)}"))
+    )
+
+
+def _fits(shapes: Values, choices: Sequence[Marks], given: ReadOptions) -> Fits:
+    if not shapes.has("NOT " + matches(r"-?\d+")):
         return dict.fromkeys(choices, 0)
-    fits: dict[Marks, int] = {}
-    for decimal, thousands in choices:
-        number = marked.parsed(FLOAT, replace(given, decimal=decimal, thousands=thousands))
-        parsed = f"(SELECT {number} AS x FROM {marked.relation.sql} AS t)"
-        ((fit, digest),) = values.rows.engine.fetch(f"SELECT count(x) = count(*), sum(hash(x)) FROM {parsed}")
-        fits |= {(decimal, thousands): digest} if fit else {}
-    return fits
+    # A whole number that is too long for a float is still a number.
+    marked = shapes.only("NOT " + matches(r"-?\d{16,}"))
+    numbers = (marked.parsed(FLOAT, replace(given, decimal=marks[0], thousands=marks[1])) for marks in choices)
+    found = marked.measure(*(f"list({number} ORDER BY v)" for number in numbers))
+    return {marks: hash(tuple(own)) for marks, own in zip(choices, found, strict=True) if None not in own}
 
 
 def _settled(fits: Fits, commas: bool) -> list[Marks]:
@@ -110,19 +120,22 @@ def _settled(fits: Fits, commas: bool) -> list[Marks]:
     return list(fits) if len(set(fits.values())) == 1 else []
 
 
-def _type(values: Values, read: ReadOptions) -> ColumnType:
+def _type(values: Values, shapes: Values, read: ReadOptions) -> ColumnType:
+    def fits(kind: ColumnType) -> bool:
+        return not values.has(f"{values.parsed(kind, read)} IS NULL")
+
     point = re.escape(read.decimal or ".")
-    whole, pointed, places, digits = values.measure(
-        f"bool_and({values.parsed(INTEGER, read)} IS NOT NULL)",
+    pointed, places, digits = shapes.measure(
         f"bool_or({matches(f'.*({point}|[eE]).*')})",
         f"max(length(regexp_extract(v, '{point}(\\d*)', 1)))",
-        r"max(length(trim(regexp_replace(v, '[eE].*|\D', '', 'g'), '0')))",
+        r"max(length(ltrim(regexp_replace(v, '[eE].*|\D', '', 'g'), '0')))",
     )
     # A price of 5 or a weight of 5.0 is whole by chance. An identifier of 17850.0 went through a float.
-    if whole and (digits > 15 or is_identifier(values.name) or not (pointed or _MEASURES & set(words(values.name)))):
+    by_chance = (pointed or _MEASURES & set(words(values.name))) and not is_identifier(values.name)
+    if (not by_chance or digits - places > 15) and fits(INTEGER):
         return INTEGER
     # A float's own text has up to 17 digits; more, or that many with few decimals, were never a float.
     exact = ColumnType("decimal", 38, min(places, 38))
-    if digits > (15 if places <= 6 else 17) and not values.count(f"{values.parsed(exact, read)} IS NULL")[0]:
+    if digits > (15 if places <= 6 else 17) and fits(exact):
         return exact
-    return STRING if values.count(f"{values.parsed(FLOAT, read)} IS NULL")[0] else FLOAT
+    return FLOAT if fits(FLOAT) else STRING

@@ -12,7 +12,7 @@ from quality_pipeline.discovery.personal import personal_columns
 from quality_pipeline.discovery.readings import read_texts
 from quality_pipeline.discovery.values import Reading, Values
 from quality_pipeline.errors import SourceError
-from quality_pipeline.sources.rows import LOCATORS
+from quality_pipeline.sources.rows import FILE, LOCATORS
 from quality_pipeline.stores.duckdb_engine import DuckDB
 
 TOP_VALUES = 5
@@ -99,7 +99,9 @@ def _as_found(kind: ColumnType) -> Reading:
 
 
 def _column(values: Values, reading: Reading, rows: int, sensitive: bool) -> ColumnProfile:
-    present, distinct = values.measure("coalesce(sum(n), 0)", "count(DISTINCT v)")
+    present, distinct = values.measure(
+        "coalesce(sum(n), 0)", "count(DISTINCT v)" if FILE in values.relation.columns else "count(*)"
+    )
     example = f" Example: {reading.example[:60]!r}." if reading.example and not sensitive else ""
     column = ColumnProfile(
         name=values.name,

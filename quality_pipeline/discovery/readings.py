@@ -40,7 +40,7 @@ def _gaps(values: Values, given: ReadOptions) -> list[str]:
 
 def _could_mean(values: Values, word: str) -> bool:
     """Among short codes, NA is Namibia or North America."""
-    return word in _DOUBTFUL or (word == "NA" and not values.without(_GAPS).count(f"NOT {matches('[A-Z]{2,5}')}")[0])
+    return word in _DOUBTFUL or (word == "NA" and not values.without(_GAPS).has(f"NOT {matches('[A-Z]{2,5}')}"))
 
 
 def _read(columns: Sequence[Values], read: ReadOptions) -> tuple[ReadOptions, dict[str, Reading]]:

@@ -53,6 +53,9 @@ class Values:
         """How many rows meet each condition."""
         return list(self.measure(*(f"coalesce(sum(n) FILTER ({condition}), 0)" for condition in conditions)))
 
+    def has(self, condition: str) -> bool:
+        return bool(self.rows.engine.fetch(f"SELECT 1 FROM {self.relation.sql} AS t WHERE {condition} LIMIT 1"))
+
     def matching(self, *patterns: str) -> list[int]:
         return self.count(*map(matches, patterns))
 
