@@ -1,12 +1,13 @@
 import os
+import re
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
-for variable in ("DAGSTER_HOME", *(name for name in os.environ if name.startswith("QUALITY_PIPELINE_"))):
-    os.environ.pop(variable, None)
+for variable in [name for name in os.environ if re.match("DAGSTER_HOME|QUALITY_PIPELINE_(?!TEST_)", name)]:
+    del os.environ[variable]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("seeded")
