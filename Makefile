@@ -2,15 +2,15 @@ PYTHON ?= python3
 BIN := .venv/bin
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: run test dev stack lint
+.PHONY: run test dev stack lint test-slow test-spark
 
-run: .venv/.installed
+run: .venv/.installed-base
 	$(BIN)/quality-pipeline build
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -n auto --maxprocesses 4
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist worksteal
 
-dev: .venv/.installed
+dev: .venv/.installed-base
 	mkdir -p .dagster
 	test -e .dagster/dagster.yaml || cp deploy/local.yaml .dagster/dagster.yaml
 	DAGSTER_HOME="$(CURDIR)/.dagster" PATH="$(CURDIR)/$(BIN):$$PATH" dagster dev --host 127.0.0.1
@@ -24,17 +24,19 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-$(BIN)/pip:
-	$(PYTHON) -m venv .venv
+test-slow: .venv/.installed-dev
+	$(BIN)/pytest -n 2 --dist worksteal -m 'slow and not spark'
 
-.venv/.installed: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable .
+test-spark: .venv/.installed-spark
+	$(BIN)/pytest -m spark
+
+EXTRAS_dev := [dev]
+EXTRAS_stack := [postgres,alerts]
+EXTRAS_spark := [dev,spark-server]
+
+.venv/.installed-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.$(EXTRAS_$*)'
 	touch $@
 
-.venv/.installed-dev: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	touch $@ .venv/.installed
-
-.venv/.installed-stack: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[postgres,alerts]'
-	touch $@ .venv/.installed
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
