@@ -33,7 +33,7 @@ def _asset(project: Project, export: Export) -> dg.AssetsDefinition:
         metadata={"export": export.path},
         required_resource_keys={STORE_KEY},
     )
-    def step(context: dg.AssetExecutionContext) -> dg.MaterializeResult:  # type: ignore[type-arg]
+    def step(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
         listener = observer.current.get()
         try:
             store = getattr(context.resources, STORE_KEY).open(listener.waiting if listener else context.log.warning)

@@ -56,8 +56,11 @@ class InStore:
         """Whether it names a table that a pipeline published with sensitive columns, or that table's quarantine."""
         words = set(re.findall(r"\w+", check.file.text.lower()))
         named = (name for name in self._tables if words & {name.lower(), quarantine_name(name.lower())})
-        with self._turn:
-            states = [state for name in named for state in self._session.states(name, [None]).values()]
+        try:
+            with self._turn:
+                states = [state for name in named for state in self._session.states(name, [None]).values()]
+        except QueryError:  # a role that may not read the records cannot tell
+            return True
         return any(state.version and state.version.sensitive for state in states)
 
     def run(self, check: FileCheck, keep: int, limit: TimeLimit) -> Returned:

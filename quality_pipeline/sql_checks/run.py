@@ -99,6 +99,8 @@ def _run(check: FileCheck, target: InStore | ThroughPlugin, keep: int, limit: Ti
         judged = int(target.value(_size_query(check, target.dialect), limit)) if is_share else None
         result = verdicts.of_query(check, check.label, returned.total, judged, sample=_sample(returned))
         rows = returned.rows
+        if secret and returned.total:
+            result = replace(result, message=f"{result.message} (withheld: they may hold sensitive values)")
     except QualityPipelineError as error:
         result = verdicts.verdict(check, "error", error.told(secret) if isinstance(error, QueryError) else str(error))
     result = replace(result, file=str(check.file.path), sql=check.file.text.strip() or None)

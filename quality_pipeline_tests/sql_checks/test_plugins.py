@@ -91,6 +91,7 @@ def test_a_broken_output_silences_no_other(tmp_path):
     assert [call[0] for call in heard.calls] == ["log", "error"]
 
 
+@pytest.mark.integration
 def test_rows_of_any_shape(tmp_path):
     import pandas as pd
 

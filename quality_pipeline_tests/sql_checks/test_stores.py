@@ -26,9 +26,10 @@ LEGACY = """
     -- DELETE FROM items WHERE price < 0;
     /* and; this */
 """
-NUMBERS = "WITH d AS (SELECT 1 AS n FROM items a, items b, items c) SELECT 1 AS n FROM "
-# Spark and DuckDB would multiply the sizes of a plain cross join rather than walk it.
-ENDLESS = NUMBERS + ", ".join(f"d AS {t}" for t in "abcdefg") + " WHERE a.n + b.n + c.n + d.n + e.n + f.n + g.n = 0"
+NUMBERS = "WITH d AS (SELECT a.id AS n FROM items a, items b, items c) SELECT 1 AS n FROM "
+# No square is 200, which an engine learns only by walking the whole product.
+SUM = "(a.n + b.n + c.n + d.n + e.n + f.n + g.n)"
+ENDLESS = NUMBERS + ", ".join(f"d AS {t}" for t in "abcdefg") + f" WHERE {SUM} * {SUM} = 200"
 
 
 def checked(folder, files, **options):
@@ -43,6 +44,7 @@ def shop(tmp_path, store_url):
     return folder
 
 
+@pytest.mark.integration
 def test_each_file_gets_its_own_verdict_and_nothing_is_written(shop, tmp_path):
     files = {
         "passes.sql": "SELECT * FROM items WHERE price > 100;;",
@@ -145,6 +147,18 @@ def test_a_table_published_with_sensitive_columns_gives_counts_only(tmp_path):
     result = checked(folder, {"a.sql": "SELECT upper(email) FROM People", "b.sql": "SELECT email::int FROM people"})
     assert [(check.status, check.failed_rows) for check in result.checks] == [("failed", 1), ("error", None)]
     assert "example" not in str(result).lower()
+
+
+@pytest.mark.integration
+def test_a_role_that_may_read_only_the_tables_still_gets_verdicts(tmp_path, postgres, postgres_url):
+    folder, database = Folder(tmp_path, postgres_url).write(ITEMS), postgres_url.rpartition("/")[2]
+    folder.build()
+    with postgres.connect(database) as connection:
+        connection.execute("CREATE ROLE checker LOGIN PASSWORD 'checker'; GRANT SELECT ON items TO checker")
+    folder.url = postgres.url(database, "checker", "checker")
+    (check,) = checked(folder, {"a.sql": "SELECT * FROM items WHERE price < 0"}).checks
+    assert (check.status, check.failed_rows, check.sample) == ("failed", 2, [])
+    assert "withheld" in check.message
 
 
 @pytest.fixture
