@@ -15,7 +15,8 @@ from quality_pipeline.stores.records import FORMAT, HistoryRow, State, Version
 
 
 def attempted(request: Request, before: State, result: TableResult, version: Version | None) -> State:
-    discreet = bool(request.table.contract.sensitive or (version and version.sensitive))
+    read = [request.project.tables[name] for name in request.table.inputs] if result.own_fault else []
+    discreet = any(table.contract.sensitive for table in (request.table, *read)) or bool(version and version.sensitive)
     now = request.now.isoformat()
     return replace(before, attempt=result, attempted_at=now, run_id=request.run_id, version=version, discreet=discreet)
 

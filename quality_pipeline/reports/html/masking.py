@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from quality_pipeline.audit.counting import FAILED_CHECKS
 from quality_pipeline.contracts.rule import Rule
@@ -15,21 +15,21 @@ from quality_pipeline.results import MASK, CheckResult
 from quality_pipeline.stores.records import State, Version
 from quality_pipeline.stores.store import QUARANTINE_PARTITION
 
+if TYPE_CHECKING:
+    from quality_pipeline.project.queries import Query
+
 HIDDEN = "The details are left out, as they may quote sensitive values."
 _OWN_COLUMNS = {"_file", "_line", "_row", FAILED_CHECKS, QUARANTINE_PARTITION}
 
 
 @dataclass(frozen=True)
 class Mask:
-    """Of a table's known `columns`, those that are `sensitive`, all in lower case.
-
-    `wary`: it or a table that it reads has some. A column that is not known may then be one of them, renamed.
-    """
+    """Of a table's known `columns`, those that are `sensitive`; `upstream` are its inputs'. All are in lower case."""
 
     table: Table
     columns: tuple[str, ...]
     sensitive: frozenset[str]
-    wary: bool
+    upstream: frozenset[str]
 
     @classmethod
     def of(cls, table: Table, version: Version | None, earlier: Mapping[str, Mask]) -> Mask:
@@ -37,19 +37,28 @@ class Mask:
         version, inputs = version or Version(), [earlier[name] for name in table.inputs]
         declared = [name.lower() for name in table.contract.columns]
         published = [name.lower() for name in version.columns]
-        columns = tuple(dict.fromkeys(published + declared))
+        columns, upstream = published + declared, frozenset(name for mask in inputs for name in mask.sensitive)
         sensitive = table.contract.sensitive | frozenset(version.sensitive)
         if table.contract.sensitive - set(published):  # it may have come under another name
             sensitive |= set(published) - set(declared)
         if isinstance(table.body, Function):
-            sensitive = sensitive.union(*(mask.sensitive for mask in inputs))
-        elif any(mask.sensitive for mask in inputs):
-            sensitive |= set(columns) - _traced_harmless(table, published, inputs)
-        return cls(table, columns, sensitive, bool(sensitive) or any(mask.wary for mask in inputs))
+            sensitive |= upstream & set(columns)
+        elif table.body and upstream:
+            outputs, harmless = _traced(table.body, published, inputs)
+            columns += outputs
+            sensitive |= set(columns) - harmless
+        return cls(table, tuple(dict.fromkeys(columns)), sensitive, upstream)
+
+    @property
+    def wary(self) -> bool:
+        return bool(self.sensitive or self.upstream)
 
     def hides(self, column: str) -> bool:
+        """A rejected candidate may have had further columns, and one of them may be a sensitive one renamed."""
         name = column.lower()
-        return name in self.sensitive or (self.wary and name not in self.columns and name not in _OWN_COLUMNS)
+        if name in self.columns or name in _OWN_COLUMNS:
+            return name in self.sensitive
+        return bool(self.sensitive) or name in self.upstream if self.table.kind == "python" else self.wary
 
     def hides_measure(self, rule: Rule | None) -> bool:
         """A rule that is gone may have measured anything."""
@@ -59,40 +68,38 @@ class Mask:
         return [{name: MASK if self.hides(name) else value for name, value in row.items()} for row in rows]
 
     def state(self, state: State, masks: Mapping[str, Mask]) -> State:
-        rules = {rule.name: rule for rule in self.table.rules}
-        if not state.attempt or not (self.wary or any(masks[name].wary for name in self.table.witnesses)):
+        if not state.attempt or not (self.wary or any(masks[name].sensitive for name in self.table.witnesses)):
             return state
-        checks = [self._check(check, rules.get(check.name), state.discreet, masks) for check in state.attempt.checks]
-        error = state.attempt.error and (state.attempt.error if state.discreet or not self.wary else HIDDEN)
+        rules = {rule.name: rule for rule in self.table.rules}
+        checks = [self._check(check, rules.get(check.name), state, masks) for check in state.attempt.checks]
+        error = state.attempt.error and (HIDDEN if self.wary and not state.discreet else state.attempt.error)
         return replace(state, attempt=replace(state.attempt, checks=checks, error=error))
 
-    def _check(self, check: CheckResult, rule: Rule | None, discreet: bool, masks: Mapping[str, Mask]) -> CheckResult:
+    def _check(self, check: CheckResult, rule: Rule | None, state: State, masks: Mapping[str, Mask]) -> CheckResult:
+        secret, counted = bool(self.sensitive) or (self.wary and state.failed), check.failed_rows is not None
         if check.rule in ("sql", "python"):  # these can return anything that they read
-            if isinstance(rule, Check) and not any(masks[name].wary for name in rule.tables.values()):
+            if isinstance(rule, Check) and not secret and not any(masks[n].sensitive for n in rule.tables.values()):
                 return check
-            counted = check.failed_rows is not None or check.status == "passed"
-            return replace(check, sample=[], message=check.message if counted or discreet else HIDDEN)
-        quotes = check.status == "error" and not discreet
-        if quotes or (check.status != "error" and check.failed_rows is None and self.hides_measure(rule)):
-            return replace(check, message=HIDDEN)
+            plain = counted or check.status == "passed" or state.discreet
+            return replace(check, sample=[], message=check.message if plain else HIDDEN)
+        if check.status == "error":
+            return replace(check, message=HIDDEN) if secret and not state.discreet else check
+        if not counted and self.hides_measure(rule):
+            broken = f"not true: {rule.promise}. " if rule and check.status != "passed" else ""
+            return replace(check, message=broken + HIDDEN)
         return replace(check, sample=self.rows(check.sample)) if check.sample else check
 
 
-def _traced_harmless(table: Table, published: list[str], inputs: list[Mask]) -> set[str]:
-    """The columns that a SQL table's query makes without any sensitive one. Its SQL may be newer than its rows."""
+def _traced(query: Query, published: list[str], inputs: list[Mask]) -> tuple[list[str], set[str]]:
+    """A query's columns, and those that it makes without any sensitive one. It may be newer than its rows."""
     from sqlglot import exp
 
     from quality_pipeline.project.lineage import sensitive_outputs
 
-    query = table.body
-    assert query and not isinstance(query, Function)
     named = [name.lower() for name in query.tree.named_selects] if isinstance(query.tree, exp.Query) else []
     outputs = published if "*" in named or "" in named else named
     columns = {mask.table.name.lower(): mask.columns for mask in inputs}
     secrets = {mask.table.name.lower(): mask.sensitive for mask in inputs}
     # By name as well as by place, in case an input's columns have moved since a `*` was last expanded.
-    return set(outputs) - sensitive_outputs(query, outputs, columns, secrets) - _same_names(outputs, named, inputs)
-
-
-def _same_names(outputs: list[str], named: list[str], inputs: list[Mask]) -> set[str]:
-    return {name for name in outputs if name not in named and any(name in mask.sensitive for mask in inputs)}
+    starred = {name for mask in inputs for name in mask.sensitive if name not in named}
+    return outputs, set(outputs) - sensitive_outputs(query, outputs, columns, secrets) - starred

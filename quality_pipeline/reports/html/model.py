@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal
@@ -52,10 +53,10 @@ class Finding:
 
 def findings_of(results: Sequence[TableResult]) -> list[Finding]:
     """One for each check, the worst first. `results` are one table's, oldest partition first."""
-    seen: dict[str, dict[Standing, list[tuple[TableResult, CheckResult]]]] = {}
+    seen: dict[str, dict[Standing, list[tuple[TableResult, CheckResult]]]] = defaultdict(lambda: defaultdict(list))
     for result in results:
         for check in result.checks:
-            seen.setdefault(check.name, {}).setdefault(check.status, []).append((result, check))
+            seen[check.name][check.status].append((result, check))
     crashes = [result for result in results if result.outcome == "crashed"]
     groups: list[Sequence[tuple[TableResult, CheckResult | None]]] = [[(r, None) for r in crashes]] if crashes else []
     groups += [verdicts[worst(verdicts)] for verdicts in seen.values()]

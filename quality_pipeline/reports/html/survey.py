@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from contextlib import nullcontext
+import gc
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from datetime import datetime, timedelta
 
+from quality_pipeline.audit.counting import FAILED_CHECKS
 from quality_pipeline.audit.samples import first_rows
 from quality_pipeline.gate.planner import due_partitions
 from quality_pipeline.project.model import Project, Table
@@ -23,9 +25,19 @@ RECENT = timedelta(days=7)
 
 def survey(projects: Iterable[Project], store: Store, now: datetime) -> list[Sheet]:
     """A sheet for each table, in build order."""
-    with store.session(read_only=True) if store.exists() else nullcontext() as session:
+    with _uncollected(), store.session(read_only=True) if store.exists() else nullcontext() as session:
         reading = _Survey(session, now)
         return [reading.sheet(project, table) for project in projects for table in project.tables.values()]
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """The records are many and hold no cycles: looking for some would take a quarter of the time."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 class _Survey:
@@ -61,6 +73,7 @@ class _Survey:
             for key, s in standings.items()
             if s not in ("unbuilt", "closed") and (s != "warned" or (key or "") >= since)
         ]
+        history = session.history(table.name, HistoryFilter(notable=True)) if session else []
         return Sheet(
             name=table.name,
             standing=worst(built or (["passed"] if held else [])),
@@ -76,7 +89,7 @@ class _Survey:
             gaps=sorted(key for key, standing in standings.items() if key and standing == "unbuilt") if results else [],
             quarantine=self._quarantine(mask, parts),
             calendar=calendar_of({k: s for k, s in standings.items() if k}, partitions.every) if partitions else [],
-            trends=trends_of(session.history(table.name, HistoryFilter(notable=True)), mask) if session else [],
+            trends=trends_of((row for row in history if standings.get(row.partition_key) != "closed"), mask),
         )
 
     def _hold_up(self, table: Table, standings: dict[str | None, Standing]) -> list[str]:
@@ -104,6 +117,9 @@ class _Survey:
         if rows and key:
             rows = rows.where(f"{QUARANTINE_PARTITION} = {engine.dialect.text(key)}")
         sample = mask.rows(first_rows(engine, rows, limit=QUARANTINE_ROWS)) if rows else []
+        # The reason comes first, where a wide table does not hide it.
+        sample = [{FAILED_CHECKS: row.get(FAILED_CHECKS)} | row for row in sample]
+        sample = [{name: value for name, value in row.items() if name != QUARANTINE_PARTITION} for row in sample]
         return Quarantine(name, sum(counts.values()), key, sample)
 
 

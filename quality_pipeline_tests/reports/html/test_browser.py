@@ -1,0 +1,54 @@
+import pytest
+
+from quality_pipeline_tests.folders import Folder
+from quality_pipeline_tests.reports.html.pages import SHOP, page_of
+
+pytestmark = pytest.mark.integration
+
+MARKUP = "</script><img src=x onerror=document.title=1>"
+
+
+@pytest.fixture(scope="module")
+def file(tmp_path_factory):
+    folder = Folder(tmp_path_factory.mktemp("shop")).write(SHOP)
+    folder.edit("people.csv", "bob@example.org", MARKUP)
+    folder.edit("people.yml", "One row per person.", f"'{MARKUP}'")
+    folder.edit("visits/2024-02-01.csv", "minutes\n2024-02-01,9999", f"minutes,{MARKUP}\n2024-02-01,9999,")
+    folder.build("people", "visits")
+    (folder.path / "report.html").write_text(page_of(folder))
+    return folder.path / "report.html"
+
+
+@pytest.mark.parametrize("width", [1200, 360])
+def test_the_page_works_offline_and_fits(browser, file, width):
+    page, requests, faults = browser.new_page(viewport={"width": width, "height": 800}, offline=True), [], []
+    page.on("request", lambda request: requests.append(request.url))
+    page.on("pageerror", lambda error: faults.append(error))
+    page.on("console", lambda message: faults.append(message.text))
+    page.goto(file.as_uri())
+    assert page.inner_text("h1") == "1 table needs attention"
+    fills = page.eval_on_selector_all(".diagram rect", "boxes => boxes.map(box => getComputedStyle(box).fill)")
+    assert len(fills) == 4 and len(set(fills)) == 3
+
+    page.click(".diagram a.failed")
+    page.wait_for_selector(".sheet[open] canvas")
+    assert page.locator(".sheet[open] .calendar .failed").all_inner_texts() == ["1"]
+    assert page.inner_text(".sheet[open] output").endswith("3 Feb 2024: 1")
+    page.hover(".sheet[open] .u-over", position={"x": 2, "y": 20})
+    page.wait_for_selector("output:has-text('30 Jan 2024: 2')")
+
+    page.eval_on_selector_all("details", "all => all.forEach(details => details.open = true)")
+    assert page.evaluate("document.documentElement.scrollWidth") == width
+    assert page.inner_text("main").count(MARKUP) >= 3 and not page.locator("img").count()
+    assert (requests, faults) == ([file.as_uri()], [])
+
+
+def test_printing_opens_every_table(browser, file):
+    page = browser.new_page()
+    page.goto(file.as_uri())
+    page.evaluate(
+        "addEventListener('beforeprint', () => window.printed = document.querySelectorAll('.sheet[open]').length)"
+    )
+    page.pdf()
+    assert page.evaluate("printed") == 4 and page.locator("canvas").count()
+    assert not page.locator(".sheet[open]").count()

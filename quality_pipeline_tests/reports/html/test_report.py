@@ -1,0 +1,111 @@
+import shutil
+
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+
+import quality_pipeline as qp
+from quality_pipeline.cli.main import main
+from quality_pipeline.reports.html.calendar import calendar_of
+from quality_pipeline.reports.html.page import to_html
+from quality_pipeline_tests.folders import Folder
+from quality_pipeline_tests.reports.html.pages import SHOP, page_of, sheets, words
+
+integration = pytest.mark.integration
+
+
+@integration
+def test_every_store_gives_the_same_account(tmp_path, store_url):
+    folder = Folder(tmp_path, store_url).write(SHOP)
+    assert {sheet.standing for sheet in sheets(folder).values()} == {"unbuilt"}
+    folder.build("people", "visits")
+    found = sheets(folder)
+    assert {name: (sheet.standing, sheet.rows, sheet.waits_for) for name, sheet in found.items()} == {
+        "people": ("warned", 2, []),
+        "visits": ("failed", 4, []),
+        "long_visits": ("waiting", None, ["visits"]),
+        "total": ("waiting", None, ["visits"]),
+    }
+    assert [(m.title, m.offset, m.cells) for m in found["visits"].calendar] == [
+        ("January 2024", 1, [("30", "passed"), ("31", "closed")]),
+        ("February 2024", 3, [("1", "failed"), ("2", "passed"), ("3", "passed")]),
+    ]
+    assert found["long_visits"].calendar[1].cells[:2] == [("1", "waiting"), ("2", "unbuilt")]
+    assert [(trend.title, trend.values, trend.marks) for trend in found["visits"].trends] == [
+        ("Rows that came in", [2, 1, 1, 1], [1]),
+        ("Rows that break minutes_max", [0, 1, 0, 0], []),
+    ]
+    assert [(row["_failed_checks"], row["age"]) for row in found["people"].quarantine.sample] == [("age_min", "-7")]
+
+
+@integration
+def test_what_is_wrong_comes_first_and_goes_once_mended(tmp_path):
+    folder = Folder(tmp_path).write(SHOP)
+    folder.build()
+    text = words(page_of(folder))
+    said = [
+        "1 table needs attention",
+        "visits failed its checks and was held back",
+        "Waiting for it: long_visits, total.",
+    ]
+    said += [
+        "minutes: 1 of 1 rows are above 600. That was on 2024-02-01.",
+        "9999",
+        "people was published with warnings",
+    ]
+    said += ["How the tables are made", "SELECT * FROM visits", "One row per person.", "went to quarantine"]
+    assert sorted(said[:7], key=text.index) == said[:7] and all(part in text for part in said)
+    folder.edit("visits/2024-02-01.csv", "9999", "99")
+    folder.edit("people.csv", "-7", "7")
+    folder.build()
+    text = words(page_of(folder))
+    assert "Every check passed" in text and "What is wrong" not in text
+    assert [(t.values, t.marks) for t in sheets(folder)["visits"].trends] == [([2, 1, 1, 1], [])]
+
+
+@integration
+def test_a_crash_a_dropped_table_and_an_old_warning(tmp_path):
+    contract = SHOP["visits.yml"].replace("max: 600", "max: {value: 600, on_failure: warn}").replace("02-03", "02-09")
+    files = {"visits.yml": contract, "visits/2024-02-09.csv": "day,minutes\n2024-02-09,1\n"}
+    code = "@qp.table\ndef broken(visits):\n    return 1 / 0\n"
+    folder = Folder(tmp_path, f"parquet:///{tmp_path}/store").write(SHOP | files | {"assets.py": code})
+    folder.build("people", "visits", "broken")
+    (tmp_path / "store/people.parquet").unlink()
+    found = sheets(folder)
+    assert [found[name].standing for name in ("broken", "people", "visits")] == ["error", "unbuilt", "passed"]
+    assert found["visits"].findings[0].partitions == ["2024-02-01"]
+    expected = "broken could not be built Nothing has been published, so readers see no data. ZeroDivisionError"
+    assert expected in words(page_of(folder))
+
+
+@integration
+def test_the_command_only_reads_and_needs_no_folder(tmp_path, monkeypatch):
+    Folder(tmp_path / "shop").write(SHOP)
+    (tmp_path / "defs.py").write_text("import quality_pipeline as qp\ndefs = qp.load_pipeline('shop')\n")
+    (tmp_path / "workspace.yaml").write_text("load_from: [{python_file: defs.py}]")
+    monkeypatch.chdir(tmp_path)
+    before = set(tmp_path.rglob("*"))
+    assert CliRunner().invoke(main, ["report"], catch_exceptions=False).exit_code == 0
+    shutil.rmtree(tmp_path / "__pycache__", ignore_errors=True)
+    assert set(tmp_path.rglob("*")) - before == {tmp_path / "report.html"}
+    assert "Nothing has been built yet" in words((tmp_path / "report.html").read_text())
+    refused = CliRunner().invoke(main, ["report", "--output", "shop/people.csv"])
+    assert refused.exit_code == 2 and (tmp_path / "shop/people.csv").read_text() == SHOP["people.csv"]
+
+
+def test_results_alone_make_a_page():
+    contract = qp.Contract(columns={"n": {"min": 0, "type": "integer"}, "who": {"sensitive": True}})
+    page = to_html([qp.validate(pd.DataFrame({"n": [1, -2], "who": ["Ann", "Bartholomew"], "ö": "<i>"}), contract)])
+    assert "failed its checks n: 1 of 2 rows are below 0." in words(page)
+    assert page.isascii() and "Bartholomew" not in page and "held back" not in page and "&lt;i&gt;" in page
+    assert "Nothing has been checked" in words(to_html([]))
+
+
+def test_hours_make_days_and_months_make_years():
+    hours = {"2024-10-27-01:00": "passed", "2024-10-27-02:00+0100": "failed", "2024-10-28-00:00": "passed"}
+    assert calendar_of(hours, "hour")[0].cells == [("27", "failed"), ("28", "passed")]
+    years = calendar_of({"2023-12-01": "passed", "2024-01-01": "warned"}, "month")
+    assert [(year.title, year.cells) for year in years] == [
+        ("2023", [("Dec", "passed")]),
+        ("2024", [("Jan", "warned")]),
+    ]
