@@ -29,6 +29,11 @@ option = click.option(
 )
 
 
+def mute() -> None:
+    """A trial run is no incident."""
+    click.get_current_context().meta.pop(__name__, None)
+
+
 def of_results(results: Sequence[TableResult]) -> None:
     _send(alerts.of_results(results))
 

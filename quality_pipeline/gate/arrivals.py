@@ -32,10 +32,10 @@ class Memory:
     launched: dict[str, list[str]] = field(default_factory=dict)
 
 
-def arrivals(survey: Survey, memory: Memory, quiet: float) -> tuple[dict[Part, str], list[str]]:
-    """The parts to load with a digest of their files, and what could not be read. `memory` is brought up to date."""
+def arrivals(survey: Survey, memory: Memory, quiet: float) -> dict[Part, str]:
+    """The parts to load, with a digest of their files. `memory` is brought up to date."""
     found: dict[Part, str] = {}
-    troubles, known, memory.stamps = [], memory.stamps, {}
+    known, memory.stamps = memory.stamps, {}
     deadline = time.monotonic() + READING_SECONDS
     for part in (part for parts in survey.due.values() for part in parts):
         contract, state = part.table.contract, survey.state(part)
@@ -51,8 +51,8 @@ def arrivals(survey: Survey, memory: Memory, quiet: float) -> tuple[dict[Part, s
             if time.monotonic() > deadline:
                 continue
             stamps = stamp(files, before)
-        except SourceError as error:
-            troubles.append(str(error))
+        except SourceError:  # a run meets it too, and so somebody is told
+            found[part] = "unreadable"
             continue
         memory.stamps |= stamps
         for name in (name for name in stamps if stamps[name] == published.get(name)):
@@ -65,7 +65,7 @@ def arrivals(survey: Survey, memory: Memory, quiet: float) -> tuple[dict[Part, s
             memory.launched.pop(part.label, None)
         elif not (state.failed and content == _content(stamps) and state.attempted_at != attempt_before):
             found[part] = _content(stamps)
-    return found, list(dict.fromkeys(troubles))
+    return found
 
 
 def is_quiet(files: Sequence[Path], seconds: float, now: float) -> bool:

@@ -189,6 +189,8 @@ def _by_table(parts: Iterable[Part]) -> dict[str, list[Part]]:
 
 def _settled(decision: Decision) -> bool:
     state = decision.state
-    if state.failed or not state.version or decision.action == "close":
+    if state.failed or not state.attempt or decision.action == "close":
         return False
+    if not state.version:
+        return decision.action == "audit"  # an external table
     return decision.fingerprint == state.version.fingerprint and decision.reason != MISSING

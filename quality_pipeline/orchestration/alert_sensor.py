@@ -81,7 +81,10 @@ def _news(project: Project, jobs: Sequence[str], ledger: Ledger, context: dg.Sen
         context.log.warning(str(error))
         return _opened([incidents.UNREACHABLE], ledger)
     stale = _stale(project, store, states, ledger)
-    standing = [*incidents.of_tables(states, stale, context.instance), *incidents.of_jobs(jobs, context.instance)]
+    standing = [
+        *incidents.of_tables(states, stale, context.instance),
+        *incidents.of_jobs(project, jobs, states, context.instance),
+    ]
     ended = sorted(ledger.open.keys() - {alert.subject for alert in standing})
     attempts = {state.attempt.label: state for parts in states.values() for state in parts.values() if state.attempt}
     recovered = [Alert(s, "recovered", link=incidents.link_of(attempts.get(s), context.instance)) for s in ended]

@@ -50,7 +50,7 @@ def _tick(pipeline: Pipeline, context: dg.SensorEvaluationContext) -> dg.SensorR
     cursor = json.loads(context.cursor or "{}")
     memory, store = Memory(**cursor.get("memory", {})), impatient_store(context, STORE_SECONDS)
     survey = Survey(pipeline.project, store, read_states(pipeline.project, store), datetime.now(UTC))
-    arrived, troubles = arrivals(survey, memory, settings.quiet_seconds())
+    arrived = arrivals(survey, memory, settings.quiet_seconds())
     behind = survey.behind()
     # A run that dies leaves all this as it was, and so is not started again and again.
     situation = digest(
@@ -63,10 +63,8 @@ def _tick(pipeline: Pipeline, context: dg.SensorEvaluationContext) -> dg.SensorR
         runs = survey.runs([*arrived, *survey.outdated(behind)], list(pipeline.job_names))[:MAX_RUNS]
     for part in (part for run in runs for part in run.parts if part in arrived):
         memory.launched[part.label] = [arrived[part], survey.state(part).attempted_at]
-    for trouble in troubles:
-        context.log.warning(trouble)
     return dg.SensorResult(
         run_requests=pipeline.requests(runs),
-        skip_reason=None if runs else " ".join(["Nothing new can be built.", *troubles[:3]]),
+        skip_reason=None if runs else "Nothing new can be built.",
         cursor=json.dumps({"memory": asdict(memory), "situation": situation}),
     )

@@ -78,7 +78,7 @@ def table_asset(project: Project, table: Table, after: Sequence[Any] = ()) -> dg
         ]
 
     @dg.multi_asset(
-        name=_op_name(table),
+        name=op_name(table),
         description=table.description,
         specs=[spec.with_io_manager_key(STORE_KEY)],
         check_specs=checks,
@@ -97,7 +97,7 @@ def table_asset(project: Project, table: Table, after: Sequence[Any] = ()) -> dg
     return step
 
 
-def _op_name(table: Table) -> str:
+def op_name(table: Table) -> str:
     if table.contract.external:
         return f"audit_{table.name}"
     return f"{table.name}_table" if table.name in _RESERVED or keyword.iskeyword(table.name) else table.name

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
 
 import dagster as dg
 
 from quality_pipeline.gate.waves import States
+from quality_pipeline.orchestration.assets import asset_key, op_name
 from quality_pipeline.orchestration.settings import run_link
+from quality_pipeline.project.model import Project
 from quality_pipeline.reports.alerts import Alert, of_result
 from quality_pipeline.stores.records import State
 
@@ -28,15 +31,14 @@ def of_tables(states: States, stale: Mapping[str, Sequence[str]], instance: dg.D
             yield Alert(name, "is stale", [f"- {check}: failed" for check in checks], link_of(latest, instance))
 
 
-def of_jobs(names: Iterable[str], instance: dg.DagsterInstance) -> Iterator[Alert]:
-    """Jobs whose last run failed without a word from the gate: it was killed, or a resource did not start."""
+def of_jobs(project: Project, names: Iterable[str], states: States, instance: dg.DagsterInstance) -> Iterator[Alert]:
+    """Jobs whose last run failed and left no record of it: it was killed, say, or a resource did not start."""
     ended = [dg.DagsterRunStatus.SUCCESS, dg.DagsterRunStatus.FAILURE]
     for name in names:
-        for run in instance.get_runs(dg.RunsFilter(job_name=name, statuses=ended), limit=1):
-            if run.is_failure and not _explained(run, instance):
-                tables = sorted(key.to_user_string() for key in run.asset_selection or ())
-                details = ["The run ended without a verdict on its tables.", *filter(None, [", ".join(tables)])]
-                yield Alert(f"Job {name}", "crashed", details, run_link(run.run_id))
+        for record in instance.get_run_records(dg.RunsFilter(job_name=name, statuses=ended), limit=1):
+            if record.dagster_run.is_failure and (tables := _without_verdict(project, record, states, instance)):
+                details = [f"The run ended without a verdict on {', '.join(tables)}."]
+                yield Alert(f"Job {name}", "crashed", details, run_link(record.dagster_run.run_id))
 
 
 def link_of(state: State | None, instance: dg.DagsterInstance) -> str | None:
@@ -44,12 +46,28 @@ def link_of(state: State | None, instance: dg.DagsterInstance) -> str | None:
     return run_link(state.run_id) if state and state.run_id and instance.has_run(state.run_id) else None
 
 
-def _explained(run: dg.DagsterRun, instance: dg.DagsterInstance) -> bool:
-    """The gate fails a step with its outcome, and a check of a published table fails it by Dagster's own error."""
-    records = instance.get_records_for_run(run.run_id, of_type=dg.DagsterEventType.STEP_FAILURE).records
-    failures = [record.event_log_entry.get_dagster_event().step_failure_data for record in records]
-    return bool(failures) and all(
-        (failure.user_failure_data and "outcome" in failure.user_failure_data.metadata)
-        or (failure.error and failure.error.cls_name == "DagsterAssetCheckFailedError")
-        for failure in failures
+def _without_verdict(project: Project, record: dg.RunRecord, states: States, instance: dg.DagsterInstance) -> list[str]:
+    """The tables that the run broke off at, unless the store has heard of them since it started."""
+    run = record.dagster_run
+    events = instance.get_records_for_run(run.run_id, of_type=dg.DagsterEventType.STEP_FAILURE).records
+    failures = [event.event_log_entry.get_dagster_event() for event in events]
+    tables = [t for t in project.tables.values() if not run.asset_selection or asset_key(t) in run.asset_selection]
+    if failures:
+        steps = {failure.step_key for failure in failures if not _is_verdict(failure)}
+        tables = [table for table in tables if op_name(table) in steps]
+    since = datetime.fromtimestamp(record.start_time or record.create_timestamp.timestamp(), UTC).isoformat()
+    keys = (None, run.tags.get("dagster/partition"))
+    return sorted(
+        table.name
+        for table in tables
+        if not any(state.attempted_at >= since for key in keys if (state := states[table.name].get(key)))
     )
+
+
+def _is_verdict(failure: dg.DagsterEvent) -> bool:
+    """The gate fails a step with its outcome. A published table's failed check does so by Dagster's own error."""
+    data = failure.step_failure_data
+    outcome = data.user_failure_data.metadata.get("outcome") if data.user_failure_data else None
+    if outcome:
+        return outcome.value != "crashed"
+    return bool(data.error and data.error.cls_name == "DagsterAssetCheckFailedError")

@@ -13,7 +13,7 @@ import dagster as dg
 from quality_pipeline.errors import ProjectError, did_you_mean
 from quality_pipeline.gate.waves import Calendar, Run, calendar_of
 from quality_pipeline.orchestration import settings
-from quality_pipeline.orchestration.assets import QUIET_TAG, STORE_KEY, asset_key
+from quality_pipeline.orchestration.assets import QUIET_TAG, STORE_KEY, asset_key, asset_key
 from quality_pipeline.project.model import Project
 from quality_pipeline.stores.store import Store
 

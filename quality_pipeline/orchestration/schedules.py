@@ -88,14 +88,14 @@ def _schedules(
 
 
 def _tick(pipeline: Pipeline, own: Sequence[Table], named: Sequence[Table], calendar: Calendar) -> Callable[..., Any]:
-    def tick(context: dg.ScheduleEvaluationContext) -> list[dg.RunRequest] | dg.SkipReason:
+    def tick(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest | dg.SkipReason]:
         store, now = impatient_store(context, STORE_SECONDS), context.scheduled_execution_time.astimezone(UTC)
         try:
             runs = _due_runs(pipeline.project, store, now, own, named, calendar)
         except StoreError as error:  # a tick that fails is lost, while a run can wait for the store
             context.log.warning(f"Asking for the latest partition alone. {error}")
             runs = _latest_run(Survey(pipeline.project, store, {}, now), own, named, calendar)
-        return pipeline.requests(runs, name_jobs=False) or dg.SkipReason("Nothing has changed that can be built.")
+        yield from pipeline.requests(runs, name_jobs=False) or [dg.SkipReason("Nothing has changed that can be built.")]
 
     return tick
 
