@@ -45,6 +45,10 @@ def writer_key(table: Table) -> dg.AssetKey:
     return dg.AssetKey(table.name.split("__") if table.name.strip("_") == table.name else table.name)
 
 
+def group_name(table: Table) -> str | None:
+    return re.sub("[^A-Za-z0-9_]", "_", table.group) or None
+
+
 def tags_of(flags: Flags) -> dict[str, str]:
     return {TAG_PREFIX + flag.name: "true" for flag in fields(flags) if getattr(flags, flag.name)}
 
@@ -62,7 +66,7 @@ def table_asset(project: Project, table: Table, after: Sequence[Any] = ()) -> dg
         asset_key(table),
         deps=[*deps, *after, *([writer_key(table)] if table.contract.external else [])],
         description=table.description,
-        group_name=re.sub("[^A-Za-z0-9_]", "_", table.group) or None,
+        group_name=group_name(table),
         kinds={{"source": "file", "external": "table"}.get(table.kind, table.kind)},
         metadata=metadata.of_table(table),
         partitions_def=partitions,

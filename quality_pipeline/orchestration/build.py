@@ -117,9 +117,12 @@ class _Build(Observer):
 
     def _failed_parent(self, step: Step) -> str | None:
         for parent in () if self._order.flags.allow_stale else sorted(step.parents):
-            result = self._results.get((self._names.get(parent, ""), step.partition))
-            if result and not result.ok:
-                return f"{result.label} {_WENT.get(result.outcome, 'failed a check')}"
+            name = self._names.get(parent, "")
+            # The gate judges its own inputs. Any other unpartitioned asset reads every partition.
+            whole = not step.request and not step.partition
+            for key in [key for key in self._results if key[0] == name] if whole else [(name, step.partition)]:
+                if (result := self._results.get(key)) and not result.ok:
+                    return f"{result.label} {_WENT.get(result.outcome, 'failed a check')}"
         return None
 
     def _execute(self, steps: Sequence[Step]) -> None:

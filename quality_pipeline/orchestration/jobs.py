@@ -13,8 +13,9 @@ import dagster as dg
 from quality_pipeline.errors import ProjectError, did_you_mean
 from quality_pipeline.gate.waves import Calendar, Run, calendar_of
 from quality_pipeline.orchestration import settings
-from quality_pipeline.orchestration.assets import QUIET_TAG, STORE_KEY, asset_key, asset_key
-from quality_pipeline.project.model import Project
+from quality_pipeline.orchestration.assets import QUIET_TAG, STORE_KEY, asset_key
+from quality_pipeline.orchestration.exports import export_keys
+from quality_pipeline.project.model import Project, Table
 from quality_pipeline.stores.store import Store
 
 # The rest of a longer backlog follows at later ticks.
@@ -38,7 +39,7 @@ class Pipeline:
         """A Dagster job has one set of partitions, so there is a job for each. All take the unpartitioned tables."""
         jobs = []
         for calendar, name in self.job_names.items():
-            keys = [asset_key(t) for t in self.project.tables.values() if calendar_of(t) in (None, calendar)]
+            keys = _keys(table for table in self.project.tables.values() if calendar_of(table) in (None, calendar))
             what = f"one {calendar[0]} ({calendar[1]}) and the" if calendar else "the"
             description = f"Builds {what} unpartitioned tables of {self.name}, skipping what is unchanged."
             jobs.append(_job(name, {key: assets[key] for key in keys}, description))
@@ -49,11 +50,16 @@ class Pipeline:
             dg.RunRequest(
                 job_name=self.job_names[run.calendar] if name_jobs else None,
                 partition_key=run.partition,
-                asset_selection=[asset_key(part.table) for part in run.parts],
+                asset_selection=_keys(part.table for part in run.parts),
                 tags={QUIET_TAG: str(settings.quiet_seconds())},
             )
             for run in runs[:MAX_RUNS]
         ]
+
+
+def _keys(tables: Iterable[Table]) -> list[dg.AssetKey]:
+    """A table's exports run whenever it does."""
+    return [key for table in tables for key in (asset_key(table), *export_keys(table))]
 
 
 def pipelines_of(project: Project) -> list[Pipeline]:

@@ -12,6 +12,7 @@ import dagster as dg
 
 from quality_pipeline.orchestration.assets import STORE_KEY, table_asset
 from quality_pipeline.orchestration.automation import automation
+from quality_pipeline.orchestration.exports import export_assets
 from quality_pipeline.orchestration.io_manager import StoreIOManager
 from quality_pipeline.project.graph import load_project
 from quality_pipeline.project.modules import importing
@@ -35,6 +36,7 @@ def load_pipeline(
     manager = store if isinstance(store, StoreIOManager) else _manager(store or default_url(project.folder))
     after = {project.table(name).name: assets for name, assets in (deps or {}).items()}
     assets = [table_asset(project, table, after.get(name, ())) for name, table in project.tables.items()]
+    assets += export_assets(project)
     tables = dg.Definitions(assets=assets, resources={STORE_KEY: manager})
     return dg.Definitions.merge(tables, automation(project, assets))
 

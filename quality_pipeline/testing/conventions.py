@@ -103,7 +103,8 @@ def _tags(job: dg.JobDefinition, spelling: bool | Callable[[str], str], untagged
 
 def _checks(graph: Any) -> Iterator[Case]:
     checked = {check.asset_key for check in graph.asset_check_keys}
-    for key in sorted(graph.materializable_asset_keys):
+    # An export is a copy of a table that has passed its checks.
+    for key in sorted(key for key in graph.materializable_asset_keys if "export" not in graph.get(key).metadata):
         name = key.to_user_string()
         fault = f"The asset {name} has no check. Make it a table with a contract, or add a @dg.asset_check."
         yield Case("has_check", name, None if key in checked else fault)
