@@ -47,5 +47,6 @@ def _number(dialect: Dialect, value: str, found: ColumnType, wanted: ColumnType)
     # Binary noise: from the thirteenth digit on, or left by a subtraction, but never a hundredth of the last decimal.
     step = 10.0**-wanted.scale
     relative, floor, ceiling, spacing = (dialect.literal(limit) for limit in (1e-12, step * 1e-8, step * 0.01, 4e-16))
-    noise = f"greatest(least(greatest(abs({value}) * {relative}, {floor}), {ceiling}), abs({value}) * {spacing})"
+    size = f"greatest(abs({value}), {dialect.literal(1e-200)})"  # PostgreSQL raises if a product underflows
+    noise = f"greatest(least(greatest({size} * {relative}, {floor}), {ceiling}), {size} * {spacing})"
     return f"CASE WHEN abs({dialect.cast(result, FLOAT)} - {value}) <= {noise} THEN {result} END"

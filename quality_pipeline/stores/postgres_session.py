@@ -213,15 +213,18 @@ class PostgresSession(SqlSession):
             yield from self._swap(name, rows, "TRUE", list(self._alterations(name, rows, whole=True)))
         else:
             yield from [f"DROP {kind} {table}"] if kind else ()
-            yield f"CREATE TABLE {table} ({self._definitions(rows.columns)})"
-            yield from self._insert(name, rows)
+            yield from self._create(name, rows)
         yield f"ANALYZE {table}"
 
     def _replace_part(self, name: str, rows: Relation | None, condition: str) -> Iterator[str]:
         if own := self._spelling(name):
             yield from self._swap(own, rows, condition, list(self._alterations(own, rows, whole=False)) if rows else [])
-        elif rows:
-            yield from self._replace(name, rows)
+        elif rows:  # not analysed: statistics of one partition would have later ones scan the whole table
+            yield from self._create(name, rows)
+
+    def _create(self, name: str, rows: Relation) -> Iterator[str]:
+        yield f"CREATE TABLE {self._qualified(name)} ({self._definitions(rows.columns)})"
+        yield from self._insert(name, rows)
 
     def _swap(self, name: str, rows: Relation | None, condition: str, alterations: list[str]) -> Iterator[str]:
         table = self._qualified(name)

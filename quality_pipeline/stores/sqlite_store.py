@@ -49,7 +49,7 @@ class SqliteStore(Store):
     def connect(self, *, read_only: bool = False) -> AbstractContextManager[SqliteFile]:
         if read_only and not self.exists():
             raise StoreError(f"{self.path} does not exist. Check the store's URL, or build it first.")
-        if not self.exists():
+        if not read_only and not (self.exists() and self.path.stat().st_size):
             with self._queue(), closing(SqliteFile(self.path, self.options, read_only=False)) as file:
                 file.fetch("PRAGMA journal_mode = WAL")  # so that readers and the writer never wait for each other
         return closing(SqliteFile(self.path, self.options, read_only=read_only))
@@ -146,7 +146,9 @@ class SqliteSession(SqlSession):
         )
 
     def _select(self, name: str) -> str:
-        return f"SELECT * FROM {SQLITE.name(name)}"
+        # Qualified, as SQLite takes an unknown "column" for a string.
+        columns = ", ".join(f"t.{SQLITE.name(column)}" for column in self._declared(name))
+        return f"SELECT {columns} FROM {SQLITE.name(name)} AS t"
 
     def _declared(self, name: str) -> dict[str, str]:
         return dict(self._fetch(f"SELECT name, type FROM pragma_table_xinfo({SQLITE.text(name)}) WHERE hidden <> 1"))

@@ -143,6 +143,14 @@ def test_a_change_of_sign_is_a_change_of_content(store):
         assert len({content_of(session.engine, session.engine.relation(sql)) for sql in values}) == 2
 
 
+def test_floats_at_the_edges_fit_a_decimal_as_in_duckdb(store, client):
+    values = [5e-324, 1e308, float("inf"), 1234567890123456.0, 0.1 + 0.2, 1e-9]
+    client.execute("CREATE TABLE edges AS SELECT unnest(%s::float8[]) AS x", [values])
+    contract = qp.Contract(columns={"x": {"type": "decimal(20,2)"}})
+    for data in (store, pa.table({"x": values})):
+        assert failures(qp.validate(data, contract, name="edges")) == {"x_type": 3}
+
+
 def test_a_role_that_may_only_read_checks_any_table(postgres, postgres_url, client, tmp_path):
     database = client.info.dbname
     client.execute(f"""
