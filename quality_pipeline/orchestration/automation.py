@@ -14,13 +14,15 @@ from quality_pipeline.orchestration.schedules import contract_schedules
 from quality_pipeline.project.model import Project
 
 
-def automation(project: Project, assets: Iterable[dg.AssetsDefinition]) -> dg.Definitions:
+def automation(
+    project: Project, assets: Iterable[dg.AssetsDefinition], executor: dg.ExecutorDefinition | None = None
+) -> dg.Definitions:
     by_key = {key: definition for definition in assets for key in definition.keys}
     jobs: list[Any] = []
     schedules: list[dg.ScheduleDefinition] = []
     sensors = []
     for pipeline in pipelines_of(project):
-        jobs += (own := pipeline.jobs(by_key))
+        jobs += (own := pipeline.jobs(by_key, executor))
         schedules += contract_schedules(pipeline)
         sensors.append(arrival_sensor(pipeline, own))
     sensors.append(alert_sensor(project, [job.name for job in jobs]))

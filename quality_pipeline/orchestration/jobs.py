@@ -35,14 +35,16 @@ class Pipeline:
                 usual = f"{name}_by_{calendar[0]}" if calendar else f"{name}_tables"
                 self.job_names[calendar] = f"{usual}_{table.name}" if usual in self.job_names.values() else usual
 
-    def jobs(self, assets: Mapping[dg.AssetKey, dg.AssetsDefinition]) -> list[Any]:
+    def jobs(
+        self, assets: Mapping[dg.AssetKey, dg.AssetsDefinition], executor: dg.ExecutorDefinition | None
+    ) -> list[Any]:
         """A Dagster job has one set of partitions, so there is a job for each. All take the unpartitioned tables."""
         jobs = []
         for calendar, name in self.job_names.items():
             keys = _keys(table for table in self.project.tables.values() if calendar_of(table) in (None, calendar))
             what = f"one {calendar[0]} ({calendar[1]}) and the" if calendar else "the"
             description = f"Builds {what} unpartitioned tables of {self.name}, skipping what is unchanged."
-            jobs.append(_job(name, {key: assets[key] for key in keys}, description))
+            jobs.append(_job(name, {key: assets[key] for key in keys}, description, executor_def=executor))
         return jobs
 
     def requests(self, runs: Sequence[Run], *, name_jobs: bool = True) -> list[dg.RunRequest]:
@@ -123,5 +125,5 @@ def _job(name: str, assets: Mapping[dg.AssetKey, dg.AssetsDefinition], descripti
     if options.get("run_tags"):  # these replace `tags` on a run
         options["run_tags"] = resource_tags(keys) | options["run_tags"]
     # A process for each step costs two seconds, and the engines already use every core.
-    options.setdefault("executor_def", dg.in_process_executor)
+    options["executor_def"] = options.get("executor_def") or dg.in_process_executor
     return dg.define_asset_job(name, dg.AssetSelection.assets(*assets), description=description, **options)

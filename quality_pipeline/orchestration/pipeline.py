@@ -24,11 +24,13 @@ def load_pipeline(
     store: str | StoreIOManager | None = None,
     *,
     deps: Mapping[str, Sequence[Any]] | None = None,
+    executor: dg.ExecutorDefinition | None = None,
 ) -> dg.Definitions:
     """The tables of a pipeline folder, or of a folder of them, as assets with checks, jobs, schedules and sensors.
 
     `store` is a URL or a `StoreIOManager`; by default QUALITY_PIPELINE_STORE, else warehouse.duckdb in `folder`.
     `deps` has, by table, the assets (or their keys) that must run before it, such as one that fetches its file.
+    `executor` runs the steps of the pipeline's jobs; by default they share the run's process.
     """
     if importing.get():  # called by a file of the pipeline that is being loaded
         return dg.Definitions()
@@ -38,7 +40,7 @@ def load_pipeline(
     assets = [table_asset(project, table, after.get(name, ())) for name, table in project.tables.items()]
     assets += export_assets(project)
     tables = dg.Definitions(assets=assets, resources={STORE_KEY: manager})
-    return dg.Definitions.merge(tables, automation(project, assets))
+    return dg.Definitions.merge(tables, automation(project, assets, executor))
 
 
 @cache
