@@ -35,7 +35,8 @@ def _add_case(suite: Element, name: str, table: str, file: str | None) -> Elemen
 
 
 def _add_check(case: Element, check: CheckResult) -> None:
-    evidence = "\n".join([check.message, *(json.dumps(row, ensure_ascii=False) for row in check.sample)])
+    query = [check.sql] if check.rule == "sql" and check.sql else []
+    evidence = "\n".join([check.message, *query, *(json.dumps(row, ensure_ascii=False) for row in check.sample)])
     if check.blocks:
         tag = "failure" if check.status == "failed" else "error"
         SubElement(case, tag, message=check.message, type=check.rule).text = evidence

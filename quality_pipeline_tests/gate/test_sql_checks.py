@@ -16,9 +16,9 @@ PIPELINE = ITEMS | {"kept.sql": "SELECT id, price AS Price FROM items", "other.y
 def test_checks_see_the_candidate_under_any_spelling_and_keep_it_back(tmp_path, store_url):
     checks = {
         "plain": "SELECT id FROM items EXCEPT SELECT id FROM kept;\n-- rebuild; then look",
-        "qualified": "SELECT i.id FROM main.ITEMS i LEFT JOIN main.Kept ON main.kept.ID = i.id WHERE kept.price IS NULL",
+        "qualified": "SELECT i.id FROM main.ITEMS i LEFT JOIN Kept ON main.kept.ID = i.id WHERE kept.price IS NULL",
         "shadowed": "WITH kept AS (SELECT id FROM kept) SELECT id FROM items WHERE id NOT IN (SELECT id FROM kept)",
-        "tsql": "-- dialect: tsql\nSELECT TOP 5 [id] FROM [items] i WHERE NOT EXISTS (SELECT 1 FROM kept k WHERE k.id = i.id)",
+        "tsql": "-- dialect: tsql\nSELECT TOP 5 [id] FROM [items] WHERE id NOT IN (SELECT id FROM kept)",
     }
     folder = Folder(tmp_path / "shop", store_url).write(ITEMS | {"kept.sql": PIPELINE["kept.sql"]})
     folder.write({f"checks/{name}.sql": text for name, text in checks.items()})

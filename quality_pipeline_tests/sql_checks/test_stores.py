@@ -194,6 +194,7 @@ def test_the_command_shows_file_sql_count_and_rows(legacy):
     lines = [line.strip() for line in run.stdout.splitlines()]
     assert lines[-7].endswith("sub/all.sql returns 3 rows")
     assert lines[-6:] == ["SELECT p AS parent FROM [c's]", "parent", "1", "2", "", "Checks: 1 failed."]
+    assert "SELECT p AS parent" in legacy.cli("sql-checks", "--format", "junit").stdout
 
 
 @pytest.mark.integration
