@@ -1,0 +1,116 @@
+"""Generates the data sets, and each job's true counts in plain SQL. The same seed gives the same rows every time."""
+
+from __future__ import annotations
+
+import subprocess
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import duckdb
+
+from benchmarks import CACHE, environments, rules
+from benchmarks.job import Job
+
+SQL_TYPES = {"integer": "BIGINT", "float": "DOUBLE", "string": "VARCHAR", "date": "DATE", "timestamp": "TIMESTAMP"}
+# A faulty row has one of these faults.
+_FAULTS = {
+    "l_suppkey": "NULL",
+    "l_quantity": "-l_quantity",
+    "l_discount": "0.5",
+    "l_shipmode": "'DRONE'",
+    "l_comment": "'#' || l_comment || repeat('x', l_linenumber * 5)",
+    "l_receiptdate": "l_shipdate - 1",
+    "l_linenumber": "1",
+    "l_orderkey": "-l_orderkey",
+}
+
+
+def make(name: str, scale: float) -> Path:
+    """The file of that name, which is written if it is not in the cache."""
+    target = CACHE / "data" / f"scale-{scale:g}" / name
+    if not target.exists():
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+            draft = Path(folder) / name
+            if name == "lineitem-arrow.parquet":
+                import pyarrow.parquet as pq
+
+                pq.write_table(pq.read_table(make("lineitem.parquet", scale)), draft)
+            else:
+                query = _QUERIES[target.stem](scale)
+                duckdb.connect(config={"temp_directory": folder}).execute(f"COPY ({query}) TO '{draft}'")
+            draft.rename(target)
+    return target
+
+
+def _tpch(table: str, scale: float) -> str:
+    folder = CACHE / "data" / f"scale-{scale:g}" / "tpch"
+    if not (folder / f"{table}.parquet").exists():
+        program = environments.python("tpch").with_name("tpchgen-cli")
+        subprocess.run([program, "parquet", f"-s{scale}", f"--tables={table}", f"--output-dir={folder}"], check=True)
+    return f"'{folder / table}.parquet'"
+
+
+def _lineitem(scale: float, faulty_one_in: int) -> str:
+    """Shuffled, with decimals as doubles."""
+    typed = ", ".join(f"{name}::{SQL_TYPES[kind]} AS {name}" for name, kind in rules.LINEITEM.items())
+    drawn = f"SELECT {typed}, hash(l_orderkey || '/' || l_linenumber) AS draw FROM {_tpch('lineitem', scale)}"
+    faults = ", ".join(
+        f"CASE WHEN draw % {faulty_one_in * len(_FAULTS)} = {index} THEN {fault} ELSE {column} END AS {column}"
+        for index, (column, fault) in enumerate(_FAULTS.items())
+    )
+    return f"SELECT * EXCLUDE (draw) REPLACE ({faults}) FROM ({drawn}) ORDER BY draw"
+
+
+def _tenfold(scale: float) -> str:
+    shifted = "SELECT * REPLACE (l_orderkey + {0} * 100_000_000 AS l_orderkey) FROM '{1}'"
+    return " UNION ALL ".join(shifted.format(copy, make("lineitem.parquet", scale)) for copy in range(10))
+
+
+def _wide(scale: float) -> str:
+    cells = (f"(hash(i || '{name}') % 10_001)::{SQL_TYPES[kind]} AS {name}" for name, kind in rules.WIDE.items())
+    return f"SELECT {', '.join(cells)} FROM range({int(100_000 * scale)}) AS t(i)"
+
+
+def _events(scale: float) -> str:
+    return (
+        "SELECT md5((CASE WHEN i % 2_000 = 1 THEN i - 1 ELSE i END)::VARCHAR)::UUID::VARCHAR AS event_id, "
+        f"'user' || hash(i) % {int(200_100 * scale)} || '@example.org' AS email "
+        f"FROM range({int(3_000_000 * scale)}) AS t(i)"
+    )
+
+
+_QUERIES: dict[str, Callable[[float], str]] = {
+    "lineitem": lambda scale: _lineitem(scale, 1000),
+    "half-failing": lambda scale: _lineitem(scale / 6, 2),
+    "sixth": lambda scale: f"FROM '{make('lineitem.parquet', scale)}' LIMIT {int(1_000_000 * scale)}",
+    "thousand": lambda scale: f"FROM '{make('lineitem.parquet', scale)}' LIMIT 1000",
+    "tenfold": _tenfold,
+    "orders": lambda scale: f"SELECT o_orderkey FROM {_tpch('orders', scale)}",
+    "wide": _wide,
+    "events": _events,
+    "users": lambda scale: f"SELECT 'user' || i || '@example.org' AS address FROM range({int(200_000 * scale)}) t(i)",
+}
+
+
+def true_counts(job: Job) -> dict[str, int]:
+    """Failing rows by rule. A key also has its `surplus`: the copies beyond each first, which some tools count."""
+    types = {name: SQL_TYPES[kind] for name, kind in job.types.items()}
+    rows = f"read_csv('{job.path}', types = {types})" if job.path.endswith(".csv") else f"'{job.path}'"
+    simple = [rule for rule in job.rules if rule.kind not in ("unique", "references")]
+    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"temp_directory": folder}) as connection:
+
+        def one(query: str) -> tuple[int, ...]:
+            return connection.execute(query).fetchall()[0]
+
+        outputs = ", ".join(f"count(CASE WHEN {rule.violation} THEN 1 END)" for rule in simple)
+        counts = dict(zip((rule.name for rule in simple), one(f"SELECT {outputs} FROM {rows}"), strict=True))
+        for rule in job.of("unique"):
+            copies = f"SELECT count(*) AS n FROM {rows} GROUP BY {', '.join(rule.value)} HAVING n > 1"
+            involved, keys = one(f"SELECT coalesce(sum(n), 0), count(*) FROM ({copies})")
+            counts |= {rule.name: involved, f"{rule.name} surplus": involved - keys}
+        for rule in job.of("references"):
+            orphan = f"{rule.column} NOT IN (SELECT {rule.value} FROM '{job.parent}')"
+            (counts[rule.name],) = one(f"SELECT count(*) FROM {rows} WHERE {orphan}")
+    return counts

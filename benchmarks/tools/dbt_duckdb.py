@@ -1,0 +1,46 @@
+"""`dbt build` on DuckDB: a table, its tests at severity warn, and a summary."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.job import SUMMARY
+
+_ROWS = "{{ ref('lineitem') }}"
+
+
+def _test(rule):
+    if rule.kind == "unique":
+        return f"SELECT unnest(range(count(*))) FROM {_ROWS} GROUP BY {', '.join(rule.value)} HAVING count(*) > 1"
+    return f"SELECT * FROM {_ROWS} WHERE {rule.violation}"
+
+
+def prepare(job):
+    output = {"type": "duckdb", "path": "warehouse.duckdb", "threads": 2}
+    project = {
+        "name": "benchmark",
+        "profile": "benchmark",
+        "flags": {"send_anonymous_usage_stats": False},
+        "models": {"+materialized": "table"},
+        "data_tests": {"+severity": "warn"},
+    }
+    files = {
+        "dbt_project.yml": json.dumps(project),
+        "profiles.yml": json.dumps({"benchmark": {"target": "local", "outputs": {"local": output}}}),
+        "models/lineitem.sql": f"SELECT * FROM '{job.path}'",
+        "models/summary.sql": SUMMARY.replace("FROM lineitem", f"FROM {_ROWS}"),
+        **{f"tests/{rule.name}.sql": _test(rule) for rule in job.rules},
+    }
+    for name, text in files.items():
+        Path(job.folder, name).parent.mkdir(exist_ok=True)
+        Path(job.folder, name).write_text(text)
+    dbt = Path(sys.executable).with_name("dbt")
+    subprocess.run([dbt, "parse"], cwd=job.folder, check=True)  # a project in use has been parsed before
+    return [dbt, "build"]
+
+
+def counts(output, job):
+    results = json.loads(Path(job.folder, "target", "run_results.json").read_text())["results"]
+    found = {result["unique_id"].split(".")[-1]: result["failures"] for result in results}
+    return {rule.name: found[rule.name] for rule in job.rules}

@@ -1,0 +1,28 @@
+"""`quality-pipeline build` of a source, its audit and a summary. The rules warn, so that the rows are published."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from benchmarks.job import SUMMARY
+from benchmarks.tools.ours import by_rule, declaration
+
+
+def prepare(job):
+    pipeline = Path(job.folder, "pipeline")
+    pipeline.mkdir()
+    contract = declaration(job) | {"source": job.path, "on_failure": "warn"}
+    (pipeline / "lineitem.yml").write_text(json.dumps(contract))
+    (pipeline / "summary.sql").write_text(SUMMARY)
+    store = {"duckdb": "duckdb:///warehouse.duckdb", "parquet": "parquet:///warehouse"}[job.options["store"]]
+    command = [Path(sys.executable).with_name("quality-pipeline"), "build", pipeline, "--store", store, "--format=json"]
+    if job.options.get("unchanged"):
+        subprocess.run(command, cwd=job.folder, check=True, capture_output=True)
+    return command
+
+
+def counts(output, job):
+    tables = json.loads(output)["tables"]
+    assert [table["outcome"] for table in tables] == ["unchanged" if job.options.get("unchanged") else "published"] * 2
+    return by_rule({check["name"]: check["failed_rows"] for check in tables[0]["checks"]}, job)

@@ -1,0 +1,42 @@
+"""One timed run, in a process of its own: `python -m benchmarks.worker MODULE FOLDER`."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import pickle
+import resource
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+from benchmarks.job import Job
+
+_MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
+
+
+def measure(module: str, job: Job) -> dict[str, object]:
+    """A tool's `prepare` is not timed. It gives a function to time, or a command to time as a whole process."""
+    tool = importlib.import_module(f"benchmarks.tools.{module}")
+    work = tool.prepare(job)
+    cpu, start = time.process_time(), time.perf_counter()
+    if callable(work):
+        outcome = work()
+        usage, cpu = resource.getrusage(resource.RUSAGE_SELF), time.process_time() - cpu
+    else:
+        with subprocess.Popen(work, cwd=job.folder, stdout=subprocess.PIPE, text=True) as process:
+            outcome = process.stdout.read()
+            _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            sys.exit(f"{work[0]} failed:\n{outcome[-2000:]}")
+        cpu = usage.ru_utime + usage.ru_stime
+    seconds = time.perf_counter() - start
+    counts = {name: int(count) for name, count in tool.counts(outcome, job).items()}
+    return {"seconds": seconds, "cpu": cpu, "peak": usage.ru_maxrss * _MAXRSS_BYTES, "counts": counts}
+
+
+if __name__ == "__main__":
+    folder = Path(sys.argv[2])
+    (folder / "run.json").write_text(json.dumps(measure(sys.argv[1], pickle.loads((folder / "job").read_bytes()))))
