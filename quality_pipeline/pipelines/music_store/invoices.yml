@@ -5,11 +5,12 @@ source:
 # Nothing here needs the customers' addresses, so they stay in the shop's database.
 extra_columns: drop
 columns:
-  InvoiceId: {type: integer, required: true, unique: true}
-  CustomerId: {type: integer, required: true}
+  InvoiceId: {type: integer, required: true, unique: true, min: 1}
+  CustomerId: {type: integer, required: true, min: 1}
   InvoiceDate: {type: timestamp, required: true}
   BillingCountry: {type: string, required: true}
   Total:
     type: decimal(10,2)
     required: true
     min: 0
+    max: 500

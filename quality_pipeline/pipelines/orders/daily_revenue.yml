@@ -5,3 +5,5 @@ columns:
     type: decimal(14,2)
     required: true
     min: 0
+    # Many times the best day so far: beyond it, cents were probably taken for euros.
+    max: {value: 500000, on_failure: warn}

@@ -3,7 +3,7 @@ timezone: Europe/Amsterdam
 partitions: {every: day, column: ordered_at, start: 2024-03-28, end: 2024-04-01}
 extra_columns: fail
 columns:
-  order_id: {type: integer, required: true, unique: true}
+  order_id: {type: integer, required: true, unique: true, min: 1}
   customer_id: {type: integer, required: true, references: customers.customer_id}
   amount:
     type: decimal(12,2)

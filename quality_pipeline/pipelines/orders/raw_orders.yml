@@ -3,8 +3,8 @@ source: ../../../data/orders/{partition}.csv
 timezone: Europe/Amsterdam
 partitions: {every: day, column: ordered_at, start: 2024-03-28, end: 2024-04-01}
 columns:
-  order_id: {type: integer, required: {tolerance: 10%}}
-  customer_id: {type: integer, required: {tolerance: 10%}}
+  order_id: {type: integer, required: {tolerance: 10%}, min: 1}
+  customer_id: {type: integer, required: {tolerance: 10%}, min: 1}
   amount:
     type: decimal(12,2)
     required: true
