@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from quality_pipeline.cli import location, options
+from quality_pipeline.cli import location, notifying, options
 
 
 @click.command("build")
@@ -56,6 +56,7 @@ def command(
     with location.definitions(folder, store, schema, wait) as defs:
         progress = StoppingAtCrashes() if pdb else BuildProgress()
         if sample:
+            notifying.mute()
             from quality_pipeline.testing.sample import run_sample
 
             click.echo("This is a sample: it is published to a temporary store instead.", err=True)

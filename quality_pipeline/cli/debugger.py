@@ -42,8 +42,8 @@ class Stepper(pdb.Pdb):
 
 def step_into(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
     """Stop at the function's first line, and give back what it returns. If the user quits, so does the command."""
-    with _terminal():
-        debugger = Stepper(nosigint=True)
+    with _terminal() as streams:
+        debugger = Stepper(nosigint=True, **streams)
         value = debugger.runcall(function, **arguments)
     if debugger.abandoned:
         raise click.exceptions.Exit
@@ -54,8 +54,8 @@ def post_mortem(error: BaseException) -> None:
     """Stop in the last frame that is the user's own, rather than deep in a library."""
     frames, own = traceback.extract_tb(error.__traceback__), own_frames(error)
     below = list(reversed(frames)).index(own[-1]) if own else 0
-    with _terminal():
-        debugger = pdb.Pdb(nosigint=True)
+    with _terminal() as streams:
+        debugger = pdb.Pdb(nosigint=True, **streams)
         debugger.rcLines += [f"up {below}"] if below else []
         debugger.reset()
         debugger.interaction(None, error.__traceback__)
@@ -73,8 +73,11 @@ def prompt(names: dict[str, Any], banner: str) -> None:
 
 
 @contextmanager
-def _terminal() -> Iterator[None]:
+def _terminal() -> Iterator[dict[str, Any]]:
     """Commands send what is printed to standard error, but line editing works on the real standard output only."""
     real = sys.__stdout__
-    with redirect_stdout(real if real and real.isatty() else sys.stdout):
-        yield
+    if real and real.isatty() and sys.stdin.isatty():
+        with redirect_stdout(real):
+            yield {}
+    else:
+        yield {"stdin": sys.stdin, "stdout": sys.stdout}

@@ -41,9 +41,10 @@ R = TypeVar("R", bound=Rule)
 
 def run_sample(defs: dg.Definitions, order: Order, rows: int, observer: Observer) -> list[TableResult]:
     """The selected tables and all that they need. The configured store is only read, for external tables."""
-    upstream = order.select and ",".join(f"+({part})" for part in order.select.split(","))
-    requests_of(defs, replace(order, partitions=None))  # so that an error quotes the selection as it was typed
-    requests, store, results = requests_of(defs, replace(order, select=upstream)), store_of(defs), []
+    if order.select:
+        asked = dict.fromkeys(request.table.name for request in requests_of(defs, replace(order, partitions=None)))
+        order = replace(order, select=",".join(f'+key:"{name}"' for name in asked) or order.select)
+    requests, store, results = requests_of(defs, order), store_of(defs), []
     require_sources(request.table for request in requests)
     observer.planned(len(requests))
     with tempfile.TemporaryDirectory(prefix="quality-pipeline-") as folder:

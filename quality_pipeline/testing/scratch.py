@@ -91,4 +91,4 @@ class _Copies(Session):
     def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
         raise StoreError("A scratch copy is only read.")
 
-    record = publish = drop = _refuse
+    record = publish = drop = run_native = _refuse
