@@ -15,6 +15,7 @@ from quality_pipeline.discovery.profile import ColumnProfile, Profile
 MAX_LISTED, MIN_ROWS_EACH, MIN_SHARE_EACH = 12, 5, 0.02
 
 _WARN = {"on_failure": "warn"}
+_USUAL_VOLUME = {"name": "usual_volume", "steady": "count(*)"}
 _INDENT = " " * 4
 
 
@@ -29,8 +30,7 @@ def suggest(table: Profile, keys: Keys, source: Any = None) -> str:
         for name, column in table.columns.items()
         for lines in ["".join(_column(column, table, keys))]
     )
-    checks = "".join(_checks(table, keys))
-    return text + (f"checks:\n{checks}" if checks else "")
+    return text + "checks:\n" + "".join(_checks(table, keys))
 
 
 def _key(name: str) -> str:
@@ -93,7 +93,7 @@ def _habits(column: ColumnProfile, table: Profile) -> Iterator[str]:
 
 
 def _checks(table: Profile, keys: Keys) -> Iterator[str]:
-    checks: list[dict[str, Any]] = [] if table.rows else [{"rows": {"min": "0"}}]
+    checks: list[dict[str, Any]] = [_USUAL_VOLUME if table.rows else {"rows": {"min": "0"}}]
     if len(keys.key) > 1:
         checks.append({"unique": list(keys.key), **({} if keys.certain else _WARN)})
     for reference in keys.references:
