@@ -47,10 +47,12 @@ class Pipeline:
             jobs.append(_job(name, {key: assets[key] for key in keys}, description, executor_def=executor))
         return jobs
 
-    def requests(self, runs: Sequence[Run], *, name_jobs: bool = True) -> list[dg.RunRequest]:
+    def requests(self, runs: Sequence[Run], *, scheduled: bool = False) -> list[dg.RunRequest]:
+        """A schedule has one job, and its run keys last for one tick. A sensor's would last for ever."""
         return [
             dg.RunRequest(
-                job_name=self.job_names[run.calendar] if name_jobs else None,
+                job_name=None if scheduled else self.job_names[run.calendar],
+                run_key=(run.partition or "unpartitioned") if scheduled else None,
                 partition_key=run.partition,
                 asset_selection=_keys(part.table for part in run.parts),
                 tags={QUIET_TAG: str(settings.quiet_seconds())},
