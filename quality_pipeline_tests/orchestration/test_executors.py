@@ -31,7 +31,9 @@ def spread_job(path, url):
 @pytest.mark.parametrize("server", ["postgres_url", pytest.param("spark_url", marks=pytest.mark.spark)])
 def test_each_step_runs_in_a_process_of_its_own(server, request, tmp_path):
     folder = Folder(tmp_path / "spread", request.getfixturevalue(server)).write({"assets.py": STEPS})
-    job = dg.build_reconstructable_job(__name__, "spread_job", (str(folder.path), folder.url))
+    job = dg.build_reconstructable_job(
+        __name__, "spread_job", (str(folder.path), folder.url), None, str(request.config.rootpath)
+    )
     with dg.instance_for_test() as instance, dg.execute_job(job, instance) as result:
         assert result.success
     assert len({os.getpid(), *folder.store.read("second").process}) == 3

@@ -5,6 +5,7 @@
 
 import importlib.util
 import os
+import re
 import secrets
 import shutil
 import signal
@@ -36,6 +37,13 @@ SETTINGS = {
     "spark.sql.artifact.isolation.enabled": "false",
     "spark.locality.wait": "0",
 }
+
+
+def pytest_collection_modifyitems(config, items):
+    """Some of Spark's tests are also `slow` or `integration`. Choosing those alone must not start a cluster."""
+    if config.option.markexpr and "spark" not in config.option.markexpr:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("spark")])
+        items[:] = [item for item in items if not item.get_closest_marker("spark")]
 
 
 def spark_package():
@@ -87,6 +95,10 @@ class SparkServer:
             with suppress(ProcessLookupError):
                 os.killpg(self.process.pid, signal.SIGKILL)
             self.process.wait()
+
+    def jobs(self):
+        """How many its scheduler has been given."""
+        return len(re.findall(rb"DAGScheduler: Got (?:map stage )?job", (self.folder / "server.log").read_bytes()))
 
     def workers(self):
         """The ids of this server's executor processes."""
