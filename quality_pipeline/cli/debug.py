@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from quality_pipeline.cli import location, options
-from quality_pipeline.errors import ProjectError, did_you_mean
+from quality_pipeline.errors import ProjectError
 from quality_pipeline.results import TableResult, exit_code
 
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def command(
 ) -> None:
     """Step through TABLE's function on its real inputs, in pdb. Nothing is published."""
     from quality_pipeline.orchestration.build import store_of
-    from quality_pipeline.orchestration.by_hand import provided, requests_of
+    from quality_pipeline.orchestration.by_hand import provided, requests_of, selection_of
     from quality_pipeline.orchestration.steps import Order
     from quality_pipeline.project.functions import Function
     from quality_pipeline.project.notebooks import Notebook
@@ -51,14 +51,9 @@ def command(
     from quality_pipeline.testing.scratch import Scratch
 
     with location.definitions(folder, store, schema, wait) as defs:
-        names = {key.to_user_string().lower(): key.to_user_string() for key in defs.resolve_all_asset_keys()}
-        if table.lower() not in names:
-            raise ProjectError(f"There is no table `{table}`. {did_you_mean(table, names.values())}")
-        order = Order(
-            select=f'key:"{names[table.lower()]}"', partitions=partition, run_config=location.run_config(config)
-        )
+        order = Order(select=selection_of(defs, table), partitions=partition, run_config=location.run_config(config))
         if not (requests := requests_of(defs, order)):
-            raise ProjectError(f"{table} is no gated table, or has no partition that is due. Nothing would be built.")
+            raise ProjectError(f"{table} has no partition that is due. Name one with --partition.")
         opened, body = store_of(defs), requests[0].table.body
         with (
             Scratch(opened, requests[0].table.contract.timezone) as scratch,

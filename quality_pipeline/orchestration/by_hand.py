@@ -10,8 +10,9 @@ from zoneinfo import ZoneInfo
 
 import dagster as dg
 
-from quality_pipeline.errors import ProjectError
+from quality_pipeline.errors import ProjectError, did_you_mean
 from quality_pipeline.gate.request import Request
+from quality_pipeline.orchestration.assets import gated
 from quality_pipeline.orchestration.steps import Order, batches
 
 
@@ -21,6 +22,16 @@ def requests_of(defs: dg.Definitions, order: Order) -> list[Request]:
         return [step.request for batch in batches(defs, order) for step in batch if step.request]
     except dg.DagsterError as error:
         raise ProjectError(f"Dagster refuses the definitions: {error}") from None
+
+
+def selection_of(defs: dg.Definitions, name: str) -> str:
+    """One gated table, in Dagster's selection syntax."""
+    assets = defs.resolve_asset_graph().assets_defs
+    keys = {ours[1].name: each.key for each in assets if (ours := gated(each))}
+    for table, key in keys.items():
+        if table.lower() == name.lower():
+            return f'key:"{key.to_user_string()}"'
+    raise ProjectError(f"There is no table `{name}`. {did_you_mean(name, keys)}")
 
 
 @contextmanager

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +14,15 @@ from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.errors import StoreError
 from quality_pipeline.gate.calls import as_argument
-from quality_pipeline.gate.gate import Attempt, reading
+from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.gate.request import Request
 from quality_pipeline.orchestration.assets import flags_of
 from quality_pipeline.orchestration.metadata import PARTITION_COLUMN, of_publish
 from quality_pipeline.project.code import Code
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import Project, Table
+from quality_pipeline.stores.handle import Place
+from quality_pipeline.stores.handle import Table as Handle
 from quality_pipeline.stores.store import Store
 
 _EVERY = {"HOURLY": "hour", "DAILY": "day", "MONTHLY": "month"}
@@ -45,12 +49,21 @@ def load(context: dg.InputContext, store: Store) -> Any:
     metadata = upstream.definition_metadata if upstream else {}
     window = _window(context, metadata, name)
     timezone = getattr(context.asset_partitions_def, "timezone", None) if window else None
-    with reading(store, timezone, read_only=True) as reader:
-        engine, rows = reader.session.engine, reader.session.require(name)
-        if window and (column := rows.find(metadata[PARTITION_COLUMN])):
-            value = f"t.{engine.dialect.name(column)}"
-            rows = rows.where(in_window(engine.dialect, value, rows.columns[column], window, timezone or "UTC"))
-        return as_argument(engine, rows, name, context.dagster_type.typing_type)
+
+    @contextmanager
+    def enter() -> Iterator[Place]:
+        with store.session(timezone, read_only=True) as session:
+            engine, rows = session.engine, session.require(name)
+            if window and (column := rows.find(metadata[PARTITION_COLUMN])):
+                value = f"t.{engine.dialect.name(column)}"
+                rows = rows.where(in_window(engine.dialect, value, rows.columns[column], window, timezone or "UTC"))
+            yield Place(engine, lambda table: rows if table.lower() == name.lower() else session.require(table))
+
+    handle, annotation = Handle(name, enter), context.dagster_type.typing_type
+    if annotation is Handle:
+        return handle
+    with handle.opened() as (engine, rows):
+        return as_argument(engine, rows, name, annotation)
 
 
 def _name(context: dg.OutputContext | dg.InputContext) -> str:

@@ -94,7 +94,7 @@ def _tags(job: dg.JobDefinition, spelling: bool | Callable[[str], str], untagged
     tags = {**job.tags, **job.run_tags}
     tag_of = spelling if callable(spelling) else "resource/{}".format
     named = () if callable(spelling) else (*tags, *tags.values())
-    used = sorted(job.required_resource_keys.difference(untagged))
+    used = sorted(set(job.required_resource_keys) - set(untagged))
     if absent := [key for key in used if tag_of(key) not in tags and key not in named]:
         fix = ", ".join(f'"{tag_of(key)}": "true"' for key in absent)
         return f"The job {job.name} is not tagged for the resources {', '.join(absent)}. Add tags={{{fix}}}."
@@ -105,6 +105,8 @@ def _checks(graph: Any) -> Iterator[Case]:
     checked = {check.asset_key for check in graph.asset_check_keys}
     # An export is a copy of a table that has passed its checks.
     for key in sorted(key for key in graph.materializable_asset_keys if "export" not in graph.get(key).metadata):
+        if key.path[0] == "export" and "export" in graph.get(key).metadata:
+            continue  # a contract's export is a copy of rows that passed their table's checks
         name = key.to_user_string()
         fault = f"The asset {name} has no check. Make it a table with a contract, or add a @dg.asset_check."
         yield Case("has_check", name, None if key in checked else fault)

@@ -170,7 +170,9 @@ class _Column:
             length = self._measure(f"max(length({self.sql}))")[0]
             options = [DUCKDB.text(mark * length) for mark in "Zz9?~" if mark * length not in listed]
         elif self.type.kind in (*NUMBERS, "date"):
-            options = [f"(SELECT max(k) FROM ({seen})) + {step}" for step in (1, 1000)]
+            options = [
+                f"(SELECT try(max_k + {step}) FROM (SELECT max(k) AS max_k FROM ({seen})))" for step in (1, 1000)
+            ]
         else:
             return None
         for option in options:
@@ -178,7 +180,7 @@ class _Column:
                 f"SELECT CAST(v AS VARCHAR) FROM (SELECT {option} AS v) WHERE NOT EXISTS (FROM ({seen}) WHERE k = v)"
             )
             for (value,) in self.reader.local.fetch(query):
-                if value not in listed:
+                if value is not None and value not in listed:
                     return DUCKDB.try_cast(DUCKDB.text(value), self.type)
         return None
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ import pandas as pd
 from click import unstyle
 
 from quality_pipeline.contracts.reading import TableSource
-from quality_pipeline.errors import ProjectError, QualityPipelineError, did_you_mean
+from quality_pipeline.errors import ProjectError, QualityPipelineError, StoreError, did_you_mean
 from quality_pipeline.gate.request import Request
 from quality_pipeline.project.model import Project, Table
 from quality_pipeline.reports.terminal import evidence
@@ -54,9 +54,10 @@ class Run:
         """What a reader sees. If nothing is published, the test fails with the reason."""
         __tracebackhide__ = True
         name = self._project.table(table).name
-        if not self.store.exists() or name not in self.store.tables():
-            raise AssertionError(f"{name} is not published.\n{self.explain()}")
-        return self.store.read(name)
+        try:
+            return self.store.read(name)
+        except StoreError:
+            raise AssertionError(f"{name} is not published.\n{self.explain()}") from None
 
     def quarantine(self, table: str) -> pd.DataFrame:
         """The rows that were set aside, with `_failed_checks`. There may be none."""
@@ -125,24 +126,32 @@ def _build(
     settings = {project.table(name).name: _settings(project.table(name), own) for name, own in (config or {}).items()}
     now = now or datetime.now(UTC)
     keys = partition_keys(project, tables, stand_ins, partition, now)
-    project = sandbox.adapt(project, [stand_in.table for stand_in in stand_ins.values()])
+    project = replace(project, tables={**project.tables, **{name: each.table for name, each in stand_ins.items()}})
     results = []
-    for table in (project.tables[table.name] for table in tables):
-        stand_in, alone = stand_ins.get(table.name), len(keys[table.name]) == 1
-        for key in keys[table.name]:
-            request = Request(project, table, key, config=settings.get(table.name, {}), now=now)
-            if stand_in and not alone and request.window not in stand_in.windows:
-                sandbox.close(request)
-                continue
-            attempt = sandbox.build(stand_in.serving(request, alone=alone) if stand_in else request, resources or {})
-            result = attempt.result
-            if result.outcome == "crashed":
-                raise attempt.exception or QualityPipelineError(result.explain())
-            if not stand_in or stand_in.gated:
-                results.append(result)
-            elif not result.ok:
-                raise ProjectError(f"The rows that stand in for {table.name} do not fit it.\n{explained(result)}")
+    with sandbox.held_open(project.tables[table.name] for table in tables):
+        for name in (table.name for table in tables):
+            request = Request(project, project.tables[name], config=settings.get(name, {}), now=now)
+            results += _build_table(sandbox, request, keys[name], stand_ins.get(name), resources or {})
     return results
+
+
+def _build_table(
+    sandbox: Sandbox, whole: Request, keys: list[str | None], stand_in: StandIn | None, resources: Mapping[str, Any]
+) -> Iterator[TableResult]:
+    __tracebackhide__ = True
+    alone = len(keys) == 1
+    for request in (replace(whole, partition=key) for key in keys):
+        if stand_in and not alone and request.window not in stand_in.windows:
+            sandbox.close(request)
+            continue
+        attempt = sandbox.build(stand_in.serving(request, alone=alone) if stand_in else request, resources)
+        result = attempt.result
+        if result.outcome == "crashed":
+            raise attempt.exception or QualityPipelineError(result.explain())
+        if not stand_in or stand_in.gated:
+            yield result
+        elif not result.ok:
+            raise ProjectError(f"The rows that stand in for {result.table} do not fit it.\n{explained(result)}")
 
 
 def _settings(table: Table, values: Mapping[str, Any]) -> Mapping[str, Any]:

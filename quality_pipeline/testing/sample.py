@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import os
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import ExitStack
@@ -25,7 +26,7 @@ from quality_pipeline.gate.planner import require_sources
 from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import source_store
 from quality_pipeline.orchestration.build import store_of
-from quality_pipeline.orchestration.by_hand import requests_of
+from quality_pipeline.orchestration.by_hand import requests_of, selection_of
 from quality_pipeline.orchestration.observer import Observer
 from quality_pipeline.orchestration.steps import Order
 from quality_pipeline.project.model import Check, Project, Table
@@ -33,6 +34,7 @@ from quality_pipeline.results import TableResult
 from quality_pipeline.sources.rows import Rows
 from quality_pipeline.sources.tables import read_table
 from quality_pipeline.stores.store import Store
+from quality_pipeline.stores.urls import local_path
 from quality_pipeline.testing.sandbox import Sandbox
 from quality_pipeline.testing.stand_ins import detached
 
@@ -43,14 +45,14 @@ def run_sample(defs: dg.Definitions, order: Order, rows: int, observer: Observer
     """The selected tables and all that they need. The configured store is only read, for external tables."""
     if order.select:
         asked = dict.fromkeys(request.table.name for request in requests_of(defs, replace(order, partitions=None)))
-        order = replace(order, select=",".join(f'+key:"{name}"' for name in asked) or order.select)
+        order = replace(order, select=",".join(f"+{selection_of(defs, name)}" for name in asked) or order.select)
     requests, store, results = requests_of(defs, order), store_of(defs), []
     require_sources(request.table for request in requests)
     observer.planned(len(requests))
     with tempfile.TemporaryDirectory(prefix="quality-pipeline-") as folder:
         sandbox = Sandbox(Path(folder))
         whole = {request.project: _looked_up(request.project) for request in requests}
-        projects = {project: sandbox.adapt(project, _adapted(project, whole[project])) for project in whole}
+        projects = {project: replace(project, tables=dict(_adapted(project, whole[project]))) for project in whole}
         for request in requests:
             table, project = request.table, projects[request.project]
             limit = None if table.inputs or table.name in whole[request.project] else rows
@@ -95,19 +97,19 @@ def _looked_up(project: Project) -> set[str]:
     return {name for table in tables for parent in table.parents for name in origins[parent] - origins[table.name]}
 
 
-def _adapted(project: Project, whole: Collection[str]) -> Iterator[Table]:
+def _adapted(project: Project, whole: Collection[str]) -> Iterator[tuple[str, Table]]:
     """Each table, on which the rules that a few rows cannot be held to only warn."""
     cut: set[str] = set()
     for table in project.tables.values():
         if cut.intersection(table.inputs) or not (table.inputs or table.name in whole):
             cut.add(table.name)
         table = detached(table) if _in_database(table) else table
-        # Exports go first: dropping them declares the rules afresh.
-        contract = copy.copy(table.contract.replacing(export=None))
+        contract = copy.copy(table.contract)
         if table.name in cut:
             contract.max_quarantined = Allowance(Decimal(100), percent=True)
         contract.rules = tuple(_relaxed(rule, table, cut) for rule in contract.rules)
-        yield replace(table, contract=contract, checks=tuple(_relaxed(check, table, cut) for check in table.checks))
+        checks = tuple(_relaxed(check, table, cut) for check in table.checks)
+        yield table.name, replace(table, contract=contract, checks=checks)
 
 
 def _relaxed(rule: R, table: Table, cut: Collection[str]) -> R:
@@ -122,14 +124,13 @@ def _relaxed(rule: R, table: Table, cut: Collection[str]) -> R:
 
 def _resources(table: Table, configured: Mapping[str, Any], store: Store, sandbox: Sandbox) -> dict[str, Any]:
     """The configured resources, but none that leads to the configured store."""
-    places = [store.url.partition("://")[2].rpartition("@")[2].lstrip("/"), *(p.name for p in store.paths(table.name))]
     resources = {}
     for name in (name for function in table.functions for name in function.resources):
         if name not in configured:
             raise ProjectError(f"{table.name} uses the resource `{name}`, which the definitions do not have.")
         resource = configured[name]
         values = (v.get_value() if isinstance(v, dg.EnvVar) else v for v in getattr(resource, "__dict__", {}).values())
-        leads = any(isinstance(value, str) and place in value for value in values for place in places)
+        leads = any(isinstance(value, str) and _leads_to(store, value) for value in values)
         twin = sandbox.twin(type(resource))
         if leads and twin is None:
             raise ProjectError(
@@ -138,3 +139,11 @@ def _resources(table: Table, configured: Mapping[str, Any], store: Store, sandbo
             )
         resources[name] = twin if leads or (twin is not None and hasattr(twin, "url")) else resource
     return resources
+
+
+def _leads_to(store: Store, setting: str) -> bool:
+    """Whether a path or URL is the store's, or lies in its folder."""
+    place = setting.rpartition(":///")[2]
+    if ":///" in store.url:
+        return Path(os.path.realpath(os.path.expanduser(place))).is_relative_to(local_path(store.url).resolve())
+    return store.url.partition("://")[2].rpartition("@")[2].partition("?")[0] in setting

@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import duckdb
 
 from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.gate.notebook_pages import NOTEBOOKS_VARIABLE
 from quality_pipeline.gate.request import Flags, Request
-from quality_pipeline.project.model import Project, Table
+from quality_pipeline.project.model import Table
+from quality_pipeline.project.notebooks import Notebook
 from quality_pipeline.results import TableResult
 from quality_pipeline.stores.duckdb_store import DuckDBStore
 from quality_pipeline.stores.records import State, Version
@@ -22,23 +25,24 @@ from quality_pipeline.stores.urls import SCHEMA_VARIABLE, STORE_VARIABLE, confin
 
 
 class Sandbox:
-    """A DuckDB store in `folder`, and the tables that were built in it so far."""
+    """A DuckDB store in `folder`. Only the gate runs in it, so no export is written and no alert is sent."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.store = DuckDBStore(f"duckdb:///{folder / 'sandbox.duckdb'}", StoreOptions())
         self._blocked: list[TableResult] = []
 
-    def adapt(self, project: Project, replacements: Iterable[Table] = ()) -> Project:
-        """The project with some of its tables replaced, and with none that is exported."""
-        tables = {**project.tables, **{table.name: table for table in replacements}}
-        for name, table in tables.items():
-            if "export" in table.contract.declaration:
-                tables[name] = replace(table, contract=table.contract.replacing(export=None))
-        return replace(project, tables=tables)
+    def held_open(self, tables: Iterable[Table]) -> AbstractContextManager[object]:
+        """Opening the file takes longer than building a small table, so it stays open, unless others may need it."""
+        functions = (function for table in tables for function in table.functions)
+        if any(
+            function.resources or function.code.unknowable or isinstance(function, Notebook) for function in functions
+        ):
+            return nullcontext()
+        return duckdb.connect(self.store.path)
 
     def build(self, request: Request, resources: Mapping[str, Any]) -> Attempt:
-        """The finished attempt. The request's project is one that `adapt` gave."""
+        """The finished attempt."""
         table, key = request.table, request.partition
         # The store knows of a rejected input, but not of one that a rejection further up has blocked.
         blocked = [

@@ -83,7 +83,8 @@ class _Copies(Session):
         return self._scratch.ask(("outside", name, typed), copy, None) or super().outside(name, typed)
 
     def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
-        return dict(self._scratch.ask(("states", table, keys), lambda session: session.states(table, keys), {}))
+        none: dict[str | None, State] = {}
+        return dict(self._scratch.ask(("states", table, keys), lambda session: session.states(table, keys), none))
 
     def history(self, table: str | None = None, wanted: HistoryFilter = EVERYTHING) -> list[HistoryRow]:
         return self._scratch.ask(("history", table, wanted), lambda session: session.history(table, wanted), [])

@@ -1,3 +1,4 @@
+import dagster as dg
 import pandas as pd
 import pytest
 
@@ -42,6 +43,21 @@ def test_a_frame_and_a_table_of_any_store_give_the_same_answers(tmp_path, store_
     assert (len(table), table.columns["amount"]) == (5, "decimal(8,2)")
 
 
+@pytest.mark.integration
+def test_a_plain_asset_can_take_a_handle(tmp_path):
+    @dg.asset
+    def numbers() -> pd.DataFrame:
+        return pd.DataFrame({"n": [1, 2, 3]})
+
+    @dg.asset
+    def large(numbers: qp.Table) -> pd.DataFrame:
+        return numbers.sql("SELECT n FROM numbers WHERE n > 2")
+
+    manager = qp.StoreIOManager(url=f"duckdb:///{tmp_path / 'store.duckdb'}")
+    dg.materialize([numbers, large], resources={"io_manager": manager})
+    assert manager.open().read("large").n.tolist() == [3]
+
+
 def test_nan_and_empty_text_are_missing():
     frame = pd.DataFrame({"a": [float("nan"), float("nan")], "b": ["", ""], "c": [1, 2]})
     assert qp.nulls_in_columns(frame) == {"a": 2, "b": 2}
@@ -63,6 +79,7 @@ def test_a_wrong_question_is_refused(ask, message):
         ask(pd.DataFrame({"name": ["a"]}))
 
 
+@pytest.mark.integration
 def test_functions_take_handles_on_the_candidate_and_on_their_inputs(tmp_path, store_url):
     assets = """
         @qp.table

@@ -6,6 +6,7 @@ import pytest
 
 import quality_pipeline as qp
 from quality_pipeline.testing import convention_cases
+from quality_pipeline_tests.folders import Folder
 
 
 @dg.asset
@@ -62,6 +63,14 @@ def test_rules_and_objects_can_be_left_out():
 def test_a_house_spelling_of_tags_is_the_only_one():
     wrong = {case for case in faults(resource_tags=lambda key: key) if case.startswith("resource_tags")}
     assert wrong == {f"resource_tags-{name}" for name in ("careless", "by_prefix", "by_value")}
+
+
+@pytest.mark.integration
+def test_a_loaded_pipeline_keeps_them_with_its_exports_and_external_tables(tmp_path):
+    files = {"outside.yml": "external: true", "copy.sql": "FROM outside", "copy.yml": "export: out/copy.csv"}
+    cases = convention_cases(qp.load_pipeline(Folder(tmp_path).write(files).path))
+    assert "has_check-copy" in [case.id for case in cases]
+    assert [case.fault for case in cases if case.fault] == []
 
 
 @pytest.mark.integration

@@ -2,7 +2,9 @@ import json
 
 import pytest
 import yaml
+from click.testing import CliRunner
 
+from quality_pipeline.cli.main import main
 from quality_pipeline_tests.folders import Folder
 
 pytestmark = pytest.mark.integration
@@ -100,6 +102,14 @@ def test_a_check_that_flags_the_clean_rows_catches_nothing_and_no_secret_is_show
     assert run.exit_code == 1
     assert "is under --min-caught 80%" in run.stderr
     assert folder.cli("drill", "--min-caught", "10%").exit_code == 0
+
+
+def test_an_external_table_is_drilled_and_debugged_in_place(tmp_path):
+    folder = Folder(tmp_path).write({"outside.yml": "external: true\ncolumns: {n: {type: integer, min: 0}}"})
+    with folder.store.connect() as connection:
+        connection.execute("CREATE TABLE outside AS SELECT 1 AS n")
+    assert drill(folder)["negative", "n"]["caught_by"] == ["n_min"]
+    assert "333" in CliRunner().invoke(main, ["debug", "outside", str(tmp_path)], input="candidate.n[0] * 333\n").output
 
 
 def test_with_nothing_published_it_cannot_start_and_creates_no_store(tmp_path):

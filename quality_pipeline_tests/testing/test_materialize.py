@@ -17,6 +17,7 @@ SHOP = {
           amount: {type: float, min: {value: 0, on_failure: quarantine}}
           note: {type: string, required: true}
         max_quarantined: 50%
+        export: out/sales.csv
     """,
     "big.sql": "SELECT id, amount FROM sales WHERE amount > 1",
     "total.sql": "SELECT sum(amount) AS total FROM big",

@@ -16,6 +16,7 @@ FILES = {
         source: sales.csv
         columns: {shop: {type: integer, references: shops.id}, amount: {type: integer, min: 0}}
         checks: [{rows: {min: 3}}]
+        export: out/sales.csv
     """,
     "copy.sql": "SELECT * FROM sales",
 }
