@@ -39,7 +39,8 @@ def make(name: str, scale: float) -> Path:
                 pq.write_table(pq.read_table(make("lineitem.parquet", scale)), draft)
             else:
                 query = _QUERIES[target.stem](scale)
-                duckdb.connect(config={"temp_directory": folder}).execute(f"COPY ({query}) TO '{draft}'")
+                connection = duckdb.connect(config={"temp_directory": folder})
+                connection.execute(f"SET enable_progress_bar = false; COPY ({query}) TO '{draft}'")
             draft.rename(target)
     return target
 
@@ -104,6 +105,7 @@ def true_counts(job: Job) -> dict[str, int]:
         def one(query: str) -> tuple[int, ...]:
             return connection.execute(query).fetchall()[0]
 
+        connection.execute("SET enable_progress_bar = false")
         outputs = ", ".join(f"count(CASE WHEN {rule.violation} THEN 1 END)" for rule in simple)
         counts = dict(zip((rule.name for rule in simple), one(f"SELECT {outputs} FROM {rows}"), strict=True))
         for rule in job.of("unique"):
