@@ -139,7 +139,7 @@ def disconnect(url):
 def _build(drill, pipe, *, at_step=None, then=die, from_start=False, file_bytes=None, force=False):
     """A step is a SQL statement, or the renaming or removal of a file. They count from the start of publishing."""
     tempfile.tempdir = str(drill.scratch)
-    if file_bytes:
+    if file_bytes is not None:
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
     steps, counting = itertools.count(), from_start
 
