@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from quality_pipeline.audit.audit import Audit
@@ -16,6 +17,7 @@ from quality_pipeline.contracts.types import STRING
 from quality_pipeline.errors import QualityPipelineError, QueryError
 from quality_pipeline.gate import candidates
 from quality_pipeline.gate.calls import OwnCodeError, takes_handle
+from quality_pipeline.gate.content import content, verbatim_file
 from quality_pipeline.gate.decision import Decision, decide
 from quality_pipeline.gate.fingerprints import sees_whole_table
 from quality_pipeline.gate.inputs import Input, Reader
@@ -168,11 +170,11 @@ class Attempt:
         elif request.window and not slice_of(request, reader, found.accepted):  # empty, and without its columns
             raise OwnCodeError(f"{request.table.name} has no column to partition by. Return it even with no rows.")
         else:
-            self._accept(reader, decision, found)
+            self._accept(reader, decision, found, verbatim_file(request, decision, rows, found))
 
-    def _accept(self, reader: Reader, decision: Decision, found: Audit) -> None:
+    def _accept(self, reader: Reader, decision: Decision, found: Audit, file: Path | None) -> None:
         request, engine = self.request, found.engine
-        version = new_version(request, decision, found, self._sensitive)
+        version = new_version(request, decision, found, content(request, decision, found, reader), self._sensitive)
         self.preview = first_rows(engine, found.accepted, self._sensitive, PREVIEW_ROWS)
         states = [attempted(request, decision.state, self.result, version)]
         part, quarantine = slice_of(request, reader, found.accepted), found.quarantine
@@ -190,7 +192,14 @@ class Attempt:
         changed = version.content != (decision.state.version or Version()).content
         history = history_of(request, self.result, found, new_rows=changed)
         publication = Publication(
-            request.table.name, found.accepted, quarantine, states, history, part, lambda: refuse_if_touched(stamps)
+            request.table.name,
+            found.accepted,
+            quarantine,
+            states,
+            history,
+            part,
+            lambda: refuse_if_touched(stamps),
+            file,
         )
         self.version, self._publish = version, lambda: reader.session.publish(publication)
 

@@ -8,7 +8,7 @@ from math import isfinite
 from quality_pipeline.audit.audit import Audit
 from quality_pipeline.contracts.steady import Steady
 from quality_pipeline.gate.decision import Decision
-from quality_pipeline.gate.inputs import Reader, content_of
+from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Request
 from quality_pipeline.results import TableResult
 from quality_pipeline.stores.records import FORMAT, HistoryRow, State, Version
@@ -21,11 +21,11 @@ def attempted(request: Request, before: State, result: TableResult, version: Ver
     return replace(before, attempt=result, attempted_at=now, run_id=request.run_id, version=version, discreet=discreet)
 
 
-def new_version(request: Request, decision: Decision, found: Audit, sensitive: frozenset[str]) -> Version:
+def new_version(request: Request, decision: Decision, found: Audit, content: str, sensitive: frozenset[str]) -> Version:
     before, columns = decision.state.version or Version(), found.accepted.columns
     secret = sensitive | request.table.contract.sensitive
     return Version(
-        content=content_of(found.engine, found.accepted),
+        content=content,
         fingerprint=decision.fingerprint,
         files=decision.stamps,
         columns={name: str(kind) for name, kind in columns.items()},

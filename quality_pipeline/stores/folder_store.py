@@ -41,6 +41,9 @@ class FolderSession(Session):
     def _write(self, rows: Relation, staged: Path, target: Path) -> None:
         """Write `staged`, and whatever else is needed to read it once it is `target`."""
 
+    def _write_rows(self, publication: Publication, staged: Path, target: Path) -> None:
+        self._write(publication.rows, staged, target)
+
     def tables(self) -> list[str]:
         entries = self.folder.iterdir() if self.folder.is_dir() else ()
         names = {entry.name.removesuffix(self.suffix) for entry in entries if not entry.name.startswith((RECORDS, "."))}
@@ -82,7 +85,7 @@ class FolderSession(Session):
         staging = self._records.staging(name)
         with writing(self.folder):
             staging.mkdir(parents=True, exist_ok=True)
-            self._write(publication.rows, staging / "rows", target)
+            self._write_rows(publication, staging / "rows", target)
             if publication.quarantine:
                 self._write(publication.quarantine, staging / "quarantine", aside)
             publication.confirm()

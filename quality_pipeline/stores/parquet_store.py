@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import Relation
 from quality_pipeline.stores.folder_store import FolderSession, FolderStore
+from quality_pipeline.stores.store import Publication
 
 
 def write_parquet(engine: DuckDB, rows: Relation, path: Path) -> None:
@@ -23,6 +25,13 @@ class ParquetSession(FolderSession):
 
     def _write(self, rows: Relation, staged: Path, target: Path) -> None:
         write_parquet(self.engine, rows, staged)
+
+    def _write_rows(self, publication: Publication, staged: Path, target: Path) -> None:
+        if not publication.file:
+            return super()._write_rows(publication, staged, target)
+        shutil.copyfile(publication.file, staged)
+        # The audit may have skipped pages, and a damaged one must fail here rather than at a reader.
+        self.engine.execute(f"SELECT last(COLUMNS(*)) FROM {DUCKDB.parquet([staged])}")
 
 
 class ParquetStore(FolderStore):

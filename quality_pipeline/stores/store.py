@@ -58,6 +58,7 @@ class Publication:
     a new one is NULL in the other partitions. `quarantine` likewise replaces `TABLE_quarantine`, or its rows whose
     `_partition` is the key; None removes them. If the table is gone, its other states become `unpublished`.
     `confirm` is called after the rows are read and before anything is visible; it raises to call the publish off.
+    `file` is a Parquet file that holds exactly `rows`.
     """
 
     table: str
@@ -67,6 +68,7 @@ class Publication:
     history: Sequence[HistoryRow] = ()
     slice: Slice | None = None
     confirm: Callable[[], None] = field(default=lambda: None)
+    file: Path | None = None
 
 
 class Session(ABC):
