@@ -59,7 +59,7 @@ def test_each_file_gets_its_own_verdict_and_nothing_is_written(shop, tmp_path):
         ".hidden/x.sql": "DROP TABLE items",
     }
     errors = {
-        "syntax": "SELECT id FROM items WHERE",
+        "syntax": "SELECT id FROM items WHERE id <",
         "brackets": "SELECT 1 WHERE 1 = 0) AS a, (SELECT 2",
         "unclosed": "SELECT 'a",
         "no_table": "SELECT * FROM nothing",
