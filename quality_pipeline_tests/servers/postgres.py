@@ -14,7 +14,6 @@ from pathlib import Path
 
 import pytest
 
-
 # For a database that sorts and classifies text as DuckDB does not.
 COLLATED = "TEMPLATE template0 LOCALE_PROVIDER icu ICU_LOCALE 'en-US'"
 

@@ -42,10 +42,12 @@ ltrim(s, 'aZ'); rtrim(s); replace(s, 'a', '\'); split_part(s, '-', 2); strpos(s,
 starts_with(s, 'a'); ends_with(s, '%'); lpad(s, 9, 'xy'); rpad(s, 2, '.'); concat_ws('-', s, kind, n); repeat(kind, 2)
 regexp_matches(s, '^\w+\b'); regexp_matches(s, 'É', 'i'); s ~ 'a'; s SIMILAR TO '.*'; regexp_full_match(s, '\pL+ .')
 regexp_replace(s, '(\w)(\W)', '\2\0\1'); regexp_replace(s, '[a-z]', '', 'g'); regexp_extract(s, '\d+')
-regexp_extract(s, '(a|b)(.)', 2); d + 1; d + id::INT; d - DATE '2024-01-01'; d + INTERVAL 1 MONTH; ts - INTERVAL (id) DAY
+regexp_extract(s, '(a|b)(.)', 2); d + 1; d + id::INT; d - DATE '2024-01-01'; d + INTERVAL 1 MONTH
+ts - INTERVAL (id) DAY
 tz + INTERVAL 1 DAY; tz + INTERVAL '24 hours'; ts - d; date_add(d, INTERVAL 2 WEEK)
 tz::DATE; ts::TIMESTAMPTZ; date(ts)
-date_trunc('month', d); date_trunc('week', ts); date_trunc('day', tz); date_trunc('hour', tz); date_trunc('quarter', d)
+date_trunc('month', d); date_trunc('week', ts); date_trunc('day', tz); date_trunc('hour', tz)
+date_trunc('quarter', d)
 year(tz); month(d); day(tz); hour(tz); hour(d); second(ts); dayofweek(d); isodow(d); week(d); dayofyear(ts); quarter(d)
 extract(year FROM d); extract(dow FROM ts); date_part('minute', ts); extract(epoch FROM ts); epoch(tz); last_day(d)
 date_diff('day', d, ts); date_diff('month', ts, d); date_diff('year', d, ts); date_diff('hour', ts, d)
