@@ -21,17 +21,29 @@ import quality_pipeline as qp
 defs = dg.Definitions.merge(qp.load_pipeline(Path(__file__).parent), dg.Definitions(executor=dg.in_process_executor))
 '''
 _TEST = """\
-import subprocess
-import sys
 from pathlib import Path
 
 PIPELINE = Path(__file__).parents[1]
 
 
-def test_every_table_passes_its_checks(tmp_path):
-    store = f"duckdb:///{tmp_path / 'test.duckdb'}"
-    command = [sys.executable, "-m", "quality_pipeline.cli", "build", PIPELINE, "--store", store]
-    assert subprocess.run(command).returncode == 0
+def test_every_table_passes_its_checks(materialize):
+    run = materialize(PIPELINE)  # in a temporary store; run["TABLE"] is a published table as a DataFrame
+    assert run.ok, run.explain()
+"""
+# `materialize` opens no database, so such a project starts with a test of a contract alone.
+_CONTRACT_TEST = """\
+from pathlib import Path
+
+import pandas as pd
+
+import quality_pipeline as qp
+
+PIPELINE = Path(__file__).parents[1]
+
+
+def test_rows_of_another_shape_are_refused():
+    result = qp.validate(pd.DataFrame({{"not_in_the_contract": [1]}}), PIPELINE / "{table}.yml")
+    assert result.check("schema").status == "failed"
 """
 _README = """\
 # A quality-pipeline project
@@ -48,11 +60,12 @@ pytest
 """
 
 
-def project_files() -> dict[str, str]:
+def project_files(database_table: str | None = None) -> dict[str, str]:
+    test = _CONTRACT_TEST.format(table=database_table) if database_table else _TEST
     return {
         "definitions.py": _DEFINITIONS,
         "workspace.yaml": "load_from:\n  - python_file: definitions.py\n",
-        "tests/test_pipeline.py": _TEST,
+        "tests/test_pipeline.py": test,
         FILE_NAME: schema_text(),
         "README.md": _README,
         ".gitignore": "warehouse.duckdb*\nreport.html\n__pycache__/\n.tmp_dagster_home*/\n",

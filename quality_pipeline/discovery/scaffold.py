@@ -42,12 +42,13 @@ def init_project(folder: Path, places: Sequence[str], read: Mapping[str, Any]) -
         if not inputs:
             raise SourceError("There is no table in what `--from` names.")
         _refuse_existing(folder, [f"{source.name}.yml" for source in inputs])
-        own = _suggested(folder, inputs, result)
+        own = _suggested(folder, inputs, result) | project_files(next((s.name for s in inputs if s.table), None))
     else:
         files = sorted(file for file in _STARTER.rglob("*") if file.is_file())
         own = {file.relative_to(_STARTER).as_posix(): file.read_text("utf-8") for file in files}
         _refuse_existing(folder, list(own))
-    for name, text in (own | project_files()).items():
+        own |= project_files()
+    for name, text in own.items():
         try:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             if os.path.lexists(folder / name):

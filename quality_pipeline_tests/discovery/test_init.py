@@ -75,6 +75,7 @@ def test_a_database_gives_its_declared_keys(tmp_path, connect):
     assert found["Sales_Calls"]["columns"]["rep"]["references"] == "staff.badge"
     assert found["staff"]["columns"]["since"]["type"] == "date"
     assert built(tmp_path / "p") == ({"staff": 2, "Sales_Calls": 1, "unused": 0}, [])
+    subprocess.run([sys.executable, "-m", "pytest"], cwd=tmp_path / "p", check=True)
 
 
 @pytest.mark.slow
