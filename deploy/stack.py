@@ -102,6 +102,17 @@ def start_postgres(stack: Stack) -> None:
     stack.environment |= {f"DAGSTER_PG_{name}": value for name, value in values.items()}
 
 
+def fail_interrupted_runs(stack: Stack) -> None:
+    """A run that was under way when the machine went down would hold up the queue. Failed, it is tried again."""
+    import dagster as dg
+
+    os.environ.update(stack.environment)
+    status = dg.DagsterRunStatus
+    with dg.DagsterInstance.get() as instance:
+        for run in instance.get_runs(dg.RunsFilter(statuses=[status.STARTING, status.STARTED, status.CANCELING])):
+            instance.report_run_failed(run, "The stack stopped during this run.")
+
+
 def _postgres_owner() -> dict[str, Any]:
     """PostgreSQL refuses to run as root."""
     if os.geteuid():
@@ -147,6 +158,7 @@ def main(definitions: str, home: Path, port: int) -> None:
         stack.environment.setdefault("QUALITY_PIPELINE_UI", url)
         if not os.environ.get("DAGSTER_PG_HOST"):
             start_postgres(stack)
+            fail_interrupted_runs(stack)  # in a database that others share, they could be live
         target = "--python-file" if definitions.endswith(".py") else "--module-name"
         stack.start("code", ["dagster", "code-server", "start", "-h", HOST, "-p", code_port, target, definitions])
         stack.wait_until(lambda: listens(code_port), "The code location")

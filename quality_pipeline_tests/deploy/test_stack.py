@@ -71,13 +71,14 @@ class Running:
         def looked():
             (repository,) = self.ask(TICKS)["repositoriesOrError"]["nodes"]
             ticks = [sensor["sensorState"]["ticks"] for sensor in repository["sensors"]]
-            assert not [tick for own in ticks for tick in own if tick["status"] == "FAILURE"], self.logs()[-6000:]
-            return all(sum(tick["timestamp"] > start for tick in own) >= 2 for own in ticks)
+            since = [[tick["status"] for tick in own if tick["timestamp"] > start] for own in ticks]
+            assert not any("FAILURE" in own for own in since), self.logs()[-6000:]
+            return all(len(own) >= 2 for own in since)
 
         self.until(looked)
 
     def logs(self):
-        return "".join(log.read_text() for log in sorted(self.home.glob("*.log"), reverse=True))
+        return "".join(log.read_text() for log in sorted(self.home.glob("*.log"), key=lambda log: log.stem == "daemon"))
 
 
 @contextmanager
