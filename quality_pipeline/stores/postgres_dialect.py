@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import builtins
 import zlib
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, ClassVar
@@ -50,7 +51,7 @@ class PostgresDialect(Dialect):
     def matches(self, value: str, pattern: str) -> str:
         return f'(({value}) COLLATE "C" ~ {self.text(f"^(?:{for_postgres(pattern)})$")})'
 
-    def rewriter(self) -> type[Rewriter]:
+    def rewriter(self) -> builtins.type[Rewriter]:
         from quality_pipeline.stores.postgres_sql.rewrite import PostgresRewriter
 
         return PostgresRewriter
