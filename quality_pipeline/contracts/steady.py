@@ -42,6 +42,10 @@ class Steady(TableRule):
         return self.aggregate.text + (f" where {self.where.text}" if self.where else "")
 
     @property
+    def label(self) -> str:
+        return "the number of rows" if self.aggregate.text.lower() == "count(*)" else self.aggregate.text
+
+    @property
     def subjects(self) -> tuple[str, ...]:
         return self.aggregate.columns
 
@@ -55,14 +59,14 @@ class Steady(TableRule):
 
     @property
     def promise(self) -> str:
-        return f"{self.aggregate.text} stays within its usual range"
+        return f"{self.label} stays within its usual range"
 
     def measure(self, scope: Scope) -> str:
         return scope.expression(self.aggregate)
 
     def judge(self, value: Any, occasion: Occasion) -> tuple[bool, str]:
         number, window = as_number(value, self.aggregate), occasion.window
-        found = f"{self.aggregate.text} " + ("has nothing to measure" if number is None else f"is {number:,f}")
+        found = f"{self.label} " + ("has nothing to measure" if number is None else f"is {number:,f}")
         if not occasion.history:
             return True, f"{found}; not judged, as only a build has its history"
         weekly = bool(window and window.end - window.start < timedelta(days=2))

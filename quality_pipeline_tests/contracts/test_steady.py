@@ -35,7 +35,10 @@ class Watch:
 
 def test_it_is_silent_until_it_has_seven_values():
     watch = Watch([100, 101, 99, 102, 98, 100])
-    assert watch.judge(5) == (True, "count(*) is 5; still learning, with 6 of the 7 earlier values that it needs")
+    assert watch.judge(5) == (
+        True,
+        "the number of rows is 5; still learning, with 6 of the 7 earlier values that it needs",
+    )
     watch.add(101)
     assert not watch.judge(5)[0]
 
@@ -43,12 +46,12 @@ def test_it_is_silent_until_it_has_seven_values():
 @pytest.mark.parametrize(("level", "low", "high"), [(0, -1, 1), (3, 2, 4), (1000, 900, 1100)])
 def test_a_constant_history_allows_a_small_change_and_applies_the_range_that_it_states(level, low, high):
     watch = Watch([level] * 10)
-    assert watch.judge(high) == (True, f"count(*) is {high:,}; expected {low:,} to {high:,}")
+    assert watch.judge(high) == (True, f"the number of rows is {high:,}; expected {low:,} to {high:,}")
     assert [watch.judge(value)[0] for value in (low - 1, low, high + 1)] == [False, True, False]
 
 
 def test_a_share_that_was_always_one_may_not_drop_to_a_half():
-    assert Watch([1.0] * 10).judge(0.5)[1].startswith("count(*) is 0.5; expected 0.9 to 1.1.")
+    assert Watch([1.0] * 10).judge(0.5)[1].startswith("the number of rows is 0.5; expected 0.9 to 1.1.")
 
 
 def test_negative_measures_and_nothing_to_measure():

@@ -147,4 +147,4 @@ def _reached(source: Table, stuck: set[str | None], table: Table, keys: Iterable
     if source.name in table.parents:  # a reference looks in all earlier partitions too
         first = own.containing(min(window.start for window in windows)).key
         return {key for key in keys if key and key >= first}
-    return {found.key for window in windows for found in own.between(window.start, window.end)} & set(keys)
+    return set(keys) & {found.key for window in windows for found in own.between(window.start, window.end)}

@@ -55,7 +55,14 @@ def trends_of(history: Iterable[HistoryRow], mask: Mask) -> list[Trend]:
     trends = [line("Rows that came in", "rows", "rows")]
     for rule in rules.values():
         if isinstance(rule, Metric | Steady) and ("check", rule.name) in seen and not mask.hides_measure(rule):
-            trends.append(line(f"{rule.name}: {rule.aggregate.text}", "check", rule.name, None))
+            trends.append(
+                line(
+                    f"{rule.name}: {rule.label if isinstance(rule, Steady) else rule.aggregate.text}",
+                    "check",
+                    rule.name,
+                    None,
+                )
+            )
     trends += [line("Rows set aside", *key) for key in seen if key[0] == "quarantined"]
     failing = dict.fromkeys(row.name for _, audit in points for row in audit.values() if row.failed_rows)
     trends += [line(f"Rows that break {name}", "check", name, failing=True) for name in failing]

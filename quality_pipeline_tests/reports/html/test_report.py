@@ -49,7 +49,7 @@ def test_what_is_wrong_comes_first_and_goes_once_mended(tmp_path):
         "Waiting for it: long_visits, total.",
     ]
     said += [
-        "minutes: 1 of 1 rows are above 600. That was on 2024-02-01.",
+        "minutes on 2024-02-01: 1 of 1 rows are above 600.",
         "9999",
         "people was published with warnings",
     ]
