@@ -5,6 +5,7 @@ Names and values enter a query through `name` and `literal` alone, and users' SQ
 
 from __future__ import annotations
 
+import builtins
 import glob
 import os
 from collections.abc import Callable, Sequence
@@ -76,7 +77,7 @@ class Dialect:
         """Whether the whole of `value` matches `pattern`, as RE2 reads it."""
         return f"regexp_full_match({value}, {self.text(pattern)})"
 
-    def rewriter(self) -> type[Rewriter] | None:
+    def rewriter(self) -> builtins.type[Rewriter] | None:
         """What gives users' SQL the meaning here that it has in DuckDB. Without one, sqlglot alone translates."""
         return None
 
