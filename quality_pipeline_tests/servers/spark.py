@@ -37,6 +37,16 @@ SETTINGS = {
     "spark.sql.artifact.isolation.enabled": "false",
     "spark.locality.wait": "0",
 }
+LOGGING = """
+appender.out.type = Console
+appender.out.name = out
+appender.out.layout.type = PatternLayout
+appender.out.layout.pattern = %d %p %c{1}: %m%n%ex
+rootLogger.level = warn
+rootLogger.appenderRef.out.ref = out
+logger.jobs.name = org.apache.spark.scheduler.DAGScheduler
+logger.jobs.level = info
+"""
 
 
 def pytest_collection_modifyitems(config, items):
@@ -64,7 +74,8 @@ class SparkServer:
     def start(self):
         home = self.folder / "home"
         if not home.exists():
-            home.mkdir(parents=True)
+            (home / "conf").mkdir(parents=True)
+            (home / "conf" / "log4j2.properties").write_text(LOGGING)
             (home / "RELEASE").touch()
             for name in ("bin", "jars", "python"):
                 (home / name).symlink_to(spark_package() / name)

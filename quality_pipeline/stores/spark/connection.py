@@ -6,6 +6,7 @@ import logging
 import re
 import warnings
 from collections.abc import Iterator
+from concurrent import futures
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import Any
@@ -78,6 +79,8 @@ class Connection:
 
     def close(self) -> None:
         """Also stops whatever the session is still running."""
+        # The client frees results in the background, and the server logs an error for each that comes too late.
+        futures.wait(self._client._release_futures, timeout=0 if self._lost else 2)
         self._session.release_session_on_close = not self._lost
         self._session.stop()
 

@@ -17,6 +17,8 @@ from quality_pipeline.stores.dialect import Dialect
 from quality_pipeline.stores.spark.patterns import java_pattern
 
 if TYPE_CHECKING:
+    import builtins
+
     from quality_pipeline.stores.translation.rewrite import Rewriter
 
 EPOCH = "TIMESTAMP_NTZ '1970-01-01'"
@@ -57,7 +59,7 @@ class SparkDialect(Dialect):
     def matches(self, value: str, pattern: str) -> str:
         return f"({value} RLIKE {self.text(java_pattern(pattern, whole=True))})"
 
-    def rewriter(self) -> type[Rewriter]:
+    def rewriter(self) -> builtins.type[Rewriter]:
         from quality_pipeline.stores.spark.sql.rewrite import SparkRewriter
 
         return SparkRewriter
@@ -77,7 +79,8 @@ class SparkDialect(Dialect):
         return "parquet." + self.name(f"file:///{{{','.join(self.path(path)[1:] for path in paths)}}}")
 
     def row_number(self) -> str:
-        return "row_number() OVER (ORDER BY monotonically_increasing_id())"
+        # With gaps between the workers' shares, as numbering without any sends every row to one worker.
+        return "monotonically_increasing_id() + 1"
 
     def widen(self, column: str, native: str) -> tuple[str, ColumnType]:
         """A column of Spark's type `native` as one of the toolkit's types."""

@@ -37,6 +37,8 @@ class Lease:
         self._id = f"id_{secrets.token_hex(12)}"
         self._name = f"_quality_lock_{table}"
         self._view = catalog.qualified(self._name)
+        # Fails unless the view is this writer's, as only then has it a column of that name.
+        self._proof = f"SELECT {self._id} FROM {self._view} WHERE FALSE"
 
     @contextmanager
     def held(self, options: StoreOptions) -> Iterator[None]:
@@ -48,14 +50,15 @@ class Lease:
                 yield
             finally:
                 released.set()
-                with suppress(QueryError, StoreError):  # it runs out by itself
-                    self.guard(self._connection, f"DROP VIEW {self._view}")
+                with suppress(StoreError):  # the server is gone: the file stays, to tell that this holder is too
+                    with suppress(QueryError):  # the lease is not this writer's
+                        self._connection.script(self._proof, f"DROP VIEW {self._view}")
                     _pulse(self._id).unlink(missing_ok=True)
 
     def guard(self, connection: Connection, *statements: str) -> None:
-        """Run the statements if the lease is still this writer's: only then has its view a column of that name."""
+        """Run the statements if the lease is still this writer's."""
         try:
-            connection.script(f"SELECT {self._id} FROM {self._view} WHERE FALSE", *statements)
+            connection.script(self._proof, *statements)
         except Refused as error:
             if self._id not in str(error) and SPARK.name(self._name) not in str(error):
                 raise StoreError(f"Spark could not change {self._table}: {error}") from None
@@ -75,6 +78,8 @@ class Lease:
             if not re.search("already ?exists", str(error), re.IGNORECASE):
                 raise StoreError(f"Cannot write to the schema {self._catalog.schema}: {error}") from None
         other = (self._catalog.describe(self._name) or {}).get("table_properties")
+        if other and other["id"] == self._id:  # the client sent the request twice
+            return
         if other and (now - datetime.fromisoformat(other["renewed"]) > TERM or _has_died(other["id"])):
             self._break(other)
         elif other:

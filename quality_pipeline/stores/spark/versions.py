@@ -44,7 +44,8 @@ class Versions:
         self.exists, self.foreign = bool(self._described), bool(self._described) and VERSION not in text
         ranges = _RANGE.findall(text)
         self.live = {version for version in self.present if any(low <= version <= high for low, high in ranges)}
-        self._shown, self._known = set(self.live), None
+        self._shown = set(self.live)
+        self._known: Mapping[str, ColumnType] | None = None
 
     @property
     def columns(self) -> Mapping[str, ColumnType]:
