@@ -46,6 +46,7 @@ def learnt(folder):
         return [(row.value, row.status) for row in session.history("t", HistoryFilter(kind="steady"))]
 
 
+@pytest.mark.slow
 def test_a_whole_table_learns_from_its_latest_versions_on_every_store(tmp_path, store_url):
     folder = Folder(tmp_path, store_url).write({"t.yml": WHOLE})
     seed(folder, [900.0] * 70 + [100.0] * 56)
@@ -78,6 +79,7 @@ def test_a_blocking_rule_names_the_way_out(tmp_path):
     assert load(folder, 10).outcome == "published"
 
 
+@pytest.mark.slow
 def test_a_partition_learns_the_latest_value_of_each_earlier_one(tmp_path, store_url):
     folder = Folder(tmp_path, store_url).write({"t.yml": DAILY, "2024-01-22.csv": "day\n" + "2024-01-22\n" * 3})
     days = [str(date(2024, 1, 1) + timedelta(days=n)) for n in range(60)]
@@ -116,6 +118,7 @@ def test_of_a_sensitive_column_only_a_count_is_kept(tmp_path):
         assert {row.name: row.value for row in session.history("t") if row.value} == {"rows": 3, "volume": 3}
 
 
+@pytest.mark.slow
 def test_history_past_retention_is_forgotten(tmp_path, store_url):
     folder = Folder(tmp_path, store_url).write({"t.yml": WHOLE})
     seed(folder, [100.0])

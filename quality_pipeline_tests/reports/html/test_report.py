@@ -15,6 +15,7 @@ integration = pytest.mark.integration
 
 
 @integration
+@pytest.mark.slow
 def test_every_store_gives_the_same_account(tmp_path, store_url):
     folder = Folder(tmp_path, store_url).write(SHOP)
     assert {sheet.standing for sheet in sheets(folder).values()} == {"unbuilt"}
@@ -97,6 +98,7 @@ def test_results_alone_make_a_page():
     contract = qp.Contract(columns={"n": {"min": 0, "type": "integer"}, "who": {"sensitive": True}})
     page = to_html([qp.validate(pd.DataFrame({"n": [1, -2], "who": ["Ann", "Bartholomew"], "ö": "<i>"}), contract)])
     assert "failed its checks n: 1 of 2 rows are below 0." in words(page)
+    assert "1 check did not pass" in words(page)
     assert page.isascii() and "Bartholomew" not in page and "held back" not in page and "&lt;i&gt;" in page
     assert "Nothing has been checked" in words(to_html([]))
 
