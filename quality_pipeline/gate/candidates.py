@@ -58,7 +58,7 @@ def from_query(request: Request, reader: Reader) -> tuple[Rows, frozenset[str]]:
     tables = {name: reader.rows(source) for name, source in sources.items()}
     secrets = {name: reader.sensitive(source.table) for name, source in sources.items()}
     try:
-        rows = numbered = bind(query, tables, engine, reader.local)
+        rows = numbered = bind(query.within(request.window), tables, engine, reader.local)
         if any(isinstance(rule, Unique) and rule.keep_first for rule in table.contract.rules):
             columns = {name: (f"t.{engine.dialect.name(name)}", kind) for name, kind in rows.columns.items()}
             numbered = engine.select(rows.sql, columns | {ROW: (engine.dialect.row_number(), INTEGER)})

@@ -51,7 +51,8 @@ def _sql(
     assert not isinstance(check.body, Function)
     engine = reader.session.engine
     with TimeLimit(check.timeout.total_seconds()).watch(engine.interrupt):
-        returned = bind(check.body, {name.lower(): rows for name, rows in relations.items()}, engine, reader.local)
+        query = check.body.within(request.window)
+        returned = bind(query, {name.lower(): rows for name, rows in relations.items()}, engine, reader.local)
         count = engine.count(returned)
         sample = first_rows(engine, returned) if count and not secret else []
     return verdicts.of_query(check, check.file.name, count, rows, sample=sample, sql=check.body.file.text.strip())

@@ -131,6 +131,8 @@ def _run(context: dg.AssetExecutionContext, request: Request) -> Iterator[Any]:
             )
     finally:
         attempt.close()
+    if isinstance(attempt.exception, dg.RetryRequested):
+        raise attempt.exception
     if listener and attempt.exception:
         listener.crashed(attempt)
     result, selected = attempt.result, {check.name for check in context.selected_asset_check_keys}

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sqlglot import Dialects, exp
 
 from quality_pipeline.contracts.expressions import reads_clock
-from quality_pipeline.errors import ProjectError, did_you_mean
+from quality_pipeline.contracts.partitions import Window
+from quality_pipeline.errors import ProjectError, QueryError, did_you_mean
 from quality_pipeline.project.sql_file import SqlFile
 from quality_pipeline.stores.translate import Select, parse_select
 
@@ -35,6 +36,19 @@ class Query(Select):
     def code(self) -> str:
         """The same for any comments and layout."""
         return f"{self.dialect}: {self.tree.sql(self.dialect, comments=False)}"
+
+    def within(self, window: Window | None) -> Query:
+        """With `$partition_start` and `$partition_end` as the window's instants."""
+        bounds = {"partition_start": window.start, "partition_end": window.end} if window else {}
+
+        def filled(node: exp.Expr) -> exp.Expr:
+            if not isinstance(node, exp.Placeholder):
+                return node
+            if node.name.lower() not in bounds:
+                raise QueryError("The only parameters are $partition_start and $partition_end, in a partitioned table.")
+            return exp.cast(exp.Literal.string(bounds[node.name.lower()].isoformat(" ")), "timestamptz")
+
+        return replace(self, tree=self.tree.transform(filled)) if self.tree.find(exp.Placeholder) else self
 
 
 def dialect_of(file: SqlFile) -> str | None:

@@ -85,6 +85,18 @@ def test_a_month_reads_its_own_days_once_all_are_built(folder):
     assert [n for _, n in folder.rows("m")] == [2, 1]
 
 
+def test_a_select_takes_its_window_of_a_whole_table(on_store):
+    on_store.write(
+        {
+            "whole.yml": "source: whole.csv\ncolumns: {at: {type: timestamp}}",
+            "whole.csv": "at\n2024-03-30 23:59\n2024-03-31 00:00\n2024-03-31 23:59\n",
+            "t.sql": 'select * from whole where "at" >= $partition_start and "at" < $partition_end',
+            "t.yml": contract(span="start: 2024-03-30, end: 2024-03-31", source=False),
+        }
+    )
+    assert [(result.ok, result.rows) for result in on_store.build().values()] == [(True, 3), (True, 1), (True, 2)]
+
+
 def test_fresh_measures_from_a_past_partitions_end(folder):
     folder.write({"t.yml": contract("checks: [{fresh: {column: at, within: 13h}}]"), **days("2024-03-30")})
     now = datetime(2025, 1, 1, tzinfo=UTC)

@@ -97,6 +97,19 @@ def test_functions_get_configuration_resources_and_context(folder, tmp_path):
     assert store.open().read("t").values.tolist() == [[0, "hello", "t"], [1, "hello", "t"]]
 
 
+def test_a_function_can_ask_for_a_retry(folder):
+    assets = """
+        import dagster as dg
+
+        @qp.table
+        def t(context):
+            if not context.retry_number:
+                raise dg.RetryRequested()
+            return pd.DataFrame({"n": [1]})
+    """
+    assert materialize(folder.write({"assets.py": assets})).success and folder.rows("t") == [(1,)]
+
+
 def test_a_partition_runs_with_its_checks(folder):
     contract = "source: '{partition}.csv'\ntimezone: UTC\npartitions: {every: day, column: day, start: 2024-01-01}\ncolumns: {day: {type: date}}"
     folder.write({"t.yml": contract, "2024-01-02.csv": "day\n2024-01-02\n"})

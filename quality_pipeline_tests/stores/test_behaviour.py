@@ -76,7 +76,9 @@ def test_round_trip_gives_the_same_values_and_dtypes(on_store, tmp_path):
     assert frames(on_store, f"pd.read_pickle({str(tmp_path / 'frame.pickle')!r})").outcomes() == {"t": "published"}
 
     expected = frame.assign(short=[0.07, -1.15, None, 99.99], day=pd.Timestamp("2024-01-02").as_unit("us"))
-    pd.testing.assert_frame_equal(on_store.store.read("t").sort_values("order", ignore_index=True), expected, check_exact=True)
+    pd.testing.assert_frame_equal(
+        on_store.store.read("t").sort_values("order", ignore_index=True), expected, check_exact=True
+    )
 
 
 @pytest.mark.parametrize(
