@@ -95,7 +95,9 @@ def _tick(pipeline: Pipeline, own: Sequence[Table], named: Sequence[Table], cale
         except StoreError as error:  # a tick that fails is lost, while a run can wait for the store
             context.log.warning(f"Asking for the latest partition alone. {error}")
             runs = _latest_run(Survey(pipeline.project, store, {}, now), own, named, calendar)
-        yield from pipeline.requests(runs, scheduled=True) or [dg.SkipReason("Nothing has changed that can be built.")]
+        if not runs:
+            yield dg.SkipReason("Nothing has changed that can be built.")
+        yield from pipeline.requests(runs, scheduled=True)
 
     return tick
 
