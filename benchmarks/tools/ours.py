@@ -1,9 +1,13 @@
 """`qp.validate`."""
 
 import importlib
+from contextlib import suppress
 from pathlib import Path
 
 import quality_pipeline as qp
+
+_KEYS = ("stores.repeats", "stores.spool")
+_LOADED_ON_USE = {"parquet": _KEYS, "pandas": _KEYS, "csv": (*_KEYS, "audit.batches")}
 
 
 def declaration(job):
@@ -23,7 +27,9 @@ def declaration(job):
 def prepare(job):
     contract, validate = qp.Contract(**declaration(job)), qp.validate
     reader = {"pandas": "frames", "csv": "delimited", "parquet": "parquet", "postgres": "tables"}[job.form]
-    importlib.import_module(f"quality_pipeline.sources.{reader}")  # imports are timed for no tool
+    for module in (f"sources.{reader}", *_LOADED_ON_USE.get(job.form, ())):  # imports are timed for no tool
+        with suppress(ImportError):
+            importlib.import_module(f"quality_pipeline.{module}")
     data = job.frame() if job.form == "pandas" else qp.open_store(job.url) if job.url else job.path
     references = {"parent": job.parent} if job.parent else None
     failed_rows = Path(job.folder, "failed.parquet") if job.options.get("failed_rows") else None

@@ -23,6 +23,7 @@ class Binding:
 
     `value` is its SQL over the input, where it is called `source`. In the conformed relation it is called `name`,
     and `original` holds what came in, if that can differ. `gaps` are the texts that mean a missing value.
+    `fits` says that every value is known to have taken the type.
     """
 
     name: str
@@ -33,10 +34,11 @@ class Binding:
     original: str | None = None
     gaps: tuple[str, ...] = ()
     spec: ColumnSpec | None = None
+    fits: bool = False
 
     @property
     def can_fail(self) -> bool:
-        return self.original is not None and self.type != STRING
+        return self.original is not None and self.type != STRING and not self.fits
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,13 @@ def conform(
         unusable[key] = f"{specs[key].name} is absent." + (f" {suggestion}" if "Did you" in suggestion else "")
     relation = _project(rows, bindings)
     staged = rows.once or parsing
-    if staged and (rows.once or rows.engine is engine):
+    if isinstance(rows.engine, DuckDB) and (batches := rows.engine.read_once(rows.relation)):
+        from quality_pipeline.audit.batches import parse_batches
+
+        name, lost = parse_batches(rows.engine, batches, bindings.values(), parser)
+        relation = Relation(name, relation.columns)
+        bindings = {key: replace(binding, fits=binding.name not in lost) for key, binding in bindings.items()}
+    elif staged and (rows.once or rows.engine is engine):
         relation = rows.engine.stage(relation)
     columnar = rows.columnar and not staged and rows.engine is engine
     return Conformed(engine, engine.bring(rows.engine, relation), bindings, unusable, columnar)

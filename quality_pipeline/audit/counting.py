@@ -12,7 +12,7 @@ from quality_pipeline.audit.conform import Binding, Conformed
 from quality_pipeline.audit.offences import Offence, any_of
 from quality_pipeline.audit.parents import find_parent, parent_keys
 from quality_pipeline.audit.parsing import hint
-from quality_pipeline.audit.samples import masked, offending_rows, offending_rows_of_each
+from quality_pipeline.audit.samples import counted_rows, masked, offending_rows, offending_rows_of_each
 from quality_pipeline.audit.scan import Counts
 from quality_pipeline.audit.scope import Columns, all_of, in_window
 from quality_pipeline.audit.surroundings import Surroundings
@@ -24,9 +24,11 @@ from quality_pipeline.contracts.types import STRING
 from quality_pipeline.errors import QueryError, SourceError
 from quality_pipeline.results import CheckResult
 from quality_pipeline.sources.rows import Rows
+from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import Relation
 
 FAILED_CHECKS = "_failed_checks"
+MAX_SEPARATE_SAMPLES = 20
 
 
 @dataclass(frozen=True)
@@ -49,9 +51,13 @@ class Counting:
         self.results: dict[str, CheckResult] = {}
         self._input = Columns(rows.engine.dialect, table.bindings, table.unusable, over_input=True)
         self._origin = rows.origin or rows.engine.dialect.name(around.table)
+        usable = [binding.name for key, binding in table.bindings.items() if key not in table.unusable]
+        self._gaps = {name: self.columns.missing(name) for name in usable}
         self._all = self._counts = Counts(table.engine, table.relation, columnar=table.columnar)
+        self._all.opposites |= {self.columns.present(name): gap for name, gap in self._gaps.items()}
         self._found: list[_Plan] = []
         self._held: list[_Plan] = []
+        self._gone = "FALSE"  # what the rows of `_held` meet; never NULL
         self._samples: dict[str, list[dict[str, Any]]] = {}
         self._keys = next((rule.parts for rule in contract.rules if isinstance(rule, Unique)), ())
 
@@ -64,17 +70,19 @@ class Counting:
 
     @property
     def quarantined(self) -> int:
-        return self._counts[any_of(plan.offence for plan in self._held)] if self._held else 0
+        return self._counts[self._gone] if self._held else 0
 
     def survivors(self) -> Relation:
         return self._counts.relation.where(self._alive()) if self._held else self.table.relation
 
     def quarantine(self, bindings: Iterable[Binding]) -> Relation:
-        return self._with_reasons(self._held, bindings, locators=[])
+        return self._with_reasons(self._held, bindings, [], self._gone)
 
     def offenders(self) -> Relation:
         """Every row that broke a rule, tolerated or not, with its locators. Sensitive values are not masked."""
-        return self._with_reasons(self._found, self.table.bindings.values(), self.table.locators)
+        plans = [self._unmarked(plan) for plan in self._found]
+        broken = any_of(plan.offence for plan in plans)
+        return self._with_reasons(plans, self.table.bindings.values(), self.table.locators, broken)
 
     def lossy(self) -> list[Binding]:
         """Columns with no `type` rule to report that some of their values do not fit."""
@@ -104,12 +112,11 @@ class Counting:
         shared = [plan.offence for plan in plans if plan.counts is self._counts]
         wanted = [offence.condition for offence in shared]
         if not self._counts.columnar:  # one more count is nearly free; a second scan is not
-            wanted += [plan.offence.judged for plan in plans]
+            wanted += [plan.offence.judged for plan in plans if not isinstance(plan.rule, Unique)]
         if self._counts is self._all:
             wanted += ["TRUE", *self._missing().values(), *(self.columns.mistyped(b.name) for b in self._untyped())]
         self._counts.ask(wanted)
-        if self.table.engine.distributed:
-            self._sample_together([plan for plan in plans if plan.counts is self._counts])
+        self._sample_together([plan for plan in plans if plan.counts is self._counts])
         found = []
         for plan in plans:
             with self.evaluating(plan.rule):
@@ -133,7 +140,10 @@ class Counting:
             others = self._others(rule)
             order = [f"t.{name}" for name in self.table.locators]
             offence = offences.of_unique(rule, self.columns, order, self._alive(), others)
-            near = relation if others else offences.suspects(engine, relation, rule, self.columns, offence.judged)
+            near: Relation | None = relation
+            if not others and self.rows > engine.few_rows:
+                near = offences.suspects(engine, relation, rule, self.columns, offence.judged)
+            self._all.opposites[all_of(rule.judged(self.columns))] = all_of(map(self.columns.missing, rule.parts))
             shown = offences.of_unique(rule, self._input, [], self._alive(shown=True))
             return _Plan(rule, offence, shown, Counts(engine, offence.marked(near)) if near else None)
         return _Plan(rule, self._stray(self.columns, self._alive()), self._stray(self._input, "TRUE"), self._counts)
@@ -163,14 +173,15 @@ class Counting:
         return Rows(engine, Relation(f"({everything})", types), origin=engine.select(self._origin, typed).sql)
 
     def _sample_together(self, plans: list[_Plan]) -> None:
-        """One job for the samples, however many rules are broken."""
+        """A query for one rule's sample stops early, but each must be planned, and on a cluster is a job."""
         asked = {}
         for plan in plans:
             with suppress(QueryError):
                 if self._counts[plan.offence.condition]:
                     asked[plan.rule.name] = (plan.offence.condition, self._telling(plan.rule))
+        many = len(asked) > MAX_SEPARATE_SAMPLES and self.table.locators and isinstance(self.table.engine, DuckDB)
         with suppress(QueryError):  # each rule then asks for its own
-            if asked:
+            if asked and (self.table.engine.distributed or many):
                 samples = offending_rows_of_each(self.table, self._counts.relation, list(asked.values()))
                 self._samples |= zip(asked, samples, strict=True)
 
@@ -178,21 +189,32 @@ class Counting:
         """The columns that name a row or break the rule."""
         return [*self._keys, *rule.columns, *([self.contract.partitions.column] if self.contract.partitions else [])]
 
+    def _offenders(self, plan: _Plan) -> tuple[int, list[dict[str, Any]]]:
+        """How many there are, and the first few."""
+        if not plan.counts:
+            return 0, []
+        asked = (self.table, plan.counts.relation, plan.offence.condition, self._telling(plan.rule))
+        if plan.offence.mark and not self.table.engine.distributed:
+            return counted_rows(*asked, None)
+        if not (count := plan.counts[plan.offence.condition]):
+            return 0, []
+        if plan.offence.mark:
+            return counted_rows(*asked, count)
+        return count, self._samples.get(plan.rule.name) or offending_rows(*asked)
+
     def _verdict(self, plan: _Plan) -> CheckResult:
         rule, offence = plan.rule, plan.offence
         complaint = rule.complaint if isinstance(rule, CountingRule) else "lie outside the partition"
-        if not plan.counts or not plan.counts[offence.condition]:
+        count, sample = self._offenders(plan)
+        if not count:
             return verdicts.of_count(rule, complaint, 0, 0)
-        sample = self._samples.get(rule.name) or offending_rows(
-            self.table, plan.counts.relation, offence.condition, self._telling(rule), shuffled=bool(offence.mark)
-        )
         source = Relation(self._origin, {})
         for needed in [*(self._held if isinstance(rule, Unique) else ()), plan]:
             source = needed.shown.marked(source)
         result = verdicts.of_count(
             rule,
             complaint,
-            plan.counts[offence.condition],
+            count,
             self._counts[offence.judged],
             sample=masked(sample, self.sensitive),
             sql=f"SELECT * FROM {source.sql} AS t WHERE {plan.shown.condition}",
@@ -203,14 +225,33 @@ class Counting:
         return result
 
     def _set_aside(self, plans: list[_Plan]) -> None:
+        if not plans:
+            return
+        plans = [self._unmarked(plan) for plan in plans]
         self._held += plans
-        if any(plan.offence.mark for plan in plans):
+        gone = f"({self._gone} OR {any_of(plan.offence for plan in plans)})"
+        marks = any(plan.offence.mark for plan in plans)
+        self._gone = gone if marks else self._pinned(self._counts.relation, gone) or gone
+        if marks:
             # Staged, so that every later query agrees on which copy of a key came first.
             marked = self._marked(plans)
             ordered = self.table.engine.pick(marked, marked.columns, self._order(self.table.locators))
             self._counts = Counts(self.table.engine, self.table.engine.stage(ordered))
 
-    def _with_reasons(self, plans: list[_Plan], bindings: Iterable[Binding], locators: list[str]) -> Relation:
+    def _unmarked(self, plan: _Plan) -> _Plan:
+        """The plan without its join or window, if its offenders can be pinned."""
+        pinned = plan.offence.mark and plan.counts and self._pinned(plan.counts.relation, plan.offence.condition)
+        return replace(plan, offence=Offence("TRUE", pinned)) if pinned else plan
+
+    def _pinned(self, relation: Relation, condition: str) -> str | None:
+        engine, locators = self.table.engine, self.table.locators
+        if len(locators) != 1 or not isinstance(engine, DuckDB):
+            return None
+        return engine.pin(relation, condition, locators[0], self.table.relation)
+
+    def _with_reasons(
+        self, plans: list[_Plan], bindings: Iterable[Binding], locators: list[str], broken: str
+    ) -> Relation:
         engine, marked = self.table.engine, self._marked(plans)
         text = engine.dialect.text
         reasons = [f"CASE WHEN {plan.offence.condition} THEN {text(plan.rule.name)} END" for plan in plans]
@@ -223,7 +264,6 @@ class Counting:
             kind = binding.found if binding.original else binding.type
             outputs[binding.name] = (self.columns.original(binding), STRING if kind.kind == "null" else kind)
         outputs[FAILED_CHECKS] = (reasons[0] if reasons else text(""), STRING)
-        broken = any_of(plan.offence for plan in plans)
         return engine.select(marked.sql, outputs, f"WHERE {broken} {self._order(locators)}")
 
     def _marked(self, plans: Iterable[_Plan]) -> Relation:
@@ -233,7 +273,7 @@ class Counting:
         return relation
 
     def _alive(self, *, shown: bool = False) -> str:
-        return f"NOT {any_of(plan.shown if shown else plan.offence for plan in self._held)}" if self._held else "TRUE"
+        return f"NOT {any_of(plan.shown for plan in self._held) if shown else self._gone}" if self._held else "TRUE"
 
     def _order(self, locators: list[str]) -> str:
         return f"ORDER BY {', '.join(f't.{name}' for name in locators)}" if locators else ""
@@ -242,5 +282,4 @@ class Counting:
         return [b for b in self.table.bindings.values() if b.can_fail and not (b.spec and b.spec.type)]
 
     def _missing(self) -> dict[str, str]:
-        usable = (binding.name for key, binding in self.table.bindings.items() if key not in self.table.unusable)
-        return {name: self.columns.missing(name) for name in usable} if self.around.count_missing else {}
+        return self._gaps if self.around.count_missing else {}

@@ -58,11 +58,15 @@ def of_references(rule: References, columns: Columns, parent_keys: str, among: s
     parts = ", ".join(f"k{index}" for index in range(len(rule.parts)))
     match = all_of(f"{columns.value(part)} = p.k{index}" for index, part in enumerate(rule.parts))
     parents = f"(SELECT DISTINCT {parts}, 1 AS found FROM {parent_keys} AS t)"
+    found, join = "p.found", f" LEFT JOIN {parents} AS p ON {match}"
+    known = columns.dialect.among(columns.value(rule.parts[0]), f"SELECT k0 FROM {parent_keys} AS p")
+    if known and len(rule.parts) == 1:
+        found, join = f"CASE WHEN {known} THEN 1 END", ""
     return Offence(
         judged_by(rule, columns, among),
         f"t.{mark} IS NULL",
         mark,
-        lambda rows: f"SELECT t.*, p.found AS {mark} FROM {rows} AS t LEFT JOIN {parents} AS p ON {match}",
+        lambda rows: f"SELECT t.*, {found} AS {mark} FROM {rows} AS t{join}",
     )
 
 
@@ -95,7 +99,10 @@ def suspects(engine: Engine, relation: Relation, rule: Unique, columns: Columns,
     """The judged rows whose key's hash repeats, or None if there are none: all that `unique` need look at closely."""
     hashed = engine.dialect.hash([columns.or_null(part) for part in rule.parts])
     repeated = engine.repeated(f"(SELECT {hashed} AS h FROM {relation.sql} AS t WHERE {judged})")
-    return relation.where(all_of([judged, f"{hashed} IN (SELECT h FROM {repeated} AS r)"])) if repeated else None
+    if not repeated:
+        return None
+    query = f"SELECT h FROM {repeated} AS r"
+    return relation.where(all_of([judged, engine.dialect.among(hashed, query) or f"{hashed} IN ({query})"]))
 
 
 def _tag(rule: CountingRule) -> str:

@@ -43,6 +43,11 @@ class Parser:
     iso_dates: bool
     zoned: bool
 
+    @property
+    def plain_point(self) -> bool:
+        """Whether a point in a number is its decimal mark, whatever digits stand around it."""
+        return self.read.decimal == "." or (not self.read.decimal and ";" not in self.delimiters.values())
+
     def gaps(self, kind: ColumnType) -> tuple[str, ...]:
         """The texts that stand for a missing value."""
         words = ("NaN", "nan", "NAN") if kind.kind in NUMBERS else ("NaT",) if kind.kind in MOMENTS else ()

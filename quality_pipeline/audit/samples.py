@@ -11,12 +11,15 @@ from typing import Any
 from quality_pipeline.audit.conform import Binding, Conformed
 from quality_pipeline.contracts.types import STRING
 from quality_pipeline.results import MASK
+from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import Engine, Relation
 
 SAMPLE_ROWS = 5
 # A table this narrow is sampled whole. Of a wider one, only the columns that name a row or break the rule.
 NARROW = 8
 MAX_TEXT = 300
+
+_Row = dict[str, Any]
 
 
 def json_value(value: Any) -> Any:
@@ -42,45 +45,74 @@ def first_rows(
     ]
 
 
-def offending_rows(
-    table: Conformed, relation: Relation, condition: str, wanted: Iterable[str], *, shuffled: bool
-) -> list[dict[str, Any]]:
-    """Unmasked. `shuffled`: the relation has lost the input's order."""
+def offending_rows(table: Conformed, relation: Relation, condition: str, wanted: Iterable[str]) -> list[dict[str, Any]]:
+    """Unmasked, from a relation in the input's order."""
+    return _first(table, relation, condition, wanted, "0", "")[1]
+
+
+def counted_rows(
+    table: Conformed, relation: Relation, condition: str, wanted: Iterable[str], count: int | None
+) -> tuple[int, list[dict[str, Any]]]:
+    """From a join or window, which is costly and loses the order. Unless `count` is known, the same query finds it."""
+    order = f" ORDER BY {table.engine.names(table.locators)}" if table.locators else ""
+    return _first(table, relation, condition, wanted, "count(*) OVER ()" if count is None else str(count), order)
+
+
+def _first(
+    table: Conformed, relation: Relation, condition: str, wanted: Iterable[str], count: str, order: str
+) -> tuple[int, list[dict[str, Any]]]:
     engine, bindings = table.engine, _shown(table, wanted)
     names = _names(table, bindings)
-    order = f" ORDER BY {engine.names(table.locators)}" if shuffled and table.locators else ""
     rows = engine.fetch(
-        f"SELECT {engine.names(names)} FROM {relation.sql} AS t WHERE {condition}{order} LIMIT {SAMPLE_ROWS}"
+        f"SELECT {count}, {engine.names(names)} FROM {relation.sql} AS t WHERE {condition}{order} LIMIT {SAMPLE_ROWS}"
     )
-    return [_evidence(table, bindings, dict(zip(names, values, strict=True))) for values in rows]
+    sample = [_evidence(table, bindings, dict(zip(names, values, strict=True))) for _, *values in rows]
+    return int(rows[0][0]) if rows else 0, sample
 
 
 def offending_rows_of_each(
     table: Conformed, relation: Relation, asked: Sequence[tuple[str, Iterable[str]]]
 ) -> list[list[dict[str, Any]]]:
-    """`offending_rows` for each condition and its wanted columns, from one query."""
-    engine, shown = table.engine, [_shown(table, wanted) for _, wanted in asked]
+    """`offending_rows` for each condition and its wanted columns, without a query for each."""
+    shown = [_shown(table, wanted) for _, wanted in asked]
     names = _names(table, [binding for bindings in shown for binding in bindings])
-    numbers = ", ".join(f"({index})" for index in range(len(asked)))
-    met = " ".join(f"WHEN {index} THEN {condition}" for index, (condition, _) in enumerate(asked))
+    find = _looked_up if isinstance(table.engine, DuckDB) else _ranked
+    samples = find(table, relation, [condition for condition, _ in asked], names)
+    return [[_evidence(table, bindings, row) for row in rows] for bindings, rows in zip(shown, samples, strict=True)]
+
+
+def _looked_up(table: Conformed, relation: Relation, conditions: list[str], names: list[str]) -> list[list[_Row]]:
+    """One scan finds where each condition's first rows are, and another fetches them."""
+    engine, place, several = table.engine, f"({table.engine.names(table.locators)})", len(table.locators) > 1
+    firsts = [f"min(CASE WHEN {condition} THEN {place} END, {SAMPLE_ROWS})" for condition in conditions]
+    (lists,) = engine.fetch(f"SELECT {', '.join(firsts)} FROM {relation.sql} AS t")
+    places = [[each if several else (each,) for each in some or ()] for some in lists]
+    listed = ", ".join({f"({', '.join(map(engine.dialect.literal, each))})" for some in places for each in some})
+    found = engine.fetch(f"SELECT {engine.names(names)} FROM {relation.sql} AS t WHERE {place} IN ({listed})")
+    rows = {row[: len(table.locators)]: dict(zip(names, row, strict=True)) for row in found}
+    return [[rows[each] for each in some] for some in places]
+
+
+def _ranked(table: Conformed, relation: Relation, conditions: list[str], names: list[str]) -> list[list[_Row]]:
+    engine = table.engine
+    numbers = ", ".join(f"({index})" for index in range(len(conditions)))
+    met = " ".join(f"WHEN {index} THEN {condition}" for index, condition in enumerate(conditions))
     place = f"row_number() OVER (PARTITION BY _qp_rule ORDER BY {engine.names(table.locators) or '_qp_rule'})"
     rows = engine.fetch(
         f"SELECT * FROM (SELECT _qp_rule, {place} AS _qp_place, {engine.names(names)} FROM {relation.sql} AS t "
         f"JOIN (VALUES {numbers}) AS r (_qp_rule) ON CASE _qp_rule {met} END) AS t WHERE _qp_place <= {SAMPLE_ROWS}"
     )
-    samples: list[list[dict[str, Any]]] = [[] for _ in asked]
+    samples: list[list[_Row]] = [[] for _ in conditions]
     for index, _, *values in sorted(rows, key=lambda row: row[1]):
-        samples[index].append(_evidence(table, shown[index], dict(zip(names, values, strict=True))))
+        samples[index].append(dict(zip(names, values, strict=True)))
     return samples
 
 
 def _shown(table: Conformed, wanted: Iterable[str]) -> list[Binding]:
-    keys = {name.lower() for name in wanted}
-    return [
-        binding
-        for index, (key, binding) in enumerate(table.bindings.items())
-        if len(table.bindings) <= NARROW or index == 0 or key in keys
-    ]
+    if len(table.bindings) <= NARROW:
+        return list(table.bindings.values())
+    keys = {name.lower() for name in wanted} | {next(iter(table.bindings))}
+    return [binding for key, binding in table.bindings.items() if key in keys]
 
 
 def _names(table: Conformed, bindings: Iterable[Binding]) -> list[str]:

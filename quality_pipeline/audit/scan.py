@@ -2,54 +2,86 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+import re
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from quality_pipeline.errors import QueryError
 from quality_pipeline.stores.engine import Engine, Relation
 
-# Past this many conditions, planning a query for each costs more than reading every column once.
-MAX_SEPARATE_COUNTS = 100
+# Past this many, planning a scan for each column costs more than reading all of them once.
+MAX_SEPARATE_SCANS = 50
+_COLUMN = re.compile(r'\bt\."(?:[^"]|"")*"')
 
 
 def measure(engine: Engine, relation: Relation, aggregates: Iterable[str]) -> dict[str, Any]:
     """Each aggregate's value, or its QueryError, from one shared scan."""
-    return _evaluate(engine, aggregates, lambda outputs: f"SELECT {', '.join(outputs)} FROM {relation.sql} AS t")
+    return _evaluate(
+        engine, aggregates, lambda some: engine.fetch(f"SELECT {', '.join(some)} FROM {relation.sql} AS t")[0]
+    )
 
 
 class Counts:
-    """How many rows of one relation meet a condition. Those asked for together share a scan."""
+    """How many rows of one relation meet a condition. Those asked for together share a query.
+
+    `opposites` has, for some conditions, one that holds for exactly the other rows and is cheaper or known anyway.
+    """
 
     def __init__(self, engine: Engine, relation: Relation, *, columnar: bool = False) -> None:
         self.engine, self.relation, self.columnar = engine, relation, columnar
+        self.opposites: dict[str, str] = {}
         self._known: dict[str, Any] = {"FALSE": 0}
 
     def ask(self, conditions: Iterable[str]) -> None:
-        new = [condition for condition in dict.fromkeys(conditions) if condition not in self._known]
-        if self.columnar and len(new) <= MAX_SEPARATE_COUNTS:
-            outputs = [f"(SELECT count(*) FROM {self.relation.sql} AS t WHERE {condition})" for condition in new]
-            values = _evaluate(self.engine, outputs, lambda some: f"SELECT {', '.join(some)}")
+        wanted = (part for whole in conditions for part in self._parts(whole))
+        new = [condition for condition in dict.fromkeys(wanted) if condition not in self._known]
+        if self.columnar and len(_by_columns(new)) <= MAX_SEPARATE_SCANS:
+            self._known |= _evaluate(self.engine, new, self._count_apart)
         else:
-            outputs = [f"count(CASE WHEN {condition} THEN 1 END)" for condition in new]
-            values = measure(self.engine, self.relation, outputs)
-        self._known |= {condition: values[output] for condition, output in zip(new, outputs, strict=True)}
+            outputs = {condition: f"count(CASE WHEN {condition} THEN 1 END)" for condition in new}
+            values = measure(self.engine, self.relation, outputs.values())
+            self._known |= {condition: values[output] for condition, output in outputs.items()}
 
     def __getitem__(self, condition: str) -> int:
         self.ask([condition])
+        if condition in self.opposites:
+            return self["TRUE"] - self[self.opposites[condition]]
         if isinstance(self._known[condition], QueryError):
             raise self._known[condition]
         return int(self._known[condition])
 
+    def _parts(self, condition: str) -> list[str]:
+        return ["TRUE", self.opposites[condition]] if condition in self.opposites else [condition]
 
-def _evaluate(engine: Engine, outputs: Iterable[str], query: Callable[[list[str]], str]) -> dict[str, Any]:
-    wanted = list(dict.fromkeys(outputs))
+    def _count_apart(self, conditions: list[str]) -> list[int]:
+        """A scan for each set of columns, with a filter that statistics and dictionaries can often answer."""
+        groups, scans = _by_columns(conditions), []
+        for index, group in enumerate(groups):
+            counts = [f"count(CASE WHEN {condition} THEN 1 END)" for condition in group] if group[1:] else ["count(*)"]
+            met = " OR ".join(f"({condition})" for condition in group)
+            scans.append(f"SELECT {index}, [{', '.join(counts)}] FROM {self.relation.sql} AS t WHERE {met}")
+        found: dict[str, int] = {}
+        for index, numbers in self.engine.fetch(" UNION ALL ".join(scans)):
+            found |= dict(zip(groups[index], numbers, strict=True))
+        return [found[condition] for condition in conditions]
+
+
+def _by_columns(conditions: Iterable[str]) -> list[list[str]]:
+    groups: dict[frozenset[str], list[str]] = {}
+    for condition in conditions:
+        groups.setdefault(frozenset(_COLUMN.findall(condition)), []).append(condition)
+    return list(groups.values())
+
+
+def _evaluate(engine: Engine, asked: Iterable[str], answer: Callable[[list[str]], Sequence[Any]]) -> dict[str, Any]:
+    wanted = list(dict.fromkeys(asked))
     if not wanted:
         return {}
     if len(wanted) <= engine.max_outputs:
         try:
-            return dict(zip(wanted, engine.fetch(query(wanted))[0], strict=True))
+            return dict(zip(wanted, answer(wanted), strict=True))
         except QueryError as error:
             if len(wanted) == 1:
                 return {wanted[0]: error}
     half = len(wanted) // 2
-    return _evaluate(engine, wanted[:half], query) | _evaluate(engine, wanted[half:], query)
+    return _evaluate(engine, wanted[:half], answer) | _evaluate(engine, wanted[half:], answer)

@@ -88,6 +88,9 @@ class Columns:
     def length(self, column: str) -> str:
         return self.dialect.length(self._text(column))
 
+    def longer(self, column: str, characters: int) -> str:
+        return self.dialect.longer(self._text(column), characters)
+
     def _text(self, column: str) -> str:
         kind = self.type(column)
         if kind.kind not in ("string", "integer", "null"):  # only these have one spelling

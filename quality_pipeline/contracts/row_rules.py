@@ -167,7 +167,9 @@ class Length(ValueRule):
         return f"are {'shorter' if self.key == 'min_length' else 'longer'} than {self.length} characters"
 
     def offends(self, scope: Scope) -> str:
-        return f"{scope.length(self.column)} {'<' if self.key == 'min_length' else '>'} {self.length}"
+        if self.key == "min_length":
+            return f"{scope.length(self.column)} < {self.length}"
+        return scope.longer(self.column, self.length)
 
 
 @dataclass(frozen=True, kw_only=True)

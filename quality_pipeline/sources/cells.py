@@ -104,7 +104,7 @@ def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
     for batch in batches:
         held.append(batch)
         size += batch.get_total_buffer_size()
-        if size > 2 * RUN_BYTES:
+        if size > RUN_BYTES:
             yield pa.concat_batches(held) if len(held) > 1 else batch
             held, size = [], 0
     if held:

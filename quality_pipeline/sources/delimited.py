@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-import os
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -25,8 +22,7 @@ from quality_pipeline.sources.rows import LINE, Rows
 from quality_pipeline.sources.text_stream import BLOCK_BYTES, blocks
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
-
-THREADS = min(os.cpu_count() or 1, 4)
+from quality_pipeline.stores.threads import in_order
 
 
 def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
@@ -46,7 +42,7 @@ def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
     )
     return Rows(
         engine,
-        table.feed(engine, _in_order(jobs)),
+        table.feed(engine, in_order(jobs)),
         text=frozenset(names),
         origin=_origin(list(layouts.values()), contract),
         delimiters={label: layout.delimiter for label, layout in layouts.items()},
@@ -68,23 +64,6 @@ def _chunks(layout: Layout, encoding: str | None) -> Iterator[tuple[bytes, range
         else:  # Arrow makes a whole row of cells of each blank line
             step = BLOCK_BYTES // layout.width
             yield from split((chunk[at : at + step] for at in range(0, len(chunk), step)), layout.path, lines.start)
-
-
-def _in_order(jobs: Iterable[Callable[[], pa.RecordBatch]]) -> Iterator[pa.RecordBatch]:
-    """Run a few jobs ahead of the consumer. Of several faults, the first in the file is raised."""
-    running: deque[Future[pa.RecordBatch]] = deque()
-    with ThreadPoolExecutor(THREADS) as pool:
-        try:
-            for job in jobs:
-                running.append(pool.submit(job))
-                if len(running) > THREADS:
-                    yield running[0].result()
-                    running.popleft()
-        except SourceError:
-            for future in running:
-                future.result()
-            raise
-        yield from (future.result() for future in running)
 
 
 def _parse(chunk: bytes, lines: range, layout: Layout, trim: bool) -> tuple[dict[str, pa.Array], pa.Array]:

@@ -14,8 +14,7 @@ from quality_pipeline.errors import SourceError
 
 MAX_LINE_BYTES = 32 << 20
 FIRST_BLOCK_BYTES = 64 << 10
-# DuckDB copies batches a second time unless they fill one of its row groups.
-BLOCK_BYTES = 16 << 20
+BLOCK_BYTES = 4 << 20
 ENCODING_FIX = "Save it as UTF-8, or give its encoding in the contract, as in `read: {encoding: cp1252}` (or utf-16)."
 
 

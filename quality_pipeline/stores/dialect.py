@@ -73,6 +73,13 @@ class Dialect:
     def length(self, value: str) -> str:
         return f"length({value})"
 
+    def longer(self, value: str, characters: int) -> str:
+        return f"{self.length(value)} > {characters}"
+
+    def among(self, value: str, query: str) -> str | None:
+        """Whether a query's one column has the value, where that test is better than a join; else None."""
+        return None
+
     def matches(self, value: str, pattern: str) -> str:
         """Whether the whole of `value` matches `pattern`, as RE2 reads it."""
         return f"regexp_full_match({value}, {self.text(pattern)})"
@@ -108,4 +115,16 @@ class Dialect:
         return "row_number() OVER ()"
 
 
-DUCKDB = Dialect()
+class _DuckDB(Dialect):
+    """What is quicker in DuckDB alone."""
+
+    def longer(self, value: str, characters: int) -> str:
+        # Counting bytes is free, and no text has more characters than bytes.
+        return f"(strlen({value}) > {characters} AND {super().longer(value, characters)})"
+
+    def among(self, value: str, query: str) -> str:
+        # DuckDB takes an Arrow stream for one row, and would make it the side of a join that is held in memory.
+        return f"CASE WHEN {value} IN ({query}) THEN TRUE ELSE FALSE END"
+
+
+DUCKDB = _DuckDB()

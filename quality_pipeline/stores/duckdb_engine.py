@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
 import duckdb
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 # DuckDB spills to disk past this. A statement that cannot is run again with more.
 MEMORY_MB = 512
 BATCH_ROWS = 65_536
+_MOST_BITS = 999_999_999  # of bitstring_agg
 
 _EXACT = {name: ColumnType(kind) for kind, name in DUCKDB.types.items() if kind != "null"} | {
     "TIMESTAMP WITH TIME ZONE": types.TIMESTAMPTZ,
@@ -42,20 +44,23 @@ _ABOUT_THE_QUERY = (duckdb.BinderException, duckdb.CatalogException, duckdb.Pars
 
 
 class _Stream:
-    """Shows DuckDB only the C interface of a reader: given the reader itself it imports pandas."""
+    """Shows DuckDB only the C interface of Arrow data. Given the object itself it imports pandas, and scans slower."""
 
-    def __init__(self, reader: pa.RecordBatchReader) -> None:
-        self.__arrow_c_stream__ = reader.__arrow_c_stream__
-        self.__arrow_c_schema__ = reader.schema.__arrow_c_schema__
+    def __init__(self, data: Any) -> None:
+        self.__arrow_c_stream__ = data.__arrow_c_stream__
+        self.__arrow_c_schema__ = data.schema.__arrow_c_schema__
 
 
 class DuckDB(Engine):
     dialect = DUCKDB
+    few_rows = 250_000
 
     def __init__(self, timezone: str | None = None, connection: duckdb.DuckDBPyConnection | None = None) -> None:
         self.connection = connection or duckdb.connect(config={"temp_directory": spill_folder()})
         self._memory_mb = max(MEMORY_MB, 64 * (os.cpu_count() or 1))
+        self.timezone = timezone
         self._scratch = 0
+        self._fed: dict[str, tuple[pa.Schema, Iterable[pa.RecordBatch]]] = {}
         self._feed_error: BaseException | None = None
         self._feeding = False
         self.execute(
@@ -86,10 +91,10 @@ class DuckDB(Engine):
     def interrupt(self) -> None:
         self.connection.interrupt()
 
-    def sibling(self) -> DuckDB:
+    def sibling(self, timezone: str | None = None) -> DuckDB:
         """Another connection to the same database, for another thread."""
         with self._translated():
-            return DuckDB(None, self.connection.cursor())
+            return DuckDB(timezone, self.connection.cursor())
 
     def run_read_only(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
         """As a subquery, since a read-only DuckDB still takes COPY TO and ATTACH."""
@@ -124,12 +129,14 @@ class DuckDB(Engine):
             raise
 
     def stream(self, relation: Relation) -> pa.RecordBatchReader:
+        return self._stream(f"SELECT * FROM {relation.sql} AS t", BATCH_ROWS)
+
+    def _stream(self, sql: str, batch_rows: int) -> pa.RecordBatchReader:
         import pyarrow as pa
 
-        sql = f"SELECT * FROM {relation.sql} AS t"
         SQL_LOG.debug(sql)
         with self._translated():
-            reader = self.connection.sql(sql).to_arrow_reader(BATCH_ROWS)
+            reader = self.connection.sql(sql).to_arrow_reader(batch_rows)
 
         def batches() -> Iterator[pa.RecordBatch]:
             try:
@@ -156,11 +163,31 @@ class DuckDB(Engine):
         typed = {name: (DUCKDB.cast(DUCKDB.name(name), kind), kind) for name, kind in columns.items()}
         return self.stage(self.select(self.feed(batches.schema, batches), typed))
 
-    def register(self, table: pa.Table) -> str:
-        """A name for an Arrow table, which is scanned where it is."""
+    def repeated(self, hashes: str) -> str | None:
+        from quality_pipeline.stores.repeats import BATCH_HASHES, repeats
+        from quality_pipeline.stores.spool import Spool
+
+        found = repeats(self._stream(f"SELECT h FROM {hashes} AS t", BATCH_HASHES))
+        first = next(found, None)
+        return None if first is None else self.register(Spool(chain([first], found)))
+
+    def pin(self, relation: Relation, condition: str, position: str, among: Relation) -> str | None:
+        """A cheap condition for the rows that meet this one now, of which there must be some; None if too many.
+
+        It tests one bit for each `position` of `among`. Unlike a join with the positions, that keeps the rows' order.
+        """
+        ((last,),) = self.fetch(f"SELECT max(t.{position}) FROM {among.sql} AS t")
+        if last >= _MOST_BITS:
+            return None
+        name, bits = self._scratch_name(), f"bitstring_agg(t.{position}, 0, {last})"
+        self.execute(f"SET VARIABLE {name} = (SELECT {bits} FROM {relation.sql} AS t WHERE {condition})")
+        return f"(get_bit(getvariable('{name}'), CAST(t.{position} AS INTEGER)) = 1)"
+
+    def register(self, data: Any) -> str:
+        """A name for an Arrow table, or anything else with a `schema` and a C stream. It is scanned where it is."""
         name = self._scratch_name()
         with self._translated():
-            self.connection.register(name, table)
+            self.connection.register(name, _Stream(data))
         return name
 
     def feed(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> str:
@@ -175,7 +202,19 @@ class DuckDB(Engine):
                 raise
 
         self._feeding = True
-        return self.register(_Stream(pa.RecordBatchReader.from_batches(schema, guarded())))
+        name = self.register(pa.RecordBatchReader.from_batches(schema, guarded()))
+        self._fed = {name: (schema, batches)}  # the latest alone, so that none is kept alive
+        return name
+
+    def read_once(self, relation: Relation) -> Iterator[pa.RecordBatch] | None:
+        """The batches behind a name from `feed`, instead of a scan of it. There is at least one."""
+        if relation.sql not in self._fed:
+            return None
+        import pyarrow as pa
+
+        (schema, batches), self._feeding = self._fed.pop(relation.sql), False
+        rest = iter(batches)
+        return chain([next(rest, pa.record_batch([pa.nulls(0, field.type) for field in schema], schema=schema))], rest)
 
     def _scratch_name(self) -> str:
         self._scratch += 1

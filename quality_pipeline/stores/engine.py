@@ -47,6 +47,8 @@ class Engine(ABC):
     stages = True
     # Every query is a job on a cluster, and rows have no order: ask few questions, and each about all rows.
     distributed = False
+    # Up to this many rows, comparing keys at once is quicker than finding the repeated hashes first.
+    few_rows = 0
 
     @abstractmethod
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:

@@ -1,4 +1,4 @@
-"""Where DuckDB puts what does not fit in memory. It cleans up on closing, which a killed process never does."""
+"""Where what does not fit in memory goes. DuckDB cleans up on closing, which a killed process never does."""
 
 from __future__ import annotations
 
@@ -7,11 +7,25 @@ import shutil
 import socket
 import tempfile
 import uuid
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
 import duckdb
+
+from quality_pipeline.errors import StoreError
+
+# How much the toolkit's own scratch files hold in memory before they use the disk.
+HELD_BYTES = 8 << 20
+
+
+@contextmanager
+def spilling() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise StoreError(f"Cannot use the temporary folder: {error}. Make room there, or set TMPDIR.") from None
 
 
 def spill_folder() -> str:

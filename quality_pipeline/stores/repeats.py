@@ -1,0 +1,62 @@
+"""The 64-bit hashes that occur more than once in a stream. Sorting finds them several times quicker than grouping.
+
+Each batch is dealt into buckets by its lowest bits and put aside. Only a few buckets are in memory at a time.
+"""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import IO
+
+import numpy as np
+import pyarrow as pa
+
+from quality_pipeline.stores.spill import HELD_BYTES, spilling
+from quality_pipeline.stores.threads import in_order
+
+BUCKETS = 256  # a power of two, up to 256
+BATCH_HASHES = 1 << 19
+
+
+def repeats(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+    """The batches have one column of uint64 with no NULL. So has the result, where it is called `h`."""
+    with spilling(), tempfile.SpooledTemporaryFile(HELD_BYTES) as file:
+        bounds = []
+        for dealt, ends in in_order(partial(_deal, batch) for batch in batches):
+            bounds.append(file.tell() + 8 * ends)
+            file.write(dealt.data)
+        buckets = (_gather(file, (each[bucket : bucket + 2] for each in bounds)) for bucket in range(BUCKETS))
+        for found in in_order(partial(_repeated, hashes) for hashes in buckets):
+            if len(found):
+                yield pa.record_batch(
+                    [pa.Array.from_buffers(pa.uint64(), len(found), [None, pa.py_buffer(found)])], ["h"]
+                )
+
+
+def _deal(batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
+    """The hashes in the order of their buckets, and the bounds of those."""
+    column = batch.column(0)
+    hashes = np.frombuffer(column.buffers()[1], np.uint64, len(column), 8 * column.offset)
+    bucket = hashes.astype(np.uint8) & (BUCKETS - 1)
+    order = np.argsort(bucket, kind="stable")
+    return hashes.take(order), np.append(0, np.searchsorted(bucket, np.arange(BUCKETS, dtype=np.uint8), "right", order))
+
+
+def _gather(file: IO[bytes], spans: Iterable[np.ndarray]) -> np.ndarray:
+    held, limit = bytearray(), HELD_BYTES
+    for start, end in spans:
+        file.seek(start)
+        held += file.read(end - start)
+        if len(held) > limit:  # a key with few values fills one bucket, and two copies of each say enough
+            values, copies = np.unique(np.frombuffer(held, np.uint64), return_counts=True)
+            held = bytearray(values.repeat(copies.clip(max=2)).data)
+            limit = max(limit, 2 * len(held))
+    return np.frombuffer(held, np.uint64)
+
+
+def _repeated(hashes: np.ndarray) -> np.ndarray:
+    hashes.sort()
+    again = hashes[1:][hashes[1:] == hashes[:-1]]
+    return np.delete(again, np.flatnonzero(again[1:] == again[:-1]))

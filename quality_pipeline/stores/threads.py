@@ -1,0 +1,31 @@
+"""Work on several threads, for libraries that let go of the interpreter's lock."""
+
+from __future__ import annotations
+
+import os
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import TypeVar
+
+from quality_pipeline.errors import SourceError
+
+Result = TypeVar("Result")
+THREADS = min(os.cpu_count() or 1, 4)
+
+
+def in_order(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
+    """Run a few jobs ahead of the consumer. Of several faults, the first in the input is raised."""
+    running: deque[Future[Result]] = deque()
+    with ThreadPoolExecutor(THREADS) as pool:
+        try:
+            for job in jobs:
+                running.append(pool.submit(job))
+                if len(running) > THREADS:
+                    yield running[0].result()
+                    running.popleft()
+        except SourceError:
+            for future in running:
+                future.result()
+            raise
+        yield from (future.result() for future in running)

@@ -1,0 +1,29 @@
+"""Makes a tiny table take the ways that only large ones do."""
+
+from contextlib import contextmanager
+
+import pytest
+
+from quality_pipeline.audit import counting
+from quality_pipeline.sources import text_stream
+from quality_pipeline.stores import repeats, spool
+from quality_pipeline.stores.dialect import DUCKDB
+from quality_pipeline.stores.duckdb_engine import DuckDB
+
+
+@contextmanager
+def as_if_large():
+    """Keys go by their hashes, most of which collide; batches are small and on disk; samples come together."""
+    whole = DUCKDB.hash
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(DuckDB, "few_rows", 0)
+        patch.setattr(DUCKDB, "hash", lambda values: f"({whole(values)} % CAST(5 AS UBIGINT))")
+        patch.setattr(repeats, "BUCKETS", 2)
+        patch.setattr(repeats, "BATCH_HASHES", 3)
+        patch.setattr(repeats, "HELD_BYTES", 16)
+        patch.setattr(spool, "HELD_BYTES", 0)
+        patch.setattr(text_stream, "BLOCK_BYTES", 128)
+        patch.setattr(counting, "MAX_SEPARATE_SAMPLES", 0)
+        patch.setattr("quality_pipeline.sources.cells.RUN_BYTES", 128)
+        patch.setattr(text_stream, "FIRST_BLOCK_BYTES", 127)
+        yield

@@ -1,0 +1,76 @@
+"""How many queries an audit takes, and that its scratch space changes no answer."""
+
+import logging
+import tempfile
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import quality_pipeline as qp
+from quality_pipeline.stores import repeats
+from quality_pipeline_tests.audit.shortcuts import as_if_large
+
+
+@pytest.fixture
+def scans(caplog):
+    def scans(data, **contract):
+        caplog.clear()
+        with caplog.at_level(logging.DEBUG, "quality_pipeline.sql"):
+            result = qp.validate(data, qp.Contract(**contract))
+        return result, [
+            sql for sql in caplog.messages if sql.startswith(("SELECT", "CREATE")) and "_schema(" not in sql
+        ]
+
+    return scans
+
+
+@pytest.mark.parametrize("form", ["frame", "parquet", "csv"])
+def test_row_rules_share_one_query_and_many_samples_two(scans, tmp_path, form):
+    data = pa.table({f"c{index}": [1, 2, 3] for index in range(25)})
+    if form == "parquet":
+        pq.write_table(data, data := tmp_path / "t.parquet")
+    elif form == "csv":
+        data.to_pandas().to_csv(data := tmp_path / "t.csv", index=False)
+
+    def columns(most):
+        return {f"c{index}": {"type": "integer", "required": True, "max": most} for index in range(25)}
+
+    passed, queries = scans(data, columns=columns(3))
+    assert passed.ok and len(queries) == 1
+    failed, queries = scans(data, columns=columns(1))
+    assert [row["c7"] for row in failed.check("c7_max").sample] == [2, 3]
+    assert len(queries) == 3
+
+
+def test_a_key_takes_one_scan_and_a_second_only_to_confirm_repeats(scans):
+    for keys, repeated, count in ([1], 0, 2), ([1, 1], 2, 3):
+        with as_if_large():
+            result, queries = scans(pa.table({"id": keys}), columns={"id": {"required": True, "unique": True}})
+        assert (result.check("id_unique").failed_rows, len(queries)) == (repeated, count)
+
+
+def test_quarantine_evaluates_a_pattern_no_more_often_for_a_key(caplog):
+    columns = {"id": {"unique": True}, "code": {"pattern": "[a-z]+"}}
+    contract = qp.Contract(columns=columns, on_failure="quarantine", max_quarantined="100%")
+    with caplog.at_level(logging.DEBUG, "quality_pipeline.sql"):
+        result = qp.validate(pa.table({"id": [1, 1, 2, 2], "code": ["a", "b", "c", "#"]}), contract)
+    assert result.quarantined == 3
+    assert sum("[a-z]+" in sql for sql in caplog.messages) == 3  # to count, to sample, to set aside
+
+
+@pytest.mark.parametrize("spread", [3, 5_000, 2**63])
+def test_repeats_are_those_that_counting_finds(monkeypatch, spread):
+    monkeypatch.setattr(repeats, "HELD_BYTES", 256)
+    hashes = np.random.default_rng(1).integers(spread, size=3_000, dtype=np.uint64)
+    found = repeats.repeats(pa.table({"h": hashes}).to_batches(700))
+    values, copies = np.unique(hashes, return_counts=True)
+    assert sorted(value for batch in found for value in batch["h"].to_pylist()) == values[copies > 1].tolist()
+
+
+def test_a_temporary_folder_that_cannot_be_used_is_named(tmp_path, monkeypatch):
+    (path := tmp_path / "t.csv").write_text("id\n" + "1234567\n" * 100)
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
+    with as_if_large(), pytest.raises(qp.QualityPipelineError, match="temporary folder.*TMPDIR"):
+        qp.validate(path, qp.Contract(columns={"id": {"type": "integer"}}))
