@@ -78,7 +78,7 @@ class _Column:
             yield from self._of_numbers() if self.type.kind in NUMBERS else ()
             yield from self._unknown_value()
             yield from self._orphan()
-        declared = [Fix(self.name, "type", str(self.type))] if self.type.kind != "other" else []
+        declared = [Fix(self.name, "type", str(self.type)), Fix(self.name, "required", True)]
         if self.count:
             # The one word keeps the fault a fault for a contract that parses text.
             text = f"CASE WHEN {ROW} = {self.first} THEN 'text' ELSE {DUCKDB.cast(self.sql, STRING)} END"

@@ -26,6 +26,7 @@ FILES = {
 }
 
 
+@pytest.mark.integration
 def test_a_frame_and_a_table_of_any_store_give_the_same_answers(tmp_path, store_url):
     folder = Folder(tmp_path, store_url).write(FILES)
     folder.build()
@@ -80,6 +81,7 @@ def test_a_wrong_question_is_refused(ask, message):
 
 
 @pytest.mark.integration
+@pytest.mark.slow
 def test_functions_take_handles_on_the_candidate_and_on_their_inputs(tmp_path, store_url):
     assets = """
         @qp.table

@@ -82,6 +82,7 @@ def test_it_stops_in_the_function_and_then_shows_the_verdict(folder, terminal):
     assert "amount_min" in output
 
 
+@pytest.mark.slow
 def test_the_shell_has_the_inputs_the_candidate_and_every_offender(folder, terminal):
     say, end = terminal("debug", "--shell", "doubled")
     assert "the rows that broke a check" in say(PROMPT, "len(raw), candidate.amount.tolist(), result.ok")
@@ -90,6 +91,7 @@ def test_the_shell_has_the_inputs_the_candidate_and_every_offender(folder, termi
     assert (end()[0], folder.store.tables()) == (1, ["raw"])
 
 
+@pytest.mark.slow
 def test_build_stops_at_a_crash_in_the_users_own_frame(terminal):
     say, end = terminal("build", "--pdb", "--select", "broken")
     assert "KeyError" in say(PDB, "p column.upper()")

@@ -80,6 +80,7 @@ def test_a_join_that_fans_out_is_rejected(materialize):
 
 
 @pytest.mark.integration
+@pytest.mark.slow
 def test_the_day_that_the_clocks_change_from_its_own_file(materialize):
     run = materialize(ORDERS, partition="2024-03-31")
     assert duplicates_in_column(run["raw_orders"], "order_id")

@@ -74,6 +74,7 @@ def test_a_loaded_pipeline_keeps_them_with_its_exports_and_external_tables(tmp_p
 
 
 @pytest.mark.integration
+@pytest.mark.slow
 def test_pytest_runs_one_case_for_each_object(tmp_path):
     (tmp_path / "test_house.py").write_text(
         "import dagster as dg\nfrom quality_pipeline.testing import convention_tests\n"

@@ -54,6 +54,7 @@ def test_the_lines_that_it_offers_pass_the_clean_rows_and_catch_every_fault(tmp_
     assert after["retyped", "amount"]["caught_by"] == ["schema"]
 
 
+@pytest.mark.slow
 def test_a_partition_of_any_store_is_drilled_and_left_as_it_was(tmp_path, store_url):
     files = {
         "2024-01-01.csv": "day,code\n2024-01-01,a\n",

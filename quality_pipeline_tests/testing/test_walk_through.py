@@ -1,8 +1,6 @@
 """The docs' examples run, and print what the docs say."""
 
 import re
-import subprocess
-import sys
 
 import pytest
 
@@ -15,22 +13,23 @@ def blocks(page):
     return re.findall(r"^```(\w+)\n(.*?)^```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL | re.MULTILINE)
 
 
-def test_the_walk_through(tmp_path):
+def test_the_walk_through(tmp_path, monkeypatch, capsys):
     def run_pytest():
-        command = [sys.executable, "-m", "pytest", "-p", "no:hypothesispytest"]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+        code = pytest.main(["-s", "--import-mode=importlib", "-p", "no:hypothesispytest", "-p", "no:faulthandler"])
+        return code, capsys.readouterr().out
 
+    monkeypatch.chdir(tmp_path)
     (tmp_path / "shop").mkdir()
     runs = 0
     for language, text in blocks("testing.md"):
         first, *lines = text.splitlines()
         if language == "console":
-            printed, runs = run_pytest().stdout, runs + 1
+            printed, runs = run_pytest()[1], runs + 1
             assert [line for line in lines if line not in printed] == [], printed
         else:
             (tmp_path / first.split()[1]).write_text(text, "utf-8")
-    last = run_pytest()  # with the reference's checks and conventions
-    assert (runs, last.returncode) == (3, 0), last.stdout
+    code, printed = run_pytest()  # with the reference's checks and conventions
+    assert (runs, code) == (3, 0), printed
 
 
 @pytest.mark.slow
