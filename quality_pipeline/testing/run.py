@@ -127,7 +127,7 @@ def _build(
     now = now or datetime.now(UTC)
     keys = partition_keys(project, tables, stand_ins, partition, now)
     project = replace(project, tables={**project.tables, **{name: each.table for name, each in stand_ins.items()}})
-    results = []
+    results: list[TableResult] = []
     with sandbox.held_open(project.tables[table.name] for table in tables):
         for name in (table.name for table in tables):
             request = Request(project, project.tables[name], config=settings.get(name, {}), now=now)
