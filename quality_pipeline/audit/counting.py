@@ -24,6 +24,7 @@ from quality_pipeline.contracts.types import STRING
 from quality_pipeline.errors import QueryError, SourceError
 from quality_pipeline.results import CheckResult
 from quality_pipeline.sources.rows import Rows
+from quality_pipeline.stores.bit_sets import is_member
 from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import Relation
 
@@ -135,6 +136,8 @@ class Counting:
             keys, shown_keys = parent_keys(rule, parent, self.columns, self.contract, self.around, engine)
             offence = offences.of_references(rule, self.columns, keys, self._alive() if own else "TRUE")
             shown = offences.of_references(rule, self._input, shown_keys)
+            if known := offences.among_integers(engine, rule, self.columns, keys):
+                return _Plan(rule, Offence(offence.judged, f"NOT {known}"), shown, self._counts)
             return _Plan(rule, offence, shown, Counts(engine, offence.marked(relation)))
         if isinstance(rule, Unique):
             others = self._others(rule)
@@ -247,7 +250,9 @@ class Counting:
         engine, locators = self.table.engine, self.table.locators
         if len(locators) != 1 or not isinstance(engine, DuckDB):
             return None
-        return engine.pin(relation, condition, locators[0], self.table.relation)
+        place, everywhere = f"t.{locators[0]}", self.table.relation.sql
+        met = f"SELECT {place} FROM {relation.sql} AS t WHERE {condition}"
+        return is_member(engine, place, met, f"SELECT {place} FROM {everywhere} AS t")
 
     def _with_reasons(
         self, plans: list[_Plan], bindings: Iterable[Binding], locators: list[str], broken: str

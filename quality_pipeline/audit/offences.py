@@ -10,6 +10,8 @@ from quality_pipeline.audit.scope import Columns, all_of
 from quality_pipeline.contracts.key_rules import References, Unique
 from quality_pipeline.contracts.row_rules import CountingRule, RowRule, Type
 from quality_pipeline.contracts.types import INTEGER
+from quality_pipeline.stores.bit_sets import is_member
+from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import Engine, Relation
 
 
@@ -68,6 +70,13 @@ def of_references(rule: References, columns: Columns, parent_keys: str, among: s
         mark,
         lambda rows: f"SELECT t.*, {found} AS {mark} FROM {rows} AS t{join}",
     )
+
+
+def among_integers(engine: Engine, rule: References, columns: Columns, parent_keys: str) -> str | None:
+    """Whether a row has a parent, without a join, if the key is one integer and the engine has such a way."""
+    if not isinstance(engine, DuckDB) or [columns.type(part) for part in rule.parts] != [INTEGER]:
+        return None
+    return is_member(engine, columns.value(rule.parts[0]), f"SELECT k0 FROM {parent_keys} AS p")
 
 
 def of_unique(

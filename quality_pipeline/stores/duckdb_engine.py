@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 # DuckDB spills to disk past this. A statement that cannot is run again with more.
 MEMORY_MB = 512
 BATCH_ROWS = 65_536
-_MOST_BITS = 999_999_999  # of bitstring_agg
 
 _EXACT = {name: ColumnType(kind) for kind, name in DUCKDB.types.items() if kind != "null"} | {
     "TIMESTAMP WITH TIME ZONE": types.TIMESTAMPTZ,
@@ -170,18 +169,6 @@ class DuckDB(Engine):
         found = repeats(self._stream(f"SELECT h FROM {hashes} AS t", BATCH_HASHES))
         first = next(found, None)
         return None if first is None else self.register(Spool(chain([first], found)))
-
-    def pin(self, relation: Relation, condition: str, position: str, among: Relation) -> str | None:
-        """A cheap condition for the rows that meet this one now, of which there must be some; None if too many.
-
-        It tests one bit for each `position` of `among`. Unlike a join with the positions, that keeps the rows' order.
-        """
-        ((last,),) = self.fetch(f"SELECT max(t.{position}) FROM {among.sql} AS t")
-        if last >= _MOST_BITS:
-            return None
-        name, bits = self._scratch_name(), f"bitstring_agg(t.{position}, 0, {last})"
-        self.execute(f"SET VARIABLE {name} = (SELECT {bits} FROM {relation.sql} AS t WHERE {condition})")
-        return f"(get_bit(getvariable('{name}'), CAST(t.{position} AS INTEGER)) = 1)"
 
     def register(self, data: Any) -> str:
         """A name for an Arrow table, or anything else with a `schema` and a C stream. It is scanned where it is."""

@@ -18,6 +18,8 @@ from quality_pipeline.stores.threads import in_order
 
 BUCKETS = 256  # a power of two, up to 256
 BATCH_HASHES = 1 << 19
+# Small buckets are sorted together, up to what fits a processor's cache.
+_SORTED_BYTES = 1 << 20
 
 
 def repeats(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
@@ -27,7 +29,9 @@ def repeats(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
         for dealt, ends in in_order(partial(_deal, batch) for batch in batches):
             bounds.append(file.tell() + 8 * ends)
             file.write(dealt.data)
-        buckets = (_gather(file, (each[bucket : bucket + 2] for each in bounds)) for bucket in range(BUCKETS))
+        step = min(max(BUCKETS * _SORTED_BYTES // (file.tell() + 1), 1), BUCKETS)
+        ranges = ([first, min(first + step, BUCKETS)] for first in range(0, BUCKETS, step))
+        buckets = (_gather(file, (each[span] for each in bounds)) for span in ranges)
         for found in in_order(partial(_repeated, hashes) for hashes in buckets):
             if len(found):
                 yield pa.record_batch(

@@ -6,14 +6,17 @@ import pytest
 
 from quality_pipeline.audit import counting
 from quality_pipeline.sources import text_stream
-from quality_pipeline.stores import repeats, spool
+from quality_pipeline.stores import bit_sets, repeats, spool
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
 
 
 @contextmanager
-def as_if_large():
-    """Keys go by their hashes, most of which collide; batches are small and on disk; samples come together."""
+def as_if_large(*, bits=True):
+    """Keys go by their hashes, most of which collide; batches are small and on disk; samples come together.
+
+    Without `bits`, integers lie too far apart for a bit set.
+    """
     whole = DUCKDB.hash
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(DuckDB, "few_rows", 0)
@@ -26,4 +29,5 @@ def as_if_large():
         patch.setattr(counting, "MAX_SEPARATE_SAMPLES", 0)
         patch.setattr("quality_pipeline.sources.cells.RUN_BYTES", 128)
         patch.setattr(text_stream, "FIRST_BLOCK_BYTES", 127)
+        patch.setattr(bit_sets, "MAX_BITS", bit_sets.MAX_BITS * bits)
         yield

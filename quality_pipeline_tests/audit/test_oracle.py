@@ -39,7 +39,7 @@ def agrees_with_the_oracle(case):
             result = qp.validate(data, contract, references={"parent": PARENT}, now=NOW)
             errors = [check.message for check in result.checks if check.status == "error"]
             assert verdicts(result) == answer, (form, errors)
-            with as_if_large():
+            with as_if_large(bits=form not in ("Arrow", "JSON Lines")):
                 quick = qp.validate(data, contract, references={"parent": PARENT}, now=NOW)
             assert (quick.checks, quick.quarantined) == (result.checks, result.quarantined), form
 

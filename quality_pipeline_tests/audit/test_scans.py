@@ -74,3 +74,12 @@ def test_a_temporary_folder_that_cannot_be_used_is_named(tmp_path, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
     with as_if_large(), pytest.raises(qp.QualityPipelineError, match="temporary folder.*TMPDIR"):
         qp.validate(path, qp.Contract(columns={"id": {"type": "integer"}}))
+
+
+@pytest.mark.parametrize("parents", [[-(2**63), 2 - 2**63], [2**63 - 3, 2**63 - 1], [-1, 1, None], [0, 2**62], [None]])
+def test_integer_references_hold_at_the_ends_of_the_range(parents):
+    children = [-(2**63), 1 - 2**63, -2, -1, 0, 1, 2, 2**63 - 2, 2**63 - 1, None]
+    contract = qp.Contract(columns={"id": {"type": "integer", "references": "parent.id"}})
+    parent = pa.table({"id": pa.array(parents, pa.int64())})
+    result = qp.validate(pa.table({"id": children}), contract, references={"parent": parent})
+    assert result.check("id_references").failed_rows == len(set(children) - {None, *parents})
