@@ -19,7 +19,6 @@ from quality_pipeline.stores.duckdb_store import DuckDBStore
 from quality_pipeline.stores.store import Store
 from quality_pipeline.stores.urls import default_url, open_store, options_from, store_with
 
-
 # Dagster shows and keeps a resource's configuration, so that has the URL without its password. Every process that
 # runs a step loads the definitions, and so fills this itself.
 _full_urls: dict[str, str] = {}

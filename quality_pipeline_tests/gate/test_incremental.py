@@ -24,7 +24,12 @@ FILES = {
     "kept.sql": "select id, n from raw where n < 50",
     "kept.yml": "columns: {id: {}, n: {max: 40}}",
     "constants.py": "FACTOR = 2\n",
-    "calculations.py": "from .constants import FACTOR\n\ndef scale(frame):\n    return frame.assign(n=frame.n * FACTOR)\n",
+    "calculations.py": """
+        from .constants import FACTOR
+
+        def scale(frame):
+            return frame.assign(n=frame.n * FACTOR)
+    """,
     "assets.py": """
         from .calculations import scale
 

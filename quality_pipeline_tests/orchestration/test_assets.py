@@ -14,7 +14,7 @@ pytestmark = pytest.mark.integration
 
 FILES = {
     "raw.csv": "n\n1\n2\n",
-    "raw.yml": "description: Raw.\nsource: raw.csv\ncolumns: {n: {type: integer, min: 0, max: {value: 1, on_failure: warn}}}",
+    "raw.yml": "source: raw.csv\ncolumns: {n: {type: integer, min: 0, max: {value: 1, on_failure: warn}}}",
     "total.sql": "select sum(n) as n from raw",
     "other.sql": "select 1 as n",
 }
@@ -111,7 +111,12 @@ def test_a_function_can_ask_for_a_retry(folder):
 
 
 def test_a_partition_runs_with_its_checks(folder):
-    contract = "source: '{partition}.csv'\ntimezone: UTC\npartitions: {every: day, column: day, start: 2024-01-01}\ncolumns: {day: {type: date}}"
+    contract = """
+        source: '{partition}.csv'
+        timezone: UTC
+        partitions: {every: day, column: day, start: 2024-01-01}
+        columns: {day: {type: date}}
+    """
     folder.write({"t.yml": contract, "2024-01-02.csv": "day\n2024-01-02\n"})
     run = materialize(folder, partition_key="2024-01-02")
     assert made(run)["t"].partition == checks(run)["t.partition"].partition == "2024-01-02"

@@ -137,9 +137,9 @@ def test_checks_see_the_candidate_and_the_published_parents(on_store):
         {
             "items.yml": ITEMS,
             "items.csv": "id,price\n1,2\n",
-            "sales.yml": "source: sales.csv\ncolumns: {Item: {type: integer, references: items.id}, paid: {type: float}}",
+            "sales.yml": "source: sales.csv\ncolumns: {Item: {type: integer, references: items.id}}",
             "sales.csv": "Item,paid\n1,2\n1,3\n7,2\n",
-            "checks/paid_in_full.sql": "select s.item from sales s join items i on i.ID = s.ITEM where paid <> price",
+            "checks/paid_in_full.sql": "select item from sales s join items on ID = s.ITEM where paid::int <> price",
         }
     )
     sales = on_store.build()["sales"]
