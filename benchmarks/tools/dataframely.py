@@ -29,13 +29,16 @@ def prepare(job):
     def rule_of(rule):
         return dy.rule()(lambda cls: polars_input.holds(rule, job))
 
-    read = polars_input.reader(job)
-
-    def run():
-        # Declaring a rule evaluates it, which reads the parent.
+    def declare():
         members = {name: _column(job, name) for name in job.types}
         members |= {rule.name: rule_of(rule) for rule in job.of("ordered", "references")}
-        _, failures = type("Rows", (dy.Schema,), members).filter(read())
+        return type("Rows", (dy.Schema,), members)
+
+    # Declaring a rule evaluates it, and reading a parent is part of the work.
+    read, schema = polars_input.reader(job), None if job.parent else declare()
+
+    def run():
+        _, failures = (schema or declare()).filter(read())
         if job.options.get("failed_rows"):
             failures.write_parquet(Path(job.folder, "failed.parquet"))
         return failures.counts()

@@ -34,7 +34,8 @@ def _contract(job, prefix):
             columns[column].append({"invalid": named | valid[kind]})
     listed = [{"name": name, "checks": own} for name, own in columns.items()]
     path = Path(job.folder, "contract.yml")
-    path.write_text(json.dumps({"dataset": f"{prefix}/lineitem", "columns": listed, "checks": checks}, indent=1))
+    contract = {"dataset": f"{prefix}/lineitem", "columns": listed} | ({"checks": checks} if checks else {})
+    path.write_text(json.dumps(contract, indent=1))
     return str(path)
 
 
