@@ -62,8 +62,10 @@ def _from_pandas(frame: Any) -> tuple[list[str], list[Any], list[str]]:
 def _to_arrow(values: Any) -> Any:
     if values.dtype == object:
         # Arrow would silently drop the time of a datetime among dates, or the zone of one among naive ones.
-        kinds = {(type(value), getattr(value, "tzinfo", None) is None) for value in values.dropna()}
-        if len(kinds) > 1:
+        present = values.dropna().to_numpy()
+        kinds = set(map(type, present))
+        zoned = any(hasattr(kind, "tzinfo") for kind in kinds)
+        if len(kinds) > 1 or (zoned and len({value.tzinfo is None for value in present}) > 1):
             raise TypeError
     return pa.array(values, from_pandas=True)
 

@@ -95,7 +95,7 @@ def _opening(path: Path, options: ReadOptions) -> tuple[bytes, str, int]:
 def _head(path: Path, encoding: str | None, lines: int) -> bytes:
     """The start of the file, up to a line end."""
     head = b""
-    with closing(blocks(path, encoding)) as stream:
+    with closing(blocks(path, encoding, peeking=True)) as stream:
         for block in stream:
             head += block
             if (found := count_lines(head)) > lines or len(head) > MAX_LINE_BYTES:

@@ -18,17 +18,18 @@ BLOCK_BYTES = 4 << 20
 ENCODING_FIX = "Save it as UTF-8, or give its encoding in the contract, as in `read: {encoding: cp1252}` (or utf-16)."
 
 
-def blocks(path: Path, encoding: str | None) -> Generator[bytes, None, None]:
-    """Whole characters, without a BOM. The first block is small, as it is often all that is wanted."""
+def blocks(path: Path, encoding: str | None, *, peeking: bool = False) -> Generator[bytes, None, None]:
+    """Whole characters, without a BOM. When `peeking`, the first block is small: it is often all that is wanted."""
     decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
-    plain, size, lines = encoding in (None, "utf-8"), FIRST_BLOCK_BYTES, 0
+    plain, size, lines = encoding in (None, "utf-8"), FIRST_BLOCK_BYTES if peeking else BLOCK_BYTES, 0
+    mark = codecs.BOM_UTF8
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
             while raw := file.read(size):
                 ready = plain and raw.isascii() and not decoder.getstate()[0]
                 block = raw if ready else decoder.decode(raw).encode()
-                yield block.removeprefix(codecs.BOM_UTF8) if size == FIRST_BLOCK_BYTES else block
-                size, lines = BLOCK_BYTES, lines + _count(block, "\n")
+                yield block.removeprefix(mark)
+                size, lines, mark = BLOCK_BYTES, lines + _count(block, "\n"), b"" if block else mark
             decoder.decode(b"", final=True)
     except UnicodeError as error:
         if isinstance(error, UnicodeDecodeError):
