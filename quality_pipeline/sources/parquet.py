@@ -17,6 +17,8 @@ from quality_pipeline.stores.dialect import DUCKDB, PARQUET_OPTIONS
 from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import Engine, Relation
 
+# Up to this size, reading every column once is quicker than planning a scan for each.
+SMALL_BYTES = 1 << 20
 _SHAPE = "name, num_children, type, repetition_type, converted_type, scale, precision, logical_type"
 _Schema = tuple[tuple[object, ...], ...]
 
@@ -46,9 +48,14 @@ def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
         if len(opened) < len(scans):
             return None
         there = " UNION ALL ".join(_as(other, scan, columns) for scan in opened if scan)
-        return Rows(other, Relation(f"({there})", columns), origin=other.dialect.parquet(list(files.values())))
+        origins, own_columns = [], {name: kind for name, kind in columns.items() if name not in (FILE, ROW)}
+        for paths in ([*part.values()] for part in scanned):
+            one = other.dialect.parquet(paths[:1])  # enough to learn which columns are widened
+            origins.append(other.pick(other.relation(one), own_columns).sql.replace(one, other.dialect.parquet(paths)))
+        return Rows(other, Relation(f"({there})", columns), origin=f"({' UNION ALL '.join(origins)})")
 
-    return Rows(engine, Relation(f"({union})", columns), origin=origin, columnar=True, reopen=reopen)
+    large = sum(path.stat().st_size for path in files.values()) > SMALL_BYTES
+    return Rows(engine, Relation(f"({union})", columns), origin=origin, columnar=large, reopen=reopen)
 
 
 def _schema(engine: DuckDB, path: Path) -> _Schema:

@@ -26,6 +26,7 @@ with warnings.catch_warnings():
     from pyspark.sql.connect.session import SparkSession
     from pyspark.sql.types import StructType
 
+warnings.filterwarnings("ignore", r"\[RETRIES_EXCEEDED\]")  # an error follows
 # The client logs failed queries whole, with the values that they quote.
 for _logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger", "pyspark.sql.connect.logging"):
     logging.getLogger(_logger).disabled = True

@@ -73,10 +73,11 @@ class SparkDialect(Dialect):
 
     def path(self, path: os.PathLike[str]) -> str:
         """Unquoted, for Hadoop, whose globs also take `{a,b}`."""
-        return re.sub(r"[\\*?\[\]{},]", r"\\\g<0>", os.path.abspath(path))
+        return re.sub(r"[\\*?\[\]{}]", r"\\\g<0>", os.path.abspath(path))
 
     def parquet(self, paths: Sequence[os.PathLike[str]]) -> str:
-        return "parquet." + self.name(f"file:///{{{','.join(self.path(path)[1:] for path in paths)}}}")
+        files = (f"SELECT * FROM parquet.{self.name('file://' + self.path(path))}" for path in paths)
+        return f"({' UNION ALL '.join(files)})"
 
     def row_number(self) -> str:
         # With gaps between the workers' shares, as numbering without any sends every row to one worker.

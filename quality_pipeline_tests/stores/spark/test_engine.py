@@ -96,7 +96,7 @@ def test_parquet_files_are_read_by_the_cluster_if_it_can(on_spark, outsider, sta
     ]
     for table in ("items", "items_quarantine"):
         assert on_spark.rows(table) == local.rows(table) != []
-    uploaded = any("5 rows are uploaded" in statement for statement in statements())
+    uploaded = any(statement.startswith("-- 5 rows are uploaded") for statement in statements())
     assert uploaded == ("unit" in options)
     if not uploaded:
         assert len(outsider.fetch(there.check("ratio_max").sql)) == there.check("ratio_max").failed_rows

@@ -84,7 +84,7 @@ def test_a_server_that_is_not_there_gives_one_line_without_the_token(spark_addre
         unanswered.bind(("127.0.0.1", 0))
         address = f"sc://127.0.0.1:{unanswered.getsockname()[1]}"
         store = qp.open_store(f"{address}/;token=hunter2==")
-        with pytest.raises(StoreError, match=f"^Cannot reach {address}: no answer") as refusal:
+        with pytest.raises(StoreError, match=f"^Cannot reach {address}: unavailable") as refusal:
             store.tables()
     assert "hunter2" not in f"{refusal.value} {store.url}" and "\n" not in str(refusal.value)
 

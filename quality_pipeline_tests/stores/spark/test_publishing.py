@@ -1,5 +1,6 @@
 """What other programs see of a publish, when old versions go, and who may write."""
 
+import json
 import subprocess
 import sys
 import threading
@@ -67,11 +68,12 @@ def test_a_reader_always_sees_one_whole_version_even_as_columns_change(spark_url
 def test_old_versions_stay_for_the_grace_period_and_no_longer(spark_url, outsider):
     store = open_store(spark_url)
     publish_day(store, "2024-01-01", 1)
-    outsider.fetch("CACHE LAZY TABLE earlier AS SELECT * FROM things")
+    # What a query that began now would go on reading.
+    earlier = json.loads(outsider.fetch("DESCRIBE EXTENDED things AS JSON")[0][0])["view_text"]
     publish_day(store, "2024-01-02", 2)
     publish_day(store, "2024-01-01", 3, ", 1 AS more")
     assert versions(outsider) == 3
-    assert outsider.fetch("SELECT DISTINCT version FROM earlier") == [(1,)]
+    assert outsider.fetch(f"SELECT DISTINCT version FROM ({earlier})") == [(1,)]
 
     abandoned = f"_quality_scratch_{time.time() - 3 * 86400:.0f}_1"
     in_use = f"_quality_scratch_{time.time():.0f}_1"
