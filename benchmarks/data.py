@@ -109,7 +109,7 @@ def true_counts(job: Job) -> dict[str, int]:
         outputs = ", ".join(f"count(CASE WHEN {rule.violation} THEN 1 END)" for rule in simple)
         counts = dict(zip((rule.name for rule in simple), one(f"SELECT {outputs} FROM {rows}"), strict=True))
         for rule in job.of("unique"):
-            copies = f"SELECT count(*) AS n FROM {rows} GROUP BY {', '.join(rule.value)} HAVING n > 1"
+            copies = f"SELECT count(*) AS n FROM {rows} GROUP BY {', '.join(rule.value)} HAVING count(*) > 1"
             involved, keys = one(f"SELECT coalesce(sum(n), 0), count(*) FROM ({copies})")
             counts |= {rule.name: involved, f"{rule.name} surplus": involved - keys}
         for rule in job.of("references"):
