@@ -66,14 +66,17 @@ def _load(folder: Path | None, store: str | None, schema: str | None) -> dg.Defi
     from dagster_shared.record import replace
 
     from quality_pipeline.orchestration.assets import STORE_KEY
-    from quality_pipeline.orchestration.io_manager import StoreIOManager
+    from quality_pipeline.orchestration.build import store_of
+    from quality_pipeline.orchestration.io_manager import StoreIOManager, duckdb_resource
     from quality_pipeline.orchestration.pipeline import load_pipeline
     from quality_pipeline.orchestration.workspace import load_workspace
 
     if folder:
         if os.getcwd() not in sys.path:  # as `dagster dev` does, for the user's own modules
             sys.path.append(os.getcwd())
-        return load_pipeline(folder)
+        defs = load_pipeline(folder)
+        offered = {"duckdb": duckdb_resource(store_of(defs), folder)}
+        return replace(defs, resources={**offered, **(defs.resources or {})})
     defs = load_workspace(Path("workspace.yaml").absolute())
     resources = dict(defs.resources or {})
     if not (own := resources.get(STORE_KEY)) or not (store or schema):

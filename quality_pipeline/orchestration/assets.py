@@ -24,8 +24,8 @@ TAG_PREFIX = "quality_pipeline/"
 # On runs that nobody asked for by hand: how long a source file must have been left alone before it is read.
 QUIET_TAG = TAG_PREFIX + "quiet_seconds"
 
-# Names that Dagster refuses for an op.
-_RESERVED = {"context", "conf", "config", "meta", "int", "str", "float", "bool", "input", "output", "type"}
+# Names that Dagster refuses for an op or its output.
+_RESERVED = {*keyword.kwlist, *"context conf config meta dict int str float bool input output type".split()}
 _gated: WeakKeyDictionary[dg.OpDefinition, tuple[Project, Table]] = WeakKeyDictionary()
 
 
@@ -37,7 +37,7 @@ def gated(definition: dg.AssetsDefinition) -> tuple[Project, Table] | None:
 
 def asset_key(table: Table) -> dg.AssetKey:
     """An external table's own key is left to the asset that writes it, so its audit is an asset downstream of that."""
-    return dg.AssetKey(["audited", table.name] if table.contract.external else table.name)
+    return dg.AssetKey(["audited", table.name] if table.contract.external else op_name(table))
 
 
 def writer_key(table: Table) -> dg.AssetKey:
@@ -104,7 +104,7 @@ def table_asset(project: Project, table: Table, after: Sequence[Any] = ()) -> dg
 def op_name(table: Table) -> str:
     if table.contract.external:
         return f"audit_{table.name}"
-    return f"{table.name}_table" if table.name in _RESERVED or keyword.iskeyword(table.name) else table.name
+    return f"{table.name}_table" if table.name in _RESERVED else table.name
 
 
 def _run(context: dg.AssetExecutionContext, request: Request) -> Iterator[Any]:

@@ -12,7 +12,7 @@ import dagster as dg
 
 from quality_pipeline.errors import ProjectError, did_you_mean
 from quality_pipeline.gate.request import Request
-from quality_pipeline.orchestration.assets import gated
+from quality_pipeline.orchestration.assets import asset_key, gated
 from quality_pipeline.orchestration.steps import Order, batches
 
 
@@ -59,7 +59,7 @@ class _Context:
 
     def __init__(self, direct: Any, request: Request) -> None:
         self._direct = direct
-        self.asset_key = dg.AssetKey(request.table.name)
+        self.asset_key = asset_key(request.table)
         if window := request.window:
             zone = ZoneInfo(request.table.contract.timezone or "UTC")
             self.partition_time_window = dg.TimeWindow(window.start.astimezone(zone), window.end.astimezone(zone))

@@ -78,6 +78,12 @@ class DuckDBResource(dagster_duckdb.DuckDBResource):
             yield connection
 
 
+def duckdb_resource(store: Store, folder: Path) -> DuckDBResource:
+    """A resource on the store's own file or, for another kind of store, on warehouse.duckdb in `folder`."""
+    file = store.path if isinstance(store, DuckDBStore) else folder.absolute() / "warehouse.duckdb"
+    return DuckDBResource(database=str(file))
+
+
 @contextmanager
 def _as_failure() -> Iterator[None]:
     try:

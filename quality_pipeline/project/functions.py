@@ -66,7 +66,9 @@ class Function:
             }
         except ValueError as error:
             faults = "; ".join(f"{fault['loc'][0]}: {fault['msg']}" for fault in error.errors())  # type: ignore[attr-defined]
-            raise ProjectError(f"The configuration of `{self.call.__name__}` is wrong. {faults}.") from None
+            raise ProjectError(
+                f"The configuration of `{self.call.__name__}` is wrong. {faults}. See --config."
+            ) from None
 
 
 def file_of(call: Callable[..., Any]) -> Path:

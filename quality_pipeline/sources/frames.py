@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections import Counter
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -67,6 +68,9 @@ def _to_arrow(values: Any) -> Any:
         zoned = any(hasattr(kind, "tzinfo") for kind in kinds)
         if len(kinds) > 1 or (zoned and len({value.tzinfo is None for value in present}) > 1):
             raise TypeError
+    # Arrow holds a period or an interval as bare numbers; its text is what users know.
+    if getattr(values.dtype, "categories", values).dtype.name.startswith(("period", "interval")):
+        values = values.astype("category").array.rename_categories(str)
     return pa.array(values, from_pandas=True)
 
 
@@ -77,6 +81,9 @@ def _readable(column: Any) -> Any:
         if pa.types.is_string_view(kind.value_type):
             column = column.cast(pa.dictionary(kind.index_type, pa.large_string()))
         return _readable(column.cast(column.type.value_type))
+    if pa.types.is_uint64(kind):
+        with suppress(pa.ArrowInvalid):  # only values past 2**63 need a decimal
+            return column.cast(pa.int64())
     if pa.types.is_string_view(kind):
         return column.cast(pa.large_string())
     return column.cast(pa.float32()) if pa.types.is_float16(kind) else column

@@ -32,6 +32,9 @@ class DuckDBStore(Store):
     def __init__(self, url: str, options: StoreOptions) -> None:
         self.path, self.options = local_path(url), options
         self.url = f"duckdb:///{self.path}"
+        # DuckDB opens such a file as a view in a database in memory, where a publish would be lost.
+        if re.search(r"\.(csv|tsv|parquet|(nd)?json|jsonl|xlsx)(\.gz|\.zst)?$", self.path.name, re.IGNORECASE):
+            raise StoreError(f"{self.path} is a data file, not a DuckDB database. Name one such as warehouse.duckdb.")
         self._locks = self.path.with_name(self.path.name + ".locks")
 
     def exists(self) -> bool:

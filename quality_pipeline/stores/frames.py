@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
 
@@ -25,4 +26,16 @@ def _for_pandas(column: pa.ChunkedArray) -> pa.ChunkedArray:
         return column.cast(pa.timestamp("us"))
     if pa.types.is_timestamp(kind):
         return column.cast(pa.timestamp("us", "UTC" if kind.tz else None), safe=False)
-    return column
+    return _as_duration(column) if pa.types.is_interval(kind) else column
+
+
+def _as_duration(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Intervals as timedeltas, unless one has months, which have no fixed length."""
+    whole = column.combine_chunks()
+    fields = np.dtype([("months", "i4"), ("days", "i4"), ("nanoseconds", "i8")])
+    parts = np.frombuffer(whole.buffers()[1] or b"", fields)[whole.offset : whole.offset + len(whole)]
+    gaps = whole.is_null().to_numpy(zero_copy_only=False)
+    if parts["months"][~gaps].any():
+        return column
+    microseconds = parts["days"].astype("i8") * 86_400_000_000 + parts["nanoseconds"] // 1000
+    return pa.chunked_array([pa.array(microseconds, pa.duration("us"), mask=gaps)])

@@ -56,6 +56,19 @@ def test_a_rejection_blocks_its_downstream_while_other_branches_go_on(folder):
     }
 
 
+def test_reserved_names_and_the_duckdb_resource_work_in_a_bare_folder(tmp_path):
+    assets = """
+        from dagster_duckdb import DuckDBResource
+
+        @qp.table
+        def output(input, duckdb: DuckDBResource):
+            with duckdb.get_connection() as connection:
+                return connection.sql("from input").df()
+    """
+    folder = Folder(tmp_path).write({"input.sql": "select 1 as n", "assets.py": assets})
+    assert outcomes(folder) == (0, {"input": "published", "output": "published"})
+
+
 def test_status_says_what_would_run_and_why(folder):
     assert {table["reason"] for table in folder.write(FILES).json("status")[1]} == {"never built"}
     assert not folder.store.exists()
@@ -97,6 +110,7 @@ def test_exit_codes_tell_own_code_from_what_cannot_be_evaluated(folder):
         (DAILY, ["--partition", "2024-01-03..2024-01-01"], "is before"),
         (DAILY, ["--partition", "2020-01-01"], "covers no partition"),
         ({}, ["--store", "oracle://kim:hunter2@127.0.0.1/db"], "not a kind of store"),
+        ({}, ["--store", "duckdb:///raw.csv"], "is a data file"),
     ],
 )
 def test_bad_input_gets_one_message_and_changes_nothing(folder, files, arguments, says):

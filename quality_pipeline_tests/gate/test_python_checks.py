@@ -1,5 +1,6 @@
 """What a Python check may return, and what a table's own failure looks like."""
 
+import pandas as pd
 import pytest
 
 TABLE = "@qp.table\ndef t():\n    return pd.DataFrame({'id': [1, 2, 3], 'n': [5, -1, None]})\n"
@@ -61,6 +62,19 @@ def test_a_crash_shows_the_users_frames_only(folder):
 def test_a_function_must_return_a_frame(folder, value):
     result = folder.write({"assets.py": f"@qp.table\ndef t():\n    return {value}\n"}).build()["t"]
     assert result.outcome == "crashed" and "not a table" in result.error
+
+
+def test_periods_and_bins_are_published_as_their_text(folder):
+    frame = "pd.DataFrame({'p': pd.period_range('2024-01', periods=2, freq='M'), 'bin': pd.cut([1, 99], [0, 2])})"
+    folder.write({"assets.py": f"@qp.table\ndef t():\n    return {frame}\n"}).build()
+    assert folder.rows("t") == [("2024-01", "(0, 2]"), ("2024-02", None)]
+
+
+def test_timedeltas_and_unsigned_integers_come_back_as_such(folder):
+    frame = "pd.DataFrame({'n': pd.array([1, 2], 'UInt64'), 'took': pd.to_timedelta(['-1 days 2h', None])})"
+    folder.write({"assets.py": f"@qp.table\ndef t():\n    return {frame}\n"}).build()
+    assert folder.store.read("t").dtypes.astype(str).tolist() == ["Int64", "timedelta64[us]"]
+    assert folder.rows("t") == [(1, pd.Timedelta("-1 days 2h")), (2, None)]
 
 
 def test_a_named_index_becomes_columns_and_inputs_follow_their_annotation(folder):
