@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
+from quality_pipeline.errors import StoreError
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import Relation
@@ -14,6 +15,10 @@ from quality_pipeline.stores.store import Publication
 
 
 def write_parquet(engine: DuckDB, rows: Relation, path: Path) -> None:
+    for name in (name for name, kind in rows.columns.items() if kind.native == "INTERVAL"):
+        column = DUCKDB.name(name)
+        if engine.count(rows.where(f"microsecond({column}) % 1000 <> 0 OR {column} < INTERVAL 0 SECONDS")):
+            raise StoreError(f"Parquet cannot hold {name}: it has durations below 0 or finer than 1 ms. Give seconds.")
     engine.execute(f"COPY (SELECT * FROM {rows.sql} AS t) TO {engine.dialect.text(str(path))} (FORMAT parquet)")
 
 

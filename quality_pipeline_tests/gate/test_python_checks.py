@@ -71,10 +71,12 @@ def test_periods_and_bins_are_published_as_their_text(folder):
 
 
 def test_timedeltas_and_unsigned_integers_come_back_as_such(folder):
-    frame = "pd.DataFrame({'n': pd.array([1, 2], 'UInt64'), 'took': pd.to_timedelta(['-1 days 2h', None])})"
+    frame = "pd.DataFrame({'n': pd.array([1, 2], 'UInt64'), 'took': pd.to_timedelta(['1 days 2h', None])})"
     folder.write({"assets.py": f"@qp.table\ndef t():\n    return {frame}\n"}).build()
     assert folder.store.read("t").dtypes.astype(str).tolist() == ["Int64", "timedelta64[us]"]
-    assert folder.rows("t") == [(1, pd.Timedelta("-1 days 2h")), (2, None)]
+    assert folder.rows("t") == [(1, pd.Timedelta("1 days 2h")), (2, None)]
+    folder.edit("assets.py", "2h", "2us")
+    assert "Parquet cannot hold took" in folder.build()["t"].error
 
 
 def test_a_named_index_becomes_columns_and_inputs_follow_their_annotation(folder):
