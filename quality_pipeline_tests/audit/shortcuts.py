@@ -5,7 +5,7 @@ from contextlib import contextmanager
 import pytest
 
 from quality_pipeline.audit import counting
-from quality_pipeline.sources import text_stream
+from quality_pipeline.sources import cells, parquet, text_stream
 from quality_pipeline.stores import bit_sets, repeats, spool
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
@@ -27,7 +27,7 @@ def as_if_large(*, bits=True):
         patch.setattr(spool, "HELD_BYTES", 0)
         patch.setattr(text_stream, "BLOCK_BYTES", 128)
         patch.setattr(counting, "MAX_SEPARATE_SAMPLES", 0)
-        patch.setattr("quality_pipeline.sources.cells.RUN_BYTES", 128)
-        patch.setattr(text_stream, "FIRST_BLOCK_BYTES", 127)
+        patch.setattr(cells, "RUN_BYTES", 128)
+        patch.setattr(parquet, "SMALL_BYTES", 0)
         patch.setattr(bit_sets, "MAX_BITS", bit_sets.MAX_BITS * bits)
         yield
