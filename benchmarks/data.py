@@ -39,10 +39,15 @@ def make(name: str, scale: float) -> Path:
                 pq.write_table(pq.read_table(make("lineitem.parquet", scale)), draft)
             else:
                 query = _QUERIES[target.stem](scale)
-                connection = duckdb.connect(config={"temp_directory": folder})
-                connection.execute(f"SET enable_progress_bar = false; COPY ({query}) TO '{draft}'")
+                with _connect(folder) as connection:
+                    connection.execute(f"COPY ({query}) TO '{draft}'")
             draft.rename(target)
     return target
+
+
+def _connect(folder: str) -> duckdb.DuckDBPyConnection:
+    connection = duckdb.connect(config={"temp_directory": folder, "memory_limit": "3GB"})
+    return connection.execute("SET enable_progress_bar = false")
 
 
 def _tpch(table: str, scale: float) -> str:
@@ -65,8 +70,8 @@ def _lineitem(scale: float, faulty_one_in: int) -> str:
 
 
 def _tenfold(scale: float) -> str:
-    shifted = "SELECT * REPLACE (l_orderkey + {0} * 100_000_000 AS l_orderkey) FROM '{1}'"
-    return " UNION ALL ".join(shifted.format(copy, make("lineitem.parquet", scale)) for copy in range(10))
+    copies = [str(make("lineitem.parquet", scale))] * 10
+    return f"SELECT * REPLACE (l_orderkey + file_index::BIGINT * 100_000_000 AS l_orderkey) FROM read_parquet({copies})"
 
 
 def _wide(scale: float) -> str:
@@ -100,12 +105,11 @@ def true_counts(job: Job) -> dict[str, int]:
     types = {name: SQL_TYPES[kind] for name, kind in job.types.items()}
     rows = f"read_csv('{job.path}', types = {types})" if job.path.endswith(".csv") else f"'{job.path}'"
     simple = [rule for rule in job.rules if rule.kind not in ("unique", "references")]
-    with tempfile.TemporaryDirectory() as folder, duckdb.connect(config={"temp_directory": folder}) as connection:
+    with tempfile.TemporaryDirectory() as folder, _connect(folder) as connection:
 
         def one(query: str) -> tuple[int, ...]:
             return connection.execute(query).fetchall()[0]
 
-        connection.execute("SET enable_progress_bar = false")
         outputs = ", ".join(f"count(CASE WHEN {rule.violation} THEN 1 END)" for rule in simple)
         counts = dict(zip((rule.name for rule in simple), one(f"SELECT {outputs} FROM {rows}"), strict=True))
         for rule in job.of("unique"):

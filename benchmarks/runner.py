@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Collection
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -37,8 +38,8 @@ class Run:
 def prepare(workload: Workload, scale: float) -> tuple[Job, dict[str, int]] | None:
     """The job and its true counts, or None if its data is not on this machine."""
     # In another process, as the peak memory of a child starts from that of its parent.
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        return pool.apply(_prepare, (workload, scale))
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_prepare, workload, scale).result()
 
 
 def _prepare(workload: Workload, scale: float) -> tuple[Job, dict[str, int]] | None:
