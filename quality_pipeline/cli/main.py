@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
 import importlib
 from typing import Any
 
@@ -55,3 +57,6 @@ def main() -> None:
 
     Exit 0: nothing failed. 1: data failed a check, or a table's own code raised. 2: could not start or evaluate.
     """
+    # Importing Dagster makes half a million objects that live on. Scanning them is a fifth of a short run.
+    gc.set_threshold(200_000, 20, 20)
+    atexit.register(gc.freeze)
