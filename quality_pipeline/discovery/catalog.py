@@ -24,7 +24,7 @@ class ForeignKey:
 def declared_keys(source: Input) -> tuple[tuple[str, ...], list[ForeignKey]]:
     table = DUCKDB.text(source.table or "")
     if source.table and source.place.startswith("sqlite"):
-        from quality_pipeline.stores.sqlite_engine import SqliteFile
+        from quality_pipeline.stores.sqlite.engine import SqliteFile
 
         with closing(SqliteFile(local_path(source.place), StoreOptions(), read_only=True)) as file:
             primary = file.fetch(f"SELECT name FROM pragma_table_info({table}) WHERE pk ORDER BY pk")

@@ -21,9 +21,9 @@ ENGINES = {
     "duckdb": ("duckdb_store", "DuckDBStore", ""),
     "parquet": ("parquet_store", "ParquetStore", ""),
     "csv": ("csv_store", "CsvStore", ""),
-    "sqlite": ("sqlite_store", "SqliteStore", ""),
-    "postgresql": ("postgres_store", "PostgresStore", "postgres"),
-    "postgres": ("postgres_store", "PostgresStore", "postgres"),
+    "sqlite": ("sqlite.store", "SqliteStore", ""),
+    "postgresql": ("postgres.store", "PostgresStore", "postgres"),
+    "postgres": ("postgres.store", "PostgresStore", "postgres"),
     "sc": ("spark.store", "SparkStore", "spark"),
 }
 

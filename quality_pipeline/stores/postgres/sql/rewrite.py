@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from sqlglot import exp
 
-from quality_pipeline.stores.postgres_dialect import POSTGRES
-from quality_pipeline.stores.postgres_sql.moments import MOMENTS
-from quality_pipeline.stores.postgres_sql.numbers import AGGREGATES, SCALARS
-from quality_pipeline.stores.postgres_sql.operands import PostgresOperand
-from quality_pipeline.stores.postgres_sql.texts import TEXTS
+from quality_pipeline.stores.postgres.dialect import POSTGRES
+from quality_pipeline.stores.postgres.sql.moments import MOMENTS
+from quality_pipeline.stores.postgres.sql.numbers import AGGREGATES, SCALARS
+from quality_pipeline.stores.postgres.sql.operands import PostgresOperand
+from quality_pipeline.stores.postgres.sql.texts import TEXTS
 from quality_pipeline.stores.translation.rewrite import Rewriter
 
 

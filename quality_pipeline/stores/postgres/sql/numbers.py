@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from sqlglot import exp
 
-from quality_pipeline.stores.postgres_sql.operands import DOUBLE, half_away
+from quality_pipeline.stores.postgres.sql.operands import DOUBLE, half_away
 from quality_pipeline.stores.translation.forms import COMMON_AGGREGATES, COMMON_SCALARS
 from quality_pipeline.stores.translation.operands import Form, Operand, Untranslatable
 

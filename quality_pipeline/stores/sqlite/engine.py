@@ -22,7 +22,7 @@ from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import SQL_LOG, Relation
 from quality_pipeline.stores.native import Returned, counting
-from quality_pipeline.stores.sqlite_values import stored
+from quality_pipeline.stores.sqlite.values import stored
 from quality_pipeline.stores.store import StoreOptions
 from quality_pipeline.stores.time_limit import TimeLimit
 from quality_pipeline.stores.waiting import CLIENT_SECONDS, Busy, wait_for

@@ -19,8 +19,8 @@ from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.errors import QueryError
 from quality_pipeline.stores.engine import SQL_LOG, Engine, Relation
 from quality_pipeline.stores.native import Returned
-from quality_pipeline.stores.postgres_connection import Server
-from quality_pipeline.stores.postgres_dialect import NATIVE, POSTGRES
+from quality_pipeline.stores.postgres.connection import Server
+from quality_pipeline.stores.postgres.dialect import NATIVE, POSTGRES
 from quality_pipeline.stores.time_limit import TimeLimit
 
 if TYPE_CHECKING:
@@ -100,7 +100,7 @@ class Postgres(Engine):
                 return Returned(len(rows) + cursor.execute("MOVE FORWARD ALL IN returned").rowcount, columns, rows)
 
     def stream(self, relation: Relation) -> pa.RecordBatchReader:
-        from quality_pipeline.stores.postgres_copy import exported, from_csv
+        from quality_pipeline.stores.postgres.copy import exported, from_csv
 
         values = ", ".join(exported(POSTGRES.name(name), kind) for name, kind in relation.columns.items())
         sql = f"COPY (SELECT {values} FROM {relation.sql} AS t) TO STDOUT (FORMAT csv)"
@@ -130,7 +130,7 @@ class Postgres(Engine):
         return Relation(name, relation.columns)
 
     def load(self, batches: pa.RecordBatchReader, columns: Mapping[str, ColumnType]) -> Relation:
-        from quality_pipeline.stores.postgres_copy import to_csv
+        from quality_pipeline.stores.postgres.copy import to_csv
 
         if not self.stages:
             return self._written_out(batches, columns)

@@ -8,7 +8,7 @@ from functools import cache
 
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.postgres_patterns import characters_up_to, for_postgres
+from quality_pipeline.stores.postgres.patterns import characters_up_to, for_postgres
 from quality_pipeline.stores.translation.forms import flagged
 from quality_pipeline.stores.translation.operands import Form, Operand, Untranslatable
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 from quality_pipeline.contracts.types import INTEGER, ColumnType
 from quality_pipeline.stores.dialect import DUCKDB, Dialect
-from quality_pipeline.stores.postgres_patterns import for_postgres
+from quality_pipeline.stores.postgres.patterns import for_postgres
 
 if TYPE_CHECKING:
     from quality_pipeline.stores.translation.rewrite import Rewriter
@@ -52,7 +52,7 @@ class PostgresDialect(Dialect):
         return f'(({value}) COLLATE "C" ~ {self.text(f"^(?:{for_postgres(pattern)})$")})'
 
     def rewriter(self) -> builtins.type[Rewriter]:
-        from quality_pipeline.stores.postgres_sql.rewrite import PostgresRewriter
+        from quality_pipeline.stores.postgres.sql.rewrite import PostgresRewriter
 
         return PostgresRewriter
 

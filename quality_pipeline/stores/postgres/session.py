@@ -16,9 +16,9 @@ from quality_pipeline.contracts.types import INTEGER, STRING, ColumnType
 from quality_pipeline.errors import QueryError, StoreError
 from quality_pipeline.stores.engine import Relation
 from quality_pipeline.stores.native import Returned
-from quality_pipeline.stores.postgres_connection import Server
-from quality_pipeline.stores.postgres_dialect import POSTGRES, fitted
-from quality_pipeline.stores.postgres_engine import Postgres, exact_type, type_name
+from quality_pipeline.stores.postgres.connection import Server
+from quality_pipeline.stores.postgres.dialect import POSTGRES, fitted
+from quality_pipeline.stores.postgres.engine import Postgres, exact_type, type_name
 from quality_pipeline.stores.records import HistoryRow, State
 from quality_pipeline.stores.sql_session import SqlSession
 from quality_pipeline.stores.store import Publication, StoreOptions

@@ -7,10 +7,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from quality_pipeline.stores.postgres_connection import Server
-from quality_pipeline.stores.postgres_dialect import POSTGRES
-from quality_pipeline.stores.postgres_engine import Postgres
-from quality_pipeline.stores.postgres_session import PostgresSession, find_schema, holders
+from quality_pipeline.stores.postgres.connection import Server
+from quality_pipeline.stores.postgres.dialect import POSTGRES
+from quality_pipeline.stores.postgres.engine import Postgres
+from quality_pipeline.stores.postgres.session import PostgresSession, find_schema, holders
 from quality_pipeline.stores.store import Store, StoreOptions
 from quality_pipeline.stores.waiting import WRITER_SECONDS, Busy, wait_for
 

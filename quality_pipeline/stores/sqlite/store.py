@@ -17,8 +17,8 @@ from quality_pipeline.stores.engine import Relation
 from quality_pipeline.stores.native import Returned
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow
 from quality_pipeline.stores.sql_session import SqlSession
-from quality_pipeline.stores.sqlite_engine import SqliteEngine, SqliteFile
-from quality_pipeline.stores.sqlite_values import SQLITE, fits, readings, stored
+from quality_pipeline.stores.sqlite.engine import SqliteEngine, SqliteFile
+from quality_pipeline.stores.sqlite.values import SQLITE, fits, readings, stored
 from quality_pipeline.stores.store import Publication, Session, Store, StoreOptions
 from quality_pipeline.stores.time_limit import TimeLimit
 from quality_pipeline.stores.urls import local_path

@@ -1,0 +1,1 @@
+"""The PostgreSQL store, and PostgreSQL as its engine."""

@@ -1,0 +1,1 @@
+"""The SQLite store. SQLite keeps the rows, and DuckDB runs the SQL."""
