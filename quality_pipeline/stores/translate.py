@@ -32,6 +32,10 @@ def parse_select(text: str, dialect: str = "duckdb") -> Select:
     if not isinstance(tree, exp.Query | exp.Pivot) or tree.find(exp.Into, exp.DML):
         raise ValueError("expected exactly one SELECT. The toolkit itself does the writing.")
     tree = tree if isinstance(tree, exp.Query) else exp.select("*").from_(exp.Subquery(this=tree))
+    for output in tree.selects:
+        # DuckDB names such a column by its SQL, which would tell where each store keeps the tables.
+        if not output.alias and output.find(exp.Table):
+            output.replace(exp.alias_(output.copy(), output.sql(dialect, comments=False), quoted=True))
     try:
         return Select(dialect, tree, tuple(dict.fromkeys(table.name for table in tables_read(tree))))
     except SqlglotError as error:

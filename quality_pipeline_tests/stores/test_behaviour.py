@@ -146,6 +146,11 @@ def test_checks_see_the_candidate_and_the_published_parents(on_store):
     assert {check.name: check.failed_rows for check in sales.failures} == {"Item_references": 1, "paid_in_full": 1}
 
 
+def test_a_column_without_a_name_gets_the_same_one(on_store):
+    on_store.write({"one.sql": "select 1 as n", "t.sql": "select (select max(n) from one), n + 1 from one"}).build()
+    assert on_store.store.read("t").to_dict("list") == {"(SELECT MAX(n) FROM one)": [1], "(n + 1)": [2]}
+
+
 def test_a_table_of_someone_else_is_replaced_only_when_adopted(on_store):
     frames(on_store, "pd.DataFrame({'n': [1]})").build()
     with on_store.store.lock("t"), on_store.store.session() as session:
