@@ -62,6 +62,10 @@ def compare(
 ) -> dict[str, list[Run]]:
     """The tools take turns, so that a slow spell of the machine falls on all of them."""
     runs: dict[str, list[Run]] = {tool: [] for tool in tools}
+    for name in job.files():  # so that the first tool does not wait for the disk on the others' behalf
+        with open(name, "rb") as file:
+            while file.read(1 << 20):
+                pass
     with ExitStack() as stack:
         if job.form == "postgres":
             from benchmarks.postgres import server_with

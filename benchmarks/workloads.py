@@ -45,13 +45,11 @@ WORKLOADS = {
     "csv": Workload("CSV", "csv", "lineitem.csv"),
     "postgres": Workload("PostgreSQL table, 1 million rows", "postgres", "sixth.parquet", ("ours", "soda")),
     "postgres-load": Workload(
-        "Loading PostgreSQL, 1 million rows", "postgres", "sixth.parquet", ("ours-load", "to-sql")
+        "Loading PostgreSQL, 1 million rows", "postgres", "sixth.parquet", ("ours-load", "to-sql"), repeats=1
     ),
     "build": _build("`build` on DuckDB", "dbt-duckdb", "stock-dagster", store="duckdb"),
     "build-parquet": _build("`build` on Parquet files", "dbt-duckdb", store="parquet"),
     "build-unchanged": _build("`build`, nothing changed", "dagster-start", store="duckdb", unchanged=True),
-    "parquet-tenfold": Workload("Parquet, ten times the rows", "parquet", "tenfold.parquet", ("ours",), repeats=1),
-    "csv-tenfold": Workload("CSV, ten times the rows", "csv", "tenfold.csv", ("ours",), repeats=1),
     "parquet-arrow": Workload("Parquet written by pyarrow", "parquet", "lineitem-arrow.parquet"),
     "retail": Workload("Online Retail, 305 CSV files", "csv", str(_RETAIL), _FAST, rules.RETAIL, rules.RETAIL_RULES),
     "wide": Workload("500 columns, 100,000 rows", "parquet", "wide.parquet", _FAST, rules.WIDE, rules.WIDE_RULES),
@@ -79,4 +77,7 @@ WORKLOADS = {
         ("ours", "dataframely"),
         options={"failed_rows": True},
     ),
+    # Last, as they push the other files out of the system's cache.
+    "parquet-tenfold": Workload("Parquet, ten times the rows", "parquet", "tenfold.parquet", ("ours",), repeats=1),
+    "csv-tenfold": Workload("CSV, ten times the rows", "csv", "tenfold.csv", ("ours",), repeats=1),
 }
