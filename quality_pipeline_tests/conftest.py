@@ -23,6 +23,17 @@ pytest_plugins = [
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """`-m` replaces the default selection, so "not integration" must leave slow tests out, and "slow" Spark's."""
+    for item in items:
+        if item.get_closest_marker("slow"):
+            item.add_marker("integration")
+    if config.option.markexpr and "spark" not in config.option.markexpr:
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("spark")])
+        items[:] = [item for item in items if not item.get_closest_marker("spark")]
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     folder = ROOT.parent / "shared" / "data"

@@ -49,13 +49,6 @@ logger.jobs.level = info
 """
 
 
-def pytest_collection_modifyitems(config, items):
-    """Some of Spark's tests are also `slow` or `integration`. Choosing those alone must not start a cluster."""
-    if config.option.markexpr and "spark" not in config.option.markexpr:
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("spark")])
-        items[:] = [item for item in items if not item.get_closest_marker("spark")]
-
-
 def spark_package():
     found = importlib.util.find_spec("pyspark")
     package = Path(found.origin).parent if found else None
