@@ -7,6 +7,8 @@ import pytest
 
 import quality_pipeline as qp
 
+pytestmark = pytest.mark.integration
+
 CONTRACT = qp.Contract(
     columns={
         "id": {"type": "integer", "min": 0, "unique": True},

@@ -11,6 +11,8 @@ from hypothesis import strategies as st
 import quality_pipeline as qp
 from quality_pipeline.contracts.odcs.spelling import to_search, to_whole
 
+pytestmark = pytest.mark.integration
+
 HEAD = {"apiVersion": "v3.1.0", "kind": "DataContract", "id": "x", "version": "1.0.0", "status": "active"}
 ROWS = "id,code,amount\n1,AB1,5\n2,xAB2x,-5\n2,N/A,7.5\n4,,\n"
 
@@ -61,7 +63,6 @@ def invalid(**arguments):
         (quality(rule="validValues", validValues=["AB1"]), [("failed", 2)]),
     ],
 )
-@pytest.mark.integration
 def test_property_rules(tmp_path, code, expected):
     assert [(check.status, check.failed_rows) for check in judge(tmp_path, code)] == expected
 
@@ -77,7 +78,6 @@ def test_property_rules(tmp_path, code, expected):
         (quality(type="sql", query="SELECT sum(${column}) FROM ${table}", mustNotBe=7.5), None),
     ],
 )
-@pytest.mark.integration
 def test_number_rules(tmp_path, amount, failed_rows):
     assert [(check.status, check.failed_rows) for check in judge(tmp_path, amount=amount)] == [("failed", failed_rows)]
 
@@ -92,7 +92,6 @@ def test_number_rules(tmp_path, amount, failed_rows):
         ({"metric": "duplicateValues", "arguments": {"properties": ["id", "value"]}, "mustBe": 0}, True),
     ],
 )
-@pytest.mark.integration
 def test_table_rules(tmp_path, rule, passes):
     assert [check.status for check in judge(tmp_path, quality=[rule])] == ([] if passes else ["failed"])
 
@@ -115,7 +114,6 @@ def test_table_rules(tmp_path, rule, passes):
         ({"relationships": [{"to": "other.yaml#/schema/a/properties/b"}]}, "another file"),
     ],
 )
-@pytest.mark.integration
 def test_what_cannot_be_enforced_warns_with_its_reason(tmp_path, code, reason):
     (check,) = judge(tmp_path, code)
     assert (check.rule, check.status) == ("unenforced", "warned")
@@ -198,7 +196,6 @@ def test_an_export_holds_no_password():
     assert "hunter2" not in contract.to_odcs().text
 
 
-@pytest.mark.integration
 def test_the_standards_examples_load_and_exports_fit_its_schema(shared_data, tmp_path):
     folder = shared_data / "odcs"
     validator = jsonschema.Draft201909Validator(json.loads((folder / "odcs-json-schema-v3.1.0.json").read_text()))

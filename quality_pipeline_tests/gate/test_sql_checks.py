@@ -9,10 +9,11 @@ from quality_pipeline.project.graph import load_project
 from quality_pipeline_tests.folders import Folder
 from quality_pipeline_tests.sql_checks.test_stores import ENDLESS, ITEMS
 
+pytestmark = pytest.mark.integration
+
 PIPELINE = ITEMS | {"kept.sql": "SELECT id, price AS Price FROM items", "other.yml": "source: items.csv"}
 
 
-@pytest.mark.integration
 def test_checks_see_the_candidate_under_any_spelling_and_keep_it_back(tmp_path, store_url):
     checks = {
         "plain": "SELECT id FROM items EXCEPT SELECT id FROM kept;\n-- rebuild; then look",
@@ -57,7 +58,6 @@ def test_a_new_check_judges_the_published_rows_and_its_removal_lifts_the_rejecti
     assert folder.outcomes() == {"items": "published", "kept": "unchanged"}
 
 
-@pytest.mark.integration
 def test_a_check_past_its_time_limit_blocks_and_the_others_still_run(tmp_path, store_url):
     seconds = 8 if store_url.startswith("sc:") else 0.2
     files = {"checks/a.sql": f"-- timeout: {seconds}s\n{ENDLESS}", "checks/b.sql": "FROM items WHERE id < 0"}

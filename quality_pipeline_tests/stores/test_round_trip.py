@@ -11,6 +11,8 @@ from quality_pipeline.stores.records import HistoryRow, State, Version
 from quality_pipeline.stores.store import Publication, Slice
 from quality_pipeline.stores.urls import open_store
 
+pytestmark = pytest.mark.integration
+
 AWKWARD = r"""
 SELECT * FROM (VALUES
   (1, '', 'NaN'::DOUBLE, 0.10::DECIMAL(12,2), 1234567890123456789012345678.0123456789::DECIMAL(38,10), TRUE,

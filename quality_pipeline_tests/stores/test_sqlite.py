@@ -9,6 +9,8 @@ import quality_pipeline as qp
 from quality_pipeline.errors import StoreError
 from quality_pipeline_tests.stores.test_round_trip import publish
 
+pytestmark = pytest.mark.integration
+
 
 @pytest.fixture
 def store(tmp_path):
