@@ -20,7 +20,7 @@ from quality_pipeline.contracts.key_rules import References, Unique
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.row_rules import CountingRule, RowRule, Type
 from quality_pipeline.contracts.rule import Rule
-from quality_pipeline.contracts.types import STRING
+from quality_pipeline.contracts.types import BOOLEAN, STRING
 from quality_pipeline.errors import QueryError, SourceError
 from quality_pipeline.results import CheckResult
 from quality_pipeline.sources.rows import Rows
@@ -235,11 +235,12 @@ class Counting:
         gone = f"({self._gone} OR {any_of(plan.offence for plan in plans)})"
         marks = any(plan.offence.mark for plan in plans)
         self._gone = gone if marks else self._pinned(self._counts.relation, gone) or gone
-        if marks:
-            # Staged, so that every later query agrees on which copy of a key came first.
-            marked = self._marked(plans)
-            ordered = self.table.engine.pick(marked, marked.columns, self._order(self.table.locators))
-            self._counts = Counts(self.table.engine, self.table.engine.stage(ordered))
+        if marks or (self.table.locators and self.table.engine.dialect.reorders(self._gone)):
+            # Staged, so that the rows keep their order and every later query agrees on which copy of a key came first.
+            engine, marked, flag = self.table.engine, self._marked(plans), f"_qp_gone_{len(self._held)}"
+            outputs = {name: (f"t.{engine.dialect.name(name)}", kind) for name, kind in marked.columns.items()}
+            ordered = engine.select(marked.sql, outputs | {flag: (gone, BOOLEAN)}, self._order(self.table.locators))
+            self._counts, self._gone = Counts(engine, engine.stage(ordered)), f"t.{flag}"
 
     def _unmarked(self, plan: _Plan) -> _Plan:
         """The plan without its join or window, if its offenders can be pinned."""

@@ -47,22 +47,22 @@ def first_rows(
 
 def offending_rows(table: Conformed, relation: Relation, condition: str, wanted: Iterable[str]) -> list[dict[str, Any]]:
     """Unmasked, from a relation in the input's order."""
-    return _first(table, relation, condition, wanted, "0", "")[1]
+    return _first(table, relation, condition, wanted, "0", sort=table.engine.dialect.reorders(condition))[1]
 
 
 def counted_rows(
     table: Conformed, relation: Relation, condition: str, wanted: Iterable[str], count: int | None
 ) -> tuple[int, list[dict[str, Any]]]:
     """From a join or window, which is costly and loses the order. Unless `count` is known, the same query finds it."""
-    order = f" ORDER BY {table.engine.names(table.locators)}" if table.locators else ""
-    return _first(table, relation, condition, wanted, "count(*) OVER ()" if count is None else str(count), order)
+    return _first(table, relation, condition, wanted, "count(*) OVER ()" if count is None else str(count), sort=True)
 
 
 def _first(
-    table: Conformed, relation: Relation, condition: str, wanted: Iterable[str], count: str, order: str
+    table: Conformed, relation: Relation, condition: str, wanted: Iterable[str], count: str, *, sort: bool
 ) -> tuple[int, list[dict[str, Any]]]:
     engine, bindings = table.engine, _shown(table, wanted)
     names = _names(table, bindings)
+    order = f" ORDER BY {engine.names(table.locators)}" if sort and table.locators else ""
     rows = engine.fetch(
         f"SELECT {count}, {engine.names(names)} FROM {relation.sql} AS t WHERE {condition}{order} LIMIT {SAMPLE_ROWS}"
     )

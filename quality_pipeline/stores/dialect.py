@@ -8,6 +8,7 @@ from __future__ import annotations
 import builtins
 import glob
 import os
+import re
 from collections.abc import Callable, Sequence
 from datetime import date, datetime
 from decimal import Decimal
@@ -80,6 +81,10 @@ class Dialect:
         """Whether a query's one column has the value, where that test is better than a join; else None."""
         return None
 
+    def reorders(self, condition: str) -> bool:
+        """Whether a filter may shuffle rows that would otherwise keep their order."""
+        return False
+
     def matches(self, value: str, pattern: str) -> str:
         """Whether the whole of `value` matches `pattern`, as RE2 reads it."""
         return f"regexp_full_match({value}, {self.text(pattern)})"
@@ -125,6 +130,10 @@ class _DuckDB(Dialect):
     def among(self, value: str, query: str) -> str:
         # DuckDB takes an Arrow stream for one row, and would make it the side of a join that is held in memory.
         return f"CASE WHEN {value} IN ({query}) THEN TRUE ELSE FALSE END"
+
+    def reorders(self, condition: str) -> bool:
+        # DuckDB makes a join of a list of five values or more. Commas after a shorter one only cost a needless sort.
+        return bool(re.search(r"IN \((?:[^,]*+,){4}", condition))
 
 
 DUCKDB = _DuckDB()

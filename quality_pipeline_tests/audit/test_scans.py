@@ -9,7 +9,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import quality_pipeline as qp
+from quality_pipeline.audit.audit import audit
+from quality_pipeline.audit.surroundings import Surroundings
+from quality_pipeline.sources.frames import read_frame
 from quality_pipeline.stores import repeats
+from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline_tests.audit.shortcuts import as_if_large
 
 
@@ -83,3 +87,17 @@ def test_integer_references_hold_at_the_ends_of_the_range(parents):
     parent = pa.table({"id": pa.array(parents, pa.int64())})
     result = qp.validate(pa.table({"id": children}), contract, references={"parent": parent})
     assert result.check("id_references").failed_rows == len(set(children) - {None, *parents})
+
+
+@pytest.mark.integration
+def test_a_long_list_of_allowed_values_shuffles_neither_sample_nor_rows():
+    codes = np.where(np.arange(1_000_000) % 100_000 == 99_999, 99, 1)
+    table = pa.table({"id": np.arange(len(codes)), "code": codes})
+    contract = qp.Contract(
+        columns={"id": {"max": 999_998}, "code": {"allowed": list(range(9))}}, on_failure="quarantine"
+    )
+    with as_if_large(bits=False), DuckDB() as engine:
+        found = audit(read_frame(engine, table, "t"), contract, Surroundings(table="t", local=engine, parents=None))
+        assert np.array_equal(engine.stream(found.accepted).read_all()["id"], np.flatnonzero(codes == 1))
+    sample = qp.validate(table, contract).check("code_allowed").sample
+    assert [row["id"] for row in sample] == np.flatnonzero(codes == 99)[:5].tolist()
