@@ -118,7 +118,7 @@ def conform(
         bindings = {key: replace(binding, fits=binding.name not in lost) for key, binding in bindings.items()}
     elif staged and (rows.once or rows.engine is engine):
         relation = rows.engine.stage(relation)
-    columnar = rows.columnar and not staged and rows.engine is engine
+    columnar = rows.columnar and not rows.small and not staged and rows.engine is engine
     return Conformed(engine, engine.bring(rows.engine, relation), bindings, unusable, columnar)
 
 

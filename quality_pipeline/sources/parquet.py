@@ -54,8 +54,8 @@ def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
             origins.append(other.pick(other.relation(one), own_columns).sql.replace(one, other.dialect.parquet(paths)))
         return Rows(other, Relation(f"({there})", columns), origin=f"({' UNION ALL '.join(origins)})")
 
-    large = sum(path.stat().st_size for path in files.values()) > SMALL_BYTES
-    return Rows(engine, Relation(f"({union})", columns), origin=origin, columnar=large, reopen=reopen)
+    small = sum(path.stat().st_size for path in files.values()) <= SMALL_BYTES
+    return Rows(engine, Relation(f"({union})", columns), origin=origin, columnar=True, small=small, reopen=reopen)
 
 
 def _schema(engine: DuckDB, path: Path) -> _Schema:

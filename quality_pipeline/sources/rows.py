@@ -22,6 +22,7 @@ class Rows:
     iso_dates:  ISO 8601 is read even where a column has a `format`, as a workbook's date cells are spelt so.
     once:       the relation can be scanned only once, by `Engine.stage`.
     columnar:   a filter reads only its own columns and skips blocks, so separate counts beat one shared scan.
+    small:      reading all of it is quicker than planning separate counts.
     reopen:     the same files as another engine reads them by itself, or None if it cannot.
     """
 
@@ -33,4 +34,5 @@ class Rows:
     iso_dates: bool = False
     once: bool = False
     columnar: bool = False
+    small: bool = False
     reopen: Callable[[Engine], Rows | None] = lambda engine: None
