@@ -78,7 +78,7 @@ class SparkServer:
             "spark.driver.extraJavaOptions": f"{JVM} -Dderby.system.home={self.folder}",
             "spark.local.dir": self.folder / "local",
         }
-        command = ["nice", "-n", "10", home / "bin" / "spark-submit", "--master", "local-cluster[2,1,1024]"]
+        command = [home / "bin" / "spark-submit", "--master", "local-cluster[2,1,1024]"]
         command += [f"--conf={name}={value}" for name, value in settings.items()]
         command += ["--class", "org.apache.spark.sql.connect.service.SparkConnectServer"]
         environment = {"SPARK_HOME": str(home), "SPARK_LOCAL_IP": "127.0.0.1", "SPARK_SCALA_VERSION": "2.13"}

@@ -4,12 +4,13 @@ import shutil
 import sqlite3
 import subprocess
 import sys
-import time
+import threading
 from contextlib import closing
 
 import pytest
 
 import quality_pipeline as qp
+from quality_pipeline.stores.time_limit import TimeLimit
 from quality_pipeline_tests.folders import Folder
 
 ITEMS = {
@@ -97,8 +98,6 @@ def test_each_file_gets_its_own_verdict_and_nothing_is_written(shop, tmp_path):
 
 @pytest.mark.integration
 def test_the_engine_itself_refuses_to_write(shop, tmp_path):
-    from quality_pipeline.stores.time_limit import TimeLimit
-
     leak = tmp_path / "leak"
     writes = ["DELETE FROM items", "SELECT 1; COMMIT; DELETE FROM items", f"ATTACH '{leak}' AS x"]
     writes += [f"VACUUM INTO '{leak}'", f"COPY items TO '{leak}'"]
@@ -111,12 +110,21 @@ def test_the_engine_itself_refuses_to_write(shop, tmp_path):
 
 
 @pytest.mark.integration
-def test_slow_checks_run_side_by_side_and_are_stopped(shop):
-    seconds = 8 if shop.url.startswith("sc:") else 0.5
-    files = {f"slow{n}.sql": f"-- timeout: {seconds}s\n{ENDLESS}" for n in range(3)}
-    start = time.monotonic()
+def test_slow_checks_run_side_by_side_and_are_stopped(shop, monkeypatch):
+    # Spark cannot stop a task inside a nested loop, which would keep its worker from the other tests.
+    on_spark = "SELECT id FROM range(1000000000000000) WHERE id % 7 = 9"
+    seconds, endless = (3, on_spark) if shop.url.startswith("sc:") else (0.5, ENDLESS)
+    together, watch = threading.Barrier(3, timeout=60), TimeLimit.watch
+
+    def watch_together(limit, interrupt):
+        if limit.seconds == seconds:
+            together.wait()
+        return watch(limit, interrupt)
+
+    monkeypatch.setattr(TimeLimit, "watch", watch_together)
+    files = {f"slow{n}.sql": f"-- timeout: {seconds}s\n{endless}" for n in range(3)}
     result = checked(shop, files | {"then.sql": "SELECT id FROM items"})
-    assert time.monotonic() - start < seconds * 3
+    assert not together.broken
     assert [check.status for check in result.checks] == ["error", "error", "error", "failed"]
     assert f"time limit of {seconds} s" in result.checks[0].message
 
