@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import re
 import warnings
 from collections.abc import Iterator
@@ -21,6 +20,7 @@ with warnings.catch_warnings():
     # The client's warning is about its own conversions to pandas 3. Only Arrow crosses this connection.
     warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
     from pyspark.errors import AnalysisException, PySparkException
+    from pyspark.logger import PySparkLogger
     from pyspark.sql.connect import proto
     from pyspark.sql.connect.client.retries import DefaultPolicy
     from pyspark.sql.connect.session import SparkSession
@@ -29,7 +29,7 @@ with warnings.catch_warnings():
 warnings.filterwarnings("ignore", r"\[RETRIES_EXCEEDED\]")  # an error follows
 # The client logs failed queries whole, with the values that they quote.
 for _logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger", "pyspark.sql.connect.logging"):
-    logging.getLogger(_logger).disabled = True
+    PySparkLogger.getLogger(_logger).disabled = True
 
 # What a verdict depends on, whatever the server's own settings are.
 SETTINGS = {

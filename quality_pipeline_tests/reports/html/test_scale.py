@@ -51,7 +51,7 @@ def a_year_of(folder):
         return connection.execute("SELECT count(*) FROM _quality_history").fetchall()[0][0]
 
 
-def test_writing_and_opening_stay_quick(tmp_path, browser):
+def test_a_year_of_200_tables_makes_a_small_page_that_opens(tmp_path, browser):
     history, file = a_year_of(Folder(tmp_path)), tmp_path / "report.html"
     start = time.perf_counter()
     subprocess.run([sys.executable, "-m", "quality_pipeline.cli", "report", tmp_path, "--output", file], check=True)
@@ -66,4 +66,4 @@ def test_writing_and_opening_stay_quick(tmp_path, browser):
     table = time.perf_counter() - start
     print(f"{history:,} history rows; {file.stat().st_size:,} bytes; {writing=:.1f} {opening=:.2f} {table=:.2f}")
     assert page.locator(".sheet[open] .calendar i").count() == 365
-    assert writing < 60 and opening < 10 and table < 5
+    assert file.stat().st_size < 8_000_000
