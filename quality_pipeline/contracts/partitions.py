@@ -70,6 +70,12 @@ class Partitions:
             raise ValueError(f"{key} is outside the partitions, which run from {self.first.key}{last}.")
         return window
 
+    def __contains__(self, key: str | None) -> bool:
+        try:
+            return self.window(key or "").key == key
+        except ValueError:
+            return False
+
     def span(self, first: str, last: str) -> tuple[datetime, datetime]:
         """From the start of one key to the end of another. A bare day or month is all of it. Raises ValueError."""
         zone = ZoneInfo(self.timezone)

@@ -47,7 +47,7 @@ class Decision:
             return TableResult(
                 table=self.state.table, partition=self.state.partition, outcome=outcome, reason=self.reason
             )
-        return replace(self.state.attempt, outcome="unchanged", reason=self.reason, seconds=0.0)
+        return replace(self.state.attempt, table=self.state.table, outcome="unchanged", reason=self.reason, seconds=0.0)
 
 
 def inputs_of(request: Request) -> tuple[list[Input], list[Input], list[Input]]:

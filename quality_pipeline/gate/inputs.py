@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from quality_pipeline.audit.conform import conform
@@ -74,7 +74,8 @@ class Reader:
         if name not in self._complete:
             new = None if keys is None else [key for key in keys if key not in seen]
             if new != []:
-                seen.update(dict.fromkeys(new or ()) | self.session.states(name, new))
+                stored = self.session.states(name, new)  # perhaps under the name in another letter case
+                seen.update(dict.fromkeys(new or ()) | {key: replace(s, table=name) for key, s in stored.items()})
             if keys is None:
                 self._complete.add(name)
         return {key: state for key in (seen if keys is None else keys) if (state := seen.get(key))}
@@ -84,12 +85,14 @@ class Reader:
 
     def parts(self, source: Input) -> list[State]:
         """The states of what is read, a blank one for each partition of its window that was never tried."""
-        name, keys = source.table.name, source.keys
-        if not source.table.contract.partitions:
+        name, keys, partitions = source.table.name, source.keys, source.table.contract.partitions
+        if not partitions:
             return [self.state(name)]
         found = self.states(name, keys)
         if keys is None or source.cumulative:
-            return [found[key] for key in sorted(filter(None, found))]
+            # Nothing can mend a failure in a partition that the contract has since left out.
+            states = (found[key] for key in sorted(filter(None, found)))
+            return [replace(s, attempt=None) if s.failed and s.partition not in partitions else s for s in states]
         return [self.state(name, key) for key in keys]
 
     def sensitive(self, table: Table) -> frozenset[str]:

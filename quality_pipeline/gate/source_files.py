@@ -44,8 +44,8 @@ def source_store(table: Table) -> Store:
     """The database of a table source. A relative path in its URL starts at the contract's folder."""
     source = table.contract.source
     assert isinstance(source, TableSource)
-    url = re.sub(r"^(\w+:///)(?![/~])", lambda m: f"{m[1]}{table.file.parent}/", expanded(source.url, table))
-    return open_store(url if not url.startswith("postgres") else expanded(source.url, table), schema="")
+    relative = r"^(?!postgres)(\w+:///)(?![/~])"  # postgresql:///name is a database on the local socket
+    return open_store(re.sub(relative, lambda m: f"{m[1]}{table.file.parent}/", expanded(source.url, table)), schema="")
 
 
 def database_files(database: Store, table: str) -> list[Path]:

@@ -5,20 +5,24 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cache
 from itertools import groupby
 from typing import Any
 
 import dagster as dg
 
-from quality_pipeline.errors import ProjectError, did_you_mean
+from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate.decision import Decision, Outlook
 from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.gate.planner import plan, require_sources
 from quality_pipeline.orchestration.assets import STORE_KEY, gated, tags_of
 from quality_pipeline.orchestration.observer import Observer, observed_by
-from quality_pipeline.orchestration.steps import Order, Step, batches
+from quality_pipeline.orchestration.steps import Order, Step, batches, refuse_unknown_config
+from quality_pipeline.reports.masking import masks_of
 from quality_pipeline.results import CheckResult, Status, TableResult
 from quality_pipeline.stores.store import Store
+
+_WENT = {"rejected": "was rejected", "crashed": "crashed", "blocked": "is blocked"}
 
 
 def store_of(defs: dg.Definitions, observer: Observer | None = None) -> Store:
@@ -35,8 +39,14 @@ def run_build(defs: dg.Definitions, order: Order, observer: Observer | None = No
 
 def forecast(defs: dg.Definitions, order: Order) -> list[Decision]:
     """What `run_build` would do with each gated table and partition."""
-    steps = (step for batch in batches(defs, order) for step in batch)
-    return plan((step.request for step in steps if step.request), store_of(defs), {})
+    requests = [step.request for batch in batches(defs, order) for step in batch if step.request]
+    store, masks = store_of(defs), cache(masks_of)
+    decisions = plan(requests, store, {})
+    for index, (request, decision) in enumerate(zip(requests, decisions, strict=True)):
+        if decision.state.failed:  # its evidence may be older than a `sensitive` mark
+            known = masks(request.project, store)
+            decisions[index] = replace(decision, state=known[request.table.name].state(decision.state, known))
+    return decisions
 
 
 class _Build(Observer):
@@ -58,7 +68,7 @@ class _Build(Observer):
         self._names = {step.key: step.name for step in steps}
         # A file may be the work of one of the user's own assets, which has yet to run.
         require_sources(step.request.table for step in steps if step.request and not self._follows_own(step, steps))
-        self._refuse_unknown_config(steps)
+        refuse_unknown_config(self._defs, self._order, steps)
         self._observer.planned(len(steps))
         with observed_by(self):
             for batch in work:
@@ -182,25 +192,3 @@ class _Build(Observer):
                 )
             elif step.key in made or run.success:
                 self.finished(result if step.key in made else replace(result, outcome="unchanged"))
-
-    def _refuse_unknown_config(self, steps: Sequence[Step]) -> None:
-        known = {
-            node.name
-            for assets in self._defs.resolve_asset_graph().assets_defs
-            if assets.is_executable
-            for node in [assets.node_def]
-        }
-        for op in self._order.run_config.get("ops", {}):
-            if op not in known:
-                raise ProjectError(f"The run configuration names `{op}`, which is no table. {did_you_mean(op, known)}")
-        for step in steps:
-            config = step.request.config if step.request else {}
-            functions = step.request.table.functions if step.request else []
-            fields = [field for f in functions for kind in f.configs.values() for field in kind.model_fields]
-            for name in (name for name in config if name not in fields):
-                raise ProjectError(f"{step.name} has no setting `{name}`. {did_you_mean(name, fields)}")
-            for function in functions:
-                function.configured(config)
-
-
-_WENT = {"rejected": "was rejected", "crashed": "crashed", "blocked": "is blocked"}

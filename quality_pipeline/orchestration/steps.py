@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -60,6 +60,21 @@ def batches(defs: dg.Definitions, order: Order) -> list[list[Step]]:
     if order.partitions and not any(step.partition for batch in found for step in batch):
         raise ProjectError(f"--partition {order.partitions} covers no partition of the selected tables.")
     return found
+
+
+def refuse_unknown_config(defs: dg.Definitions, order: Order, steps: Iterable[Step]) -> None:
+    ops = {assets.node_def.name for assets in defs.resolve_asset_graph().assets_defs if assets.is_executable}
+    for op in order.run_config.get("ops", {}):
+        if op not in ops:
+            raise ProjectError(f"The run configuration names `{op}`, which is no table. {did_you_mean(op, ops)}")
+    for request in {step.name: step.request for step in steps if step.request}.values():
+        functions = request.table.functions
+        fields = [name for function in functions for kind in function.configs.values() for name in kind.model_fields]
+        for name in request.config:
+            if name not in fields:
+                raise ProjectError(f"{request.table.name} has no setting `{name}`. {did_you_mean(name, fields)}")
+        for function in functions:
+            function.configured(request.config)
 
 
 def _selected(graph: Any, select: str | None) -> set[dg.AssetKey]:

@@ -81,6 +81,19 @@ def test_status_says_what_would_run_and_why(folder):
     assert "failed rows: 0 rows; expected at least 1" in folder.cli("status").stdout
 
 
+def test_status_masks_a_column_that_was_marked_after_the_rejection(folder):
+    folder.write(FILES | {"raw.csv": "id,n\n1,-987\n"}).build()
+    assert "-987" in folder.cli("status").stdout.replace(str(folder.path), "")
+    folder.edit("raw.yml", "min: 0", "min: 0, sensitive: true")
+    assert "-987" not in folder.cli("status").stdout.replace(str(folder.path), "")
+
+
+def test_a_table_renamed_in_letter_case_alone_is_the_same_table(folder):
+    folder.write({"t.sql": "select 1 as n"}).build()
+    (folder.path / "t.sql").rename(folder.path / "T.sql")
+    assert outcomes(folder) == (0, {"T": "unchanged"})
+
+
 def test_a_range_resumes_and_an_unpartitioned_table_builds_once_after_it(folder):
     assert outcomes(folder.write(DAILY), "--partition", "2024-01-01..2024-01-02")[1] == dict.fromkeys(
         ("t-01", "t-02", "n", "m"), "published"

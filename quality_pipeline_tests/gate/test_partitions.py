@@ -39,6 +39,8 @@ def test_a_missing_file_is_an_error_and_the_rest_of_the_range_goes_on(folder):
     assert [result.outcome for result in results.values()] == ["published", "crashed", "published", "blocked"]
     assert "2024-03-31.csv" in results["t[2024-03-31]"].error and "if_absent" in results["t[2024-03-31]"].error
     assert folder.outcomes("n", allow_stale=True) == {"n": "published"}
+    folder.edit("t.yml", "start: 2024-03-30", "start: 2024-04-01")
+    assert folder.outcomes("n") == {"n": "unchanged"}
 
 
 def test_a_closed_day_has_no_rows_and_no_verdict_downstream_too(folder):

@@ -12,9 +12,9 @@ from quality_pipeline.audit.samples import first_rows
 from quality_pipeline.gate.planner import due_partitions
 from quality_pipeline.project.model import Project, Table
 from quality_pipeline.reports.html.calendar import calendar_of
-from quality_pipeline.reports.html.masking import Mask
 from quality_pipeline.reports.html.model import Quarantine, Sheet, Standing, findings_of, standing_of, worst
 from quality_pipeline.reports.html.trends import trends_of
+from quality_pipeline.reports.masking import Mask
 from quality_pipeline.stores.records import HistoryFilter, State
 from quality_pipeline.stores.store import QUARANTINE_PARTITION, Session, Store, quarantine_name
 

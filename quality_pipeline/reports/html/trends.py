@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 
 from quality_pipeline.contracts.steady import Steady
 from quality_pipeline.contracts.table_rules import Metric
-from quality_pipeline.reports.html.masking import Mask
+from quality_pipeline.reports.masking import Mask
 from quality_pipeline.stores.records import HistoryRow
 
 MAX_CHARTS, MAX_POINTS = 9, 1000

@@ -10,10 +10,10 @@ from quality_pipeline.audit.counting import FAILED_CHECKS
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.table_rules import TableRule
 from quality_pipeline.project.functions import Function
-from quality_pipeline.project.model import Check, Table
+from quality_pipeline.project.model import Check, Project, Table
 from quality_pipeline.results import MASK, CheckResult
 from quality_pipeline.stores.records import State, Version
-from quality_pipeline.stores.store import QUARANTINE_PARTITION
+from quality_pipeline.stores.store import QUARANTINE_PARTITION, Store
 
 if TYPE_CHECKING:
     from quality_pipeline.project.queries import Query
@@ -88,6 +88,15 @@ class Mask:
             broken = f"not true: {rule.promise}. " if rule and check.status != "passed" else ""
             return replace(check, message=broken + HIDDEN)
         return replace(check, sample=self.rows(check.sample)) if check.sample else check
+
+
+def masks_of(project: Project, store: Store) -> dict[str, Mask]:
+    masks: dict[str, Mask] = {}
+    with store.session(read_only=True) as session:
+        for name, table in project.tables.items():
+            whole = session.states(name, [None]).get(None)
+            masks[name] = Mask.of(table, whole.version if whole else None, masks)
+    return masks
 
 
 def _traced(query: Query, published: list[str], inputs: list[Mask]) -> tuple[list[str], set[str]]:
