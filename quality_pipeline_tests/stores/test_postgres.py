@@ -23,6 +23,15 @@ psycopg = pytest.importorskip("psycopg")
 pytestmark = pytest.mark.integration
 
 
+@pytest.mark.parametrize("listed", [1, 100])
+def test_repeated_keys_are_counted_whether_or_not_their_hashes_fit_a_query(store, postgres_url, monkeypatch, listed):
+    monkeypatch.setattr("quality_pipeline.stores.postgres.engine.LISTED_HASHES", listed)
+    with psycopg.connect(postgres_url) as connection:
+        connection.execute("CREATE TABLE t AS SELECT unnest(ARRAY[1, 1, 1, 2, 2, 3, NULL, NULL]) AS id")
+    result = qp.validate(store, qp.Contract(columns={"id": {"unique": True}}), name="t")
+    assert result.check("id_unique").failed_rows == 5
+
+
 @pytest.fixture
 def store(postgres_url):
     return qp.open_store(postgres_url, wait=0.2)

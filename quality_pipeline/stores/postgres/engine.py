@@ -39,6 +39,9 @@ _EXACT = {
 }
 _MOST_DIGITS = 38
 
+# So many repeated hashes are written into the next query, which spares a read-only session finding them again.
+LISTED_HASHES = 100_000
+
 
 class Postgres(Engine):
     """`place` gives a staging table's qualified name, making its schema if need be. Without it nothing is staged."""
@@ -147,8 +150,12 @@ class Postgres(Engine):
 
     def repeated(self, hashes: str) -> str | None:
         # Sorting the hashes is several times quicker than grouping them.
-        any_repeat = self.fetch(f"SELECT count(DISTINCT h) < count(h) FROM {hashes} AS t")[0][0]
-        return super().repeated(hashes) if any_repeat else None
+        ordered = f"(SELECT h, lag(h) OVER (ORDER BY h) AS before FROM {hashes} AS t)"
+        found = self.fetch(f"SELECT DISTINCT h FROM {ordered} AS t WHERE h = before LIMIT {LISTED_HASHES + 1}")
+        if len(found) > LISTED_HASHES:
+            return super().repeated(hashes)
+        listed = ",".join(str(value) for (value,) in found)
+        return f"(SELECT unnest(CAST('{{{listed}}}' AS BIGINT[])) AS h)" if found else None
 
     def _written_out(self, batches: pa.RecordBatchReader, columns: Mapping[str, ColumnType]) -> Relation:
         """Rows as part of the query itself, for a session that may create nothing: the keys of a parent file."""
