@@ -75,7 +75,8 @@ class Lease:
             self._connection.fetch(f"CREATE VIEW {self._view} TBLPROPERTIES ({properties}) AS SELECT 1 AS {self._id}")
             return
         except Refused as error:
-            if not re.search("already ?exists", str(error), re.IGNORECASE):
+            # Spark looks twice at a view that is in the way, and its holder may drop it in between.
+            if not re.search("already ?exists|TABLE_OR_VIEW_NOT_FOUND", str(error), re.IGNORECASE):
                 raise StoreError(f"Cannot write to the schema {self._catalog.schema}: {error}") from None
         other = (self._catalog.describe(self._name) or {}).get("table_properties")
         if other and other["id"] == self._id:  # the client sent the request twice
