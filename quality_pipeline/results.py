@@ -65,6 +65,12 @@ class TableResult:
     def ok(self) -> bool:
         return self.outcome not in ("rejected", "crashed", "blocked") and not self.failures
 
+    @property
+    def setback(self) -> str:
+        """What went wrong with a table that is not ok, to follow its name."""
+        words = {"rejected": "was rejected", "crashed": "crashed", "blocked": "is blocked"}
+        return words.get(self.outcome, "failed a check")
+
     def check(self, name: str) -> CheckResult:
         """The result of the check called `name`."""
         return {check.name: check for check in self.checks}[name]

@@ -7,7 +7,7 @@ published.
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from quality_pipeline.audit import verdicts
@@ -70,7 +70,7 @@ def audit(rows: Rows, contract: Contract, around: Surroundings, rules: Iterable[
     own = [rule for rule in rules if isinstance(rule, References) and rule.table.lower() == around.table.lower()]
     counting.judge([rule for rule in rules if isinstance(rule, RowRule | Type | References) and rule not in own])
     counting.judge([rule for rule in rules if isinstance(rule, Unique)])
-    last = [replace(rule, on_failure="block") if rule.on_failure == "quarantine" else rule for rule in own]
+    last = [rule.without_quarantine() for rule in own]
     counting.judge([*last, *(rule for rule in rules if rule.key == "partition")])
 
     results, kept = counting.results, counting.rows - counting.quarantined

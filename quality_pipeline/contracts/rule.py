@@ -6,9 +6,9 @@ import re
 import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 
 from quality_pipeline.contracts.declaration import Allowance, Node
 from quality_pipeline.contracts.partitions import Window
@@ -108,6 +108,10 @@ class Rule(ABC):
     @property
     def reads_clock(self) -> bool:
         return bool(self.where and self.where.reads_clock)
+
+    def without_quarantine(self) -> Self:
+        """For rows that cannot be set aside: a rule that would do that blocks."""
+        return replace(self, on_failure="block") if self.on_failure == "quarantine" else self
 
     def describe(self) -> str:
         return self.description or self.promise + (f" where {self.where.text}" if self.where else "")

@@ -100,7 +100,7 @@ def _compare(
     if request.flags.force:
         return "build", "forced"
     if state.failed and state.attempt:
-        return "build", f"its last attempt {'was rejected' if state.attempt.outcome == 'rejected' else 'crashed'}"
+        return "build", f"its last attempt {state.attempt.setback}"
     if not version or not exists:
         return "build", MISSING if state.holds_rows else "never built"
     if not version.fingerprint:
@@ -157,9 +157,7 @@ def _obstacle(source: Input, ahead: Mapping[str | None, str], reader: Reader, re
     if not request.flags.allow_stale:
         for state in parts:
             if state.failed and state.attempt:
-                return (
-                    f"{label(state.partition)} {'was rejected' if state.attempt.outcome == 'rejected' else 'crashed'}"
-                )
+                return f"{label(state.partition)} {state.attempt.setback}"
         if blocked := [key for key, outlook in ahead.items() if outlook == "blocked"]:
             return f"{label(blocked[0])} is blocked"
     if table.contract.external:

@@ -218,8 +218,7 @@ class Attempt:
 
     def _unquarantining(self) -> list[Rule]:
         """Rows that readers already see cannot be set aside, so a rule that would do that blocks."""
-        rules = self.request.table.contract.rules
-        return [replace(rule, on_failure="block") if rule.on_failure == "quarantine" else rule for rule in rules]
+        return [rule.without_quarantine() for rule in self.request.table.contract.rules]
 
     def _result(self, outcome: Outcome, found: Audit | None = None) -> TableResult:
         table = self.request.table

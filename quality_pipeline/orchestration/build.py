@@ -22,8 +22,6 @@ from quality_pipeline.reports.masking import masks_of
 from quality_pipeline.results import CheckResult, Status, TableResult
 from quality_pipeline.stores.store import Store
 
-_WENT = {"rejected": "was rejected", "crashed": "crashed", "blocked": "is blocked"}
-
 
 def store_of(defs: dg.Definitions, observer: Observer | None = None) -> Store:
     if STORE_KEY not in (defs.resources or {}):
@@ -132,7 +130,7 @@ class _Build(Observer):
             whole = not step.request and not step.partition
             for key in [key for key in self._results if key[0] == name] if whole else [(name, step.partition)]:
                 if (result := self._results.get(key)) and not result.ok:
-                    return f"{result.label} {_WENT.get(result.outcome, 'failed a check')}"
+                    return f"{result.label} {result.setback}"
         return None
 
     def _execute(self, steps: Sequence[Step]) -> None:
