@@ -7,8 +7,12 @@ from pathlib import Path
 import duckdb
 
 
+# A new session writes this cache if it is out of date, so a server with a full disk may refuse one.
+NO_ROOM_FOR_A_SESSION = "could not write init file"
+
+
 class Locked(Exception):
-    """DuckDB lets no other process read a file while one writes to it."""
+    """The engine admits no new client now: DuckDB while another process writes, or PostgreSQL with a full disk."""
 
 
 def location(url):
@@ -22,7 +26,10 @@ def client(url, *tables):
     if kind == "postgresql":
         import psycopg
 
-        connection = psycopg.connect(url, autocommit=True)
+        try:
+            connection = psycopg.connect(url, autocommit=True)
+        except psycopg.OperationalError as error:
+            raise Locked if NO_ROOM_FOR_A_SESSION in str(error) else error from None
     elif kind == "sqlite":
         connection = sqlite3.connect(location(url), isolation_level=None)
     elif kind == "duckdb":

@@ -9,14 +9,14 @@ import shutil
 import subprocess
 import time
 from collections import Counter
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 
 import pytest
 
 from quality_pipeline.stores.urls import open_store
 from quality_pipeline_tests.stores.drill import Drill, disconnect, finish, phases, processes, spill_and_die
 from quality_pipeline_tests.stores.fixtures import LOCAL, fresh_url
-from quality_pipeline_tests.stores.outsiders import client, leftovers
+from quality_pipeline_tests.stores.outsiders import NO_ROOM_FOR_A_SESSION, client, leftovers
 
 pytestmark = [pytest.mark.integration, pytest.mark.slow]
 
@@ -113,8 +113,13 @@ def filled(disk, room):
     if not disk:
         yield {"file_bytes": room}
         return
-    with (disk / "ballast").open("wb") as ballast:
-        os.posix_fallocate(ballast.fileno(), 0, shutil.disk_usage(disk).free - room)
+    for cache in disk.rglob("pg_internal.init"):  # as PostgreSQL does at moments of its own choosing
+        cache.unlink(missing_ok=True)
+    with (disk / "ballast").open("wb", buffering=0) as ballast:
+        with suppress(OSError):  # a server may write meanwhile, so the free space cannot be asked for beforehand
+            while True:
+                ballast.write(bytes(1 << 20))
+        ballast.truncate(ballast.tell() - room)
     yield {}
     (disk / "ballast").unlink()
 
@@ -131,11 +136,12 @@ def test_a_full_disk(small_disk, tmp_path):
         for room in (0, 8_192, *(2**power for power in range(16, 25))):
             with filled(disk, room) as options:
                 result, _ = drill.build(**options)
-                if result.outcome != "crashed":
-                    break
-                assert "\n" not in result.error and re.search("(?i)space|full|too large|I/O", result.error)
-                assert drill.seen() in (drill.version - 1, drill.version)
-                failures += 1
+            if result.outcome != "crashed":
+                break
+            assert "\n" not in result.error
+            assert re.search(f"(?i)space|full|too large|I/O|{NO_ROOM_FOR_A_SESSION}", result.error)
+            assert drill.seen() in (drill.version - 1, drill.version)
+            failures += 1
     assert failures
     drill.assert_recovers()
 
