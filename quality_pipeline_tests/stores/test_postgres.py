@@ -1,5 +1,6 @@
 """What PostgreSQL's users rely on: their own objects, their readers, their roles and their passwords."""
 
+import logging
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -15,9 +16,10 @@ from quality_pipeline.errors import StoreError
 from quality_pipeline.gate.inputs import content_of
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
+from quality_pipeline.stores.engine import SQL_LOG
 from quality_pipeline_tests.folders import Folder
 from quality_pipeline_tests.servers.postgres import COLLATED
-from quality_pipeline_tests.stores.test_round_trip import publish
+from quality_pipeline_tests.stores.test_round_trip import AWKWARD, publish
 
 psycopg = pytest.importorskip("psycopg")
 pytestmark = pytest.mark.integration
@@ -82,6 +84,69 @@ def test_readers_neither_wait_nor_see_a_gap(store, client):
         publish(store, "SELECT 4 AS id, 5 AS added")
     client.execute("COMMIT")
     assert rows(client, "SELECT * FROM things") == [(3,)]
+
+
+@pytest.mark.parametrize(
+    ("changed", "shut_out", "seen"),
+    [
+        ("2 AS id, 3 AS n", [], (1, 1)),
+        ("2 AS id", ["ALTER"], (1,)),
+        ("2 AS id, 3 AS n, 4 AS added", ["ALTER", "INSERT"], (1, 1, None)),
+        ("2 AS id, 'three' AS n", ["ALTER", "COPY"], (2, "three")),
+    ],
+    ids=["same", "dropped", "added", "retyped"],
+)
+def test_a_change_of_columns_shuts_readers_out_late_and_leaves_an_older_snapshot_a_whole_version(
+    store, client, caplog, monkeypatch, changed, shut_out, seen
+):
+    publish(store, "SELECT 1 AS id, 1 AS n")
+    client.execute("CREATE INDEX ON things (id)")
+    client.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
+    locked, exclusive = (
+        [],
+        "SELECT 1 FROM pg_locks WHERE relation = 'things'::regclass AND mode = 'AccessExclusiveLock'",
+    )
+
+    def note(record):
+        if '."things"' in record.msg and rows(client, exclusive):
+            locked.append(record.msg.split()[0])
+
+    caplog.set_level(logging.DEBUG, SQL_LOG.name)
+    monkeypatch.setattr(SQL_LOG, "filters", [note])
+    publish(store, f"SELECT {changed}")
+    assert [word for word in locked if word != "ANALYZE"] == shut_out
+    assert rows(client, "SELECT * FROM things") == [seen]
+    client.execute("SET enable_seqscan = off")
+    assert rows(client, "SELECT * FROM things WHERE id > 0") == [seen]
+    assert list(store.read("things").id) == [2]
+
+
+@pytest.mark.parametrize(
+    ("table", "changed"),
+    [
+        ("(id bigint, n bigint PRIMARY KEY)", "2 AS id, 'a' AS n"),
+        ("(id bigint, n bigint NOT NULL)", "2 AS id"),
+        ("(id bigint, n bigint CHECK (n IS NOT NULL))", "2 AS id"),
+        ("(id bigint REFERENCES ids INITIALLY DEFERRED, n bigint)", "2 AS id"),
+        ("(id bigint, n bigint) PARTITION BY LIST (id); CREATE TABLE rest PARTITION OF things DEFAULT", "2 id, 'a' n"),
+    ],
+)
+def test_columns_change_in_a_table_of_the_users_own_design(store, client, table, changed):
+    client.execute("CREATE TABLE ids (id bigint PRIMARY KEY); INSERT INTO ids VALUES (1), (2)")
+    client.execute(f"CREATE TABLE things {table}; INSERT INTO things VALUES (1, 1)")
+    publish(store, f"SELECT {changed}")
+    assert rows(client, "SELECT * FROM things") == rows(client, f"SELECT {changed}")
+
+
+def test_a_retype_keeps_every_value_and_one_that_fails_keeps_the_old_rows(store, client):
+    publish(store, AWKWARD, zone="Europe/Amsterdam")
+    before = repr(sorted(rows(client, "SELECT * FROM things")))
+    client.execute("CREATE UNIQUE INDEX ON things (id)")
+    with pytest.raises(StoreError, match="duplicate key"):
+        publish(store, f"SELECT * REPLACE ('same' AS id) FROM ({AWKWARD})")
+    assert repr(sorted(rows(client, "SELECT * FROM things"))) == before
+    publish(store, f"SELECT * REPLACE (id::VARCHAR AS id) FROM ({AWKWARD})", zone="Europe/Amsterdam")
+    assert repr(sorted((int(first), *rest) for first, *rest in rows(client, "SELECT * FROM things"))) == before
 
 
 def test_foreign_keys_hold_and_never_cascade(store, client):

@@ -1,35 +1,26 @@
-"""Publishing in PostgreSQL: DELETE and INSERT in one transaction.
-
-The table itself stays, and with it users' views, grants and indexes. A rename or TRUNCATE would be quicker, but
-shows an empty table to a reader whose snapshot is older.
-"""
+"""A session of the PostgreSQL store: its schema, its tables, and the one transaction of a publish."""
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
-import psycopg
-
-from quality_pipeline.contracts.types import INTEGER, STRING, ColumnType
+from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.errors import QueryError, StoreError
 from quality_pipeline.stores.engine import Relation
 from quality_pipeline.stores.native import Returned
 from quality_pipeline.stores.postgres.connection import Server
 from quality_pipeline.stores.postgres.dialect import POSTGRES, fitted
-from quality_pipeline.stores.postgres.engine import Postgres, exact_type, type_name
+from quality_pipeline.stores.postgres.engine import Postgres, exact_type
+from quality_pipeline.stores.postgres.locks import oid
+from quality_pipeline.stores.postgres.swap import Swap, drop_columns
 from quality_pipeline.stores.records import HistoryRow, State
 from quality_pipeline.stores.sql_session import SqlSession
 from quality_pipeline.stores.store import Publication, StoreOptions
 from quality_pipeline.stores.time_limit import TimeLimit
-from quality_pipeline.stores.waiting import CLIENT_SECONDS, Busy, wait_for
+from quality_pipeline.stores.waiting import CLIENT_SECONDS
 
 _KINDS = {"r": "TABLE", "p": "TABLE", "v": "VIEW", "m": "MATERIALIZED VIEW", "f": "FOREIGN TABLE"}
-# Milliseconds that one attempt at a lock lasts. Writers are shut out for over a second, after which autovacuum
-# gives way. Readers queue behind an attempt to shut them out, so that one is brief.
-_NO_WRITERS, _NO_READERS = "SHARE ROW EXCLUSIVE", "ACCESS EXCLUSIVE"
-_ATTEMPT = {_NO_WRITERS: 1500, _NO_READERS: 50}
 _SETTING_UP = 0x7175616C697479  # the advisory lock under which schemas and records are created
 
 _name, _text = POSTGRES.name, POSTGRES.text
@@ -43,31 +34,21 @@ def find_schema(engine: Postgres, wanted: str | None) -> str:
     return fitted(wanted) if not found or (wanted,) in found else str(found[0][0])
 
 
-def holders(engine: Postgres, condition: str) -> str:
-    """Who holds the locks in `pg_locks` that meet the condition."""
-    found = engine.fetch(
-        "SELECT DISTINCT pid, application_name, usename FROM pg_locks JOIN pg_stat_activity USING (pid) "
-        "WHERE granted AND database = datid AND datname = current_database() AND pid <> pg_backend_pid() "
-        f"AND {condition}"
-    )
-    named = [f"{program or 'a client'} of user {user} (server process {pid})" for pid, program, user in found[:3]]
-    return " and ".join(named) or "another client"
-
-
 class PostgresSession(SqlSession):
     engine: Postgres
     dialect = POSTGRES
 
     def __init__(self, server: Server, options: StoreOptions, timezone: str | None, *, read_only: bool) -> None:
-        self._options, self._wait = options, CLIENT_SECONDS if options.wait is None else options.wait
+        self._options, wait = options, CLIENT_SECONDS if options.wait is None else options.wait
         settings = {
             "TimeZone": timezone or "UTC",
             "default_transaction_read_only": str(read_only),
-            "lock_timeout": f"{min(self._wait * 1000 + 100, 2e9):.0f}",
+            "lock_timeout": f"{min(wait * 1000 + 100, 2e9):.0f}",
         }
         self.engine = Postgres(server, settings, None if read_only else self._staging_name)
         self._schema = find_schema(self.engine, options.schema)
         self._listed: Mapping[str, str] | None = None
+        self._swaps: dict[str, Swap] = {}
         if options.schema:  # for native SQL, which is run as it is written
             path = f"{_text(_name(self._schema) + ', ')} || current_setting('search_path')"
             self._fetch(f"SELECT set_config('search_path', {path}, false)")
@@ -159,30 +140,15 @@ class PostgresSession(SqlSession):
 
     def _commit(self, statements: Sequence[str], confirm: Callable[[], None]) -> None:
         self._listed = None
+        surplus: list[tuple[str, str]] = []
         with self.engine.committing():
             for statement in statements:
-                if lock := re.fullmatch(r"LOCK TABLE (.+) IN (.+) MODE", statement, re.DOTALL):
-                    self._lock(lock[1], lock[2])
+                if swap := self._swaps.pop(statement, None):
+                    surplus += [(swap.table, column) for column in swap.run()]
                 else:
                     self._fetch(statement)
+            drop_columns(self.engine, surplus, self._options)
             confirm()
-
-    def _lock(self, table: str, mode: str) -> None:
-        def attempt() -> None:
-            with self.engine.step() as cursor:
-                usual = cursor.execute("SHOW lock_timeout").fetchall()[0][0]
-                try:
-                    with self.engine.connection.transaction():
-                        brief = min(_ATTEMPT[mode], int(self._wait * 1000) + 1)
-                        cursor.execute(f"SET lock_timeout = {brief}; LOCK TABLE {table} IN {mode} MODE")
-                        cursor.execute(f"SET lock_timeout = {_text(usual)}")
-                except psycopg.errors.LockNotAvailable:
-                    cursor.execute("SELECT pg_stat_clear_snapshot()")
-                    readers = "" if mode == _NO_READERS else "AND mode NOT IN ('AccessShareLock', 'RowShareLock')"
-                    who = holders(self.engine, f"relation = to_regclass({_text(table)}) {readers}")
-                    raise Busy(f"{who} to end its transaction on {table}") from None
-
-        wait_for(attempt, self._options, CLIENT_SECONDS)
 
     def _catalog(self) -> Mapping[str, str]:
         if self._listed is None:
@@ -201,7 +167,7 @@ class PostgresSession(SqlSession):
         own = self._spelling(name)
         indexed = own and self._fetch(
             "SELECT 1 FROM pg_index JOIN pg_attribute ON attrelid = indrelid AND attnum = indkey[0] "
-            f"WHERE indrelid = {self._oid(own)} AND indpred IS NULL "
+            f"WHERE indrelid = {oid(self._qualified(own))} AND indpred IS NULL "
             f"AND lower(attname) = lower({_text(fitted(columns[0]))})"
         )
         if not indexed:
@@ -210,7 +176,7 @@ class PostgresSession(SqlSession):
     def _replace(self, name: str, rows: Relation) -> Iterator[str]:
         table, kind = self._qualified(name), self._catalog().get(name)
         if kind == "TABLE":
-            yield from self._swap(name, rows, "TRUE", list(self._alterations(name, rows, whole=True)))
+            yield self._swap(name, rows, None)
         else:
             yield from [f"DROP {kind} {table}"] if kind else ()
             yield from self._create(name, rows)
@@ -218,7 +184,7 @@ class PostgresSession(SqlSession):
 
     def _replace_part(self, name: str, rows: Relation | None, condition: str) -> Iterator[str]:
         if own := self._spelling(name):
-            yield from self._swap(own, rows, condition, list(self._alterations(own, rows, whole=False)) if rows else [])
+            yield self._swap(own, rows, condition)
         elif rows:  # not analysed: statistics of one partition would have later ones scan the whole table
             yield from self._create(name, rows)
 
@@ -226,43 +192,7 @@ class PostgresSession(SqlSession):
         yield f"CREATE TABLE {self._qualified(name)} ({self._definitions(rows.columns)})"
         yield from self._insert(name, rows)
 
-    def _swap(self, name: str, rows: Relation | None, condition: str, alterations: list[str]) -> Iterator[str]:
-        table = self._qualified(name)
-        keys = self._fetch(
-            "SELECT conname, CAST(CAST(conrelid AS regclass) AS TEXT), confdeltype FROM pg_constraint "
-            f"WHERE confrelid = {self._oid(name)}"
-        )
-        for key, child, on_delete in keys:
-            if on_delete != "a":
-                raise StoreError(
-                    f"Cannot publish {name}: replacing its rows would set off the ON DELETE action of {key} in "
-                    f"{child}. Make that foreign key ON DELETE NO ACTION."
-                )
-        yield f"LOCK TABLE {table} IN {_NO_WRITERS} MODE"
-        yield from [f"LOCK TABLE {table} IN {_NO_READERS} MODE"] if alterations else ()
-        yield from (f"ALTER TABLE {table} {alteration}" for alteration in alterations)
-        delete = f"DELETE FROM {table} AS t WHERE {condition}"
-        inserts = list(self._insert(name, rows)) if rows else []
-        if keys and inserts:  # a foreign key is checked after each statement
-            yield f"WITH gone AS ({delete} RETURNING 1) {inserts[0]} WHERE (SELECT count(*) FROM gone) >= 0"
-        else:
-            yield from (delete, *inserts)
-
-    def _alterations(self, name: str, rows: Relation, *, whole: bool) -> Iterator[str]:
-        present = {column.name.lower(): column for column in self.engine.describe(self._qualified(name))}
-        for wanted, kind in rows.columns.items():
-            column, spelt = present.pop(fitted(wanted).lower(), None), POSTGRES.type(kind)
-            if not column:
-                yield f"ADD COLUMN {_name(wanted)} {spelt}"
-                continue
-            if column.name != fitted(wanted):
-                yield f"RENAME COLUMN {_name(column.name)} TO {_name(wanted)}"
-            # A narrower integer of an adopted table stays: it refuses what it cannot hold.
-            found = INTEGER if type_name(column) in ("int2", "int4") else exact_type(column)
-            if (found and POSTGRES.type(found)) != spelt and (whole or found != STRING):
-                kept = "NULL" if whole else POSTGRES.cast(_name(wanted), kind)
-                yield f"ALTER COLUMN {_name(wanted)} TYPE {spelt} USING {kept}"
-        yield from (f"DROP COLUMN {_name(column.name)}" for column in present.values() if whole)
-
-    def _oid(self, name: str) -> str:
-        return f"to_regclass({_text(self._qualified(name))})"
+    def _swap(self, name: str, rows: Relation | None, condition: str | None) -> str:
+        """A stand-in that `_commit` knows, as the statements depend on what it finds once the table is locked."""
+        self._swaps[f"SWAP {name}"] = Swap(self.engine, self._options, self._qualified(name), rows, condition)
+        return f"SWAP {name}"

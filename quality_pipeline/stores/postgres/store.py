@@ -5,12 +5,14 @@ from __future__ import annotations
 import hashlib
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
+from quality_pipeline.errors import StoreError
 from quality_pipeline.stores.postgres.connection import Server
 from quality_pipeline.stores.postgres.dialect import POSTGRES
 from quality_pipeline.stores.postgres.engine import Postgres
-from quality_pipeline.stores.postgres.session import PostgresSession, find_schema, holders
+from quality_pipeline.stores.postgres.locks import holders
+from quality_pipeline.stores.postgres.session import PostgresSession, find_schema
 from quality_pipeline.stores.store import Store, StoreOptions
 from quality_pipeline.stores.waiting import WRITER_SECONDS, Busy, wait_for
 
@@ -53,3 +55,6 @@ class PostgresStore(Store):
                 yield
             finally:
                 _held.remove(mine)
+                # Closing frees it only a moment later, when the next writer may already have asked.
+                with suppress(StoreError), engine.step() as cursor:
+                    cursor.execute(f"SELECT pg_advisory_unlock({key})")
