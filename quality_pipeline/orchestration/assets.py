@@ -4,6 +4,7 @@ import keyword
 import re
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import fields
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -18,6 +19,7 @@ from quality_pipeline.orchestration import metadata, observer
 from quality_pipeline.orchestration.partitions import partitions_definition
 from quality_pipeline.project.model import Project, Table
 from quality_pipeline.results import TableResult
+from quality_pipeline.stores.store import Store
 
 STORE_KEY = "quality_store"
 TAG_PREFIX = "quality_pipeline/"
@@ -109,13 +111,11 @@ def op_name(table: Table) -> str:
 
 def _run(context: dg.AssetExecutionContext, request: Request) -> Iterator[Any]:
     listener = observer.current.get()
-    try:
-        store = getattr(context.resources, STORE_KEY).open(listener.waiting if listener else context.log.warning)
+    with as_failure(allow_retries=False):
+        store = step_store(context)
         request.window  # noqa: B018 - refuses a run without its partition
         if (quiet := context.run.tags.get(QUIET_TAG, "")).isdecimal():
             wait_until_quiet(request, int(quiet), store.options)
-    except QualityPipelineError as error:
-        raise dg.Failure(str(error), allow_retries=False) from None
     context.log.info(f"Store: {store.url}")
     attempt, key = Attempt(request, store), asset_key(request.table)
     if listener:
@@ -142,6 +142,21 @@ def _run(context: dg.AssetExecutionContext, request: Request) -> Iterator[Any]:
     yield from (metadata.check_result(key, c, audited) for c in result.checks if c.name in selected)
     if not result.ok and (context.selected_asset_keys or not result.checks):
         fail(result)
+
+
+def step_store(context: dg.AssetExecutionContext) -> Store:
+    listener = observer.current.get()
+    store: Store = getattr(context.resources, STORE_KEY).open(listener.waiting if listener else context.log.warning)
+    return store
+
+
+@contextmanager
+def as_failure(*, allow_retries: bool = True) -> Iterator[None]:
+    """The toolkit's errors as Dagster's, which it shows without a traceback of ours."""
+    try:
+        yield
+    except QualityPipelineError as error:
+        raise dg.Failure(str(error), allow_retries=allow_retries) from None
 
 
 def report(result: TableResult) -> None:

@@ -18,10 +18,7 @@ from quality_pipeline.orchestration.steps import Order, batches
 
 def requests_of(defs: dg.Definitions, order: Order) -> list[Request]:
     """A request for each selected gated table and partition, in build order."""
-    try:
-        return [step.request for batch in batches(defs, order) for step in batch if step.request]
-    except dg.DagsterError as error:
-        raise ProjectError(f"Dagster refuses the definitions: {error}") from None
+    return [step.request for batch in batches(defs, order) for step in batch if step.request]
 
 
 def selection_of(defs: dg.Definitions, name: str) -> str:

@@ -4,10 +4,18 @@ from typing import Any
 
 import dagster as dg
 
-from quality_pipeline.errors import QualityPipelineError
 from quality_pipeline.gate.export import Export, exports_of, run_export
 from quality_pipeline.orchestration import observer
-from quality_pipeline.orchestration.assets import STORE_KEY, asset_key, fail, flags_of, group_name, report
+from quality_pipeline.orchestration.assets import (
+    STORE_KEY,
+    as_failure,
+    asset_key,
+    fail,
+    flags_of,
+    group_name,
+    report,
+    step_store,
+)
 from quality_pipeline.project.model import Project, Table
 
 
@@ -34,12 +42,9 @@ def _asset(project: Project, export: Export) -> dg.AssetsDefinition:
         required_resource_keys={STORE_KEY},
     )
     def step(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
-        listener = observer.current.get()
-        try:
-            store = getattr(context.resources, STORE_KEY).open(listener.waiting if listener else context.log.warning)
-        except QualityPipelineError as error:
-            raise dg.Failure(str(error), allow_retries=False) from None
-        if listener:
+        with as_failure(allow_retries=False):
+            store = step_store(context)
+        if listener := observer.current.get():
             listener.started(_key(export).to_user_string())
         result = run_export(project, export, store, flags_of(context.run.tags))
         if result.outcome != "crashed":

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -11,10 +12,9 @@ import dagster_duckdb
 import duckdb
 from pydantic import Field
 
-from quality_pipeline.errors import QualityPipelineError
 from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.orchestration import plain_assets
-from quality_pipeline.orchestration.assets import fail
+from quality_pipeline.orchestration.assets import as_failure, fail
 from quality_pipeline.stores.duckdb_store import DuckDBStore
 from quality_pipeline.stores.store import Store
 from quality_pipeline.stores.urls import default_url, open_store, options_from, store_with
@@ -40,10 +40,8 @@ class StoreIOManager(dg.ConfigurableIOManager):
         """Given `duckdb`, the store is that resource's database file."""
         if duckdb:
             fields = {"url": duckdb.database, "settings": duckdb.connection_config, "is_file": True} | fields
-        elif type(url := fields.get("url")) is str and ("@" in url or "=" in url):
-            fields["url"] = open_store(url).url
-            if fields["url"] != url:
-                _full_urls[fields["url"]] = url
+        elif type(url := fields.get("url")) is str and ("@" in url or "=" in url) and url not in _full_urls:
+            fields["url"] = _without_secrets(url)
         super().__init__(**fields)
 
     def open(self, say: Callable[[str], None] | None = None) -> Store:
@@ -56,7 +54,7 @@ class StoreIOManager(dg.ConfigurableIOManager):
         return store_with(_full_urls.get(url, url), replace(options, say=say) if say else options)
 
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
-        with _as_failure():
+        with as_failure():
             attempt = (
                 obj if isinstance(obj, Attempt) else plain_assets.prepare(context, obj, self.open(context.log.warning))
             )
@@ -64,7 +62,7 @@ class StoreIOManager(dg.ConfigurableIOManager):
                 fail(attempt.result)
 
     def load_input(self, context: dg.InputContext) -> Any:
-        with _as_failure():
+        with as_failure():
             return plain_assets.load(context, self.open(context.log.warning))
 
 
@@ -74,7 +72,7 @@ class DuckDBResource(dagster_duckdb.DuckDBResource):
     @contextmanager
     def get_connection(self) -> Iterator[duckdb.DuckDBPyConnection]:
         options = replace(options_from("", None), settings=self.connection_config, say=dg.get_dagster_logger().warning)
-        with _as_failure(), DuckDBStore(f"duckdb:///{self.database}", options).connect() as connection:
+        with as_failure(), DuckDBStore(f"duckdb:///{self.database}", options).connect() as connection:
             yield connection
 
 
@@ -84,9 +82,8 @@ def duckdb_resource(store: Store, folder: Path) -> DuckDBResource:
     return DuckDBResource(database=str(file))
 
 
-@contextmanager
-def _as_failure() -> Iterator[None]:
-    try:
-        yield
-    except QualityPipelineError as error:
-        raise dg.Failure(str(error)) from None
+def _without_secrets(url: str) -> str:
+    """Numbered, as URLs that differ only in what is hidden can be different stores."""
+    shown = open_store(url).url
+    names = (f"{shown}#{number}" for number in count(1))
+    return url if shown == url else next(name for name in names if _full_urls.setdefault(name, url) == url)

@@ -15,10 +15,12 @@ from quality_pipeline.project.notebooks import Notebook
 from quality_pipeline.results import CheckResult
 
 PARTITION_COLUMN = "partition_expr"
+# An asset's key is not always its table's name.
+TABLE_NAME = "quality_pipeline/table"
 
 
 def of_table(table: Table) -> dict[str, Any]:
-    metadata: dict[str, Any] = {"file": shown(table.file)}
+    metadata: dict[str, Any] = {"file": shown(table.file), TABLE_NAME: table.name}
     if table.contract.columns:
         declared = {name: str(column.type or "") for name, column in table.contract.columns.items()}
         metadata["dagster/column_schema"] = _schema(table, declared, table.contract.sensitive)

@@ -11,13 +11,13 @@ import dagster as dg
 
 from quality_pipeline.audit.scope import in_window
 from quality_pipeline.contracts.model import Contract
-from quality_pipeline.contracts.partitions import Window
+from quality_pipeline.contracts.partitions import Partitions, Window
 from quality_pipeline.errors import StoreError
 from quality_pipeline.gate.calls import as_argument
 from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.gate.request import Request
 from quality_pipeline.orchestration.assets import flags_of
-from quality_pipeline.orchestration.metadata import PARTITION_COLUMN, of_publish
+from quality_pipeline.orchestration.metadata import PARTITION_COLUMN, TABLE_NAME, of_publish
 from quality_pipeline.project.code import Code
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import Project, Table
@@ -36,17 +36,18 @@ def prepare(context: dg.OutputContext, frame: Any, store: Store) -> Attempt | No
     window = _window(context, context.definition_metadata, name)
     contract = Contract(**keys, **(_partitions(context, name) if window else {}))  # type: ignore[arg-type]
     table = Table(name=name, contract=contract, file=Path(name), body=Function(lambda: frame, Code(""), {}, {}))
-    key = contract.partitions.containing(window.start).key if contract.partitions and window else None
+    key = _key(name, contract.partitions, window) if contract.partitions and window else None
     flags = flags_of(context.step_context.run_tags) if _in_run(context) else flags_of({})
     attempt = Attempt(Request(Project(Path.cwd(), {name: table}), table, key, flags), store).prepare()
     if attempt.result.ok:
-        context.add_output_metadata(of_publish(attempt))
+        # No preview: without a contract, nothing says which columns are sensitive.
+        context.add_output_metadata({key: fact for key, fact in of_publish(attempt).items() if key != "preview"})
     return attempt
 
 
 def load(context: dg.InputContext, store: Store) -> Any:
-    name, upstream = _name(context), context.upstream_output
-    metadata = upstream.definition_metadata if upstream else {}
+    metadata = context.upstream_output.definition_metadata if context.upstream_output else {}
+    name = metadata.get(TABLE_NAME) or _name(context)
     window = _window(context, metadata, name)
     timezone = getattr(context.asset_partitions_def, "timezone", None) if window else None
 
@@ -98,6 +99,13 @@ def _partitions(context: dg.OutputContext, name: str) -> dict[str, Any]:
     column = context.definition_metadata[PARTITION_COLUMN]
     partitions = {"every": every, "column": column, "start": definition.start.isoformat()}
     return {"timezone": definition.timezone, "partitions": partitions}
+
+
+def _key(name: str, partitions: Partitions, window: Window) -> str:
+    own = partitions.containing(window.start)
+    if own.start.timestamp() != window.start.timestamp():
+        raise StoreError(f"{name}: its partitions have an offset. A store's are whole {partitions.every}s.")
+    return own.key
 
 
 def _in_run(context: dg.OutputContext) -> bool:

@@ -41,7 +41,10 @@ class Step:
 
 def batches(defs: dg.Definitions, order: Order) -> list[list[Step]]:
     """Steps in build order. A batch's assets share their partitions, and need only themselves and earlier batches."""
-    graph = defs.resolve_asset_graph()
+    try:
+        graph = defs.resolve_asset_graph()
+    except dg.DagsterError as error:
+        raise ProjectError(f"Dagster refuses the definitions: {error}") from None
     chosen = _selected(graph, order.select)
     waiting = [graph.get(key) for key in graph.toposorted_asset_keys if key in chosen]
     if order.partitions and not any(node.partitions_def for node in waiting):
@@ -125,5 +128,10 @@ def _table_keys(project: Project, table: Table, order: Order) -> list[str]:
 
 def _asset_keys(definition: dg.PartitionsDefinition[str], order: Order) -> list[str]:
     keys = list(definition.get_partition_keys())
-    first, _, last = (order.partitions or "").partition("..")
-    return [key for key in keys if first <= key <= (last or first)] if order.partitions else keys
+    if not order.partitions:
+        return keys
+    first, _, last = order.partitions.partition("..")
+    last = last or first
+    # A bare day or month stands for all of it.
+    length = len(last) if isinstance(definition, dg.TimeWindowPartitionsDefinition) else None
+    return [key for key in keys if first <= key and key[:length] <= last]

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import dagster as dg
 import dagster_duckdb
@@ -140,11 +141,52 @@ def test_plain_assets_use_the_store_too(store_url):
     assert store.read("doubled")[["n", "seen"]].values.tolist() == [[100.98, 1], [100.98, 1]]
 
 
+def test_a_plain_asset_reads_a_table_by_its_assets_key_and_shows_none_of_its_values(folder):
+    @dg.asset(io_manager_key="quality_store")
+    def copied(input_table: pd.DataFrame) -> pd.DataFrame:
+        return input_table
+
+    folder.write({"input.sql": "select 'ann@example.org' as email", "input.yml": "columns: {email: {sensitive: true}}"})
+    defs = qp.load_pipeline(folder.path, folder.url)
+    run = dg.materialize([*defs.assets, copied], resources=defs.resources)
+    assert folder.rows("copied") == [("ann@example.org",)]
+    assert "ann@" not in dg.serialize_value(made(run)["copied"])
+
+
+def test_a_plain_asset_whose_days_do_not_start_at_midnight_is_refused(folder):
+    days = dg.DailyPartitionsDefinition(start_date="2024-01-01", hour_offset=6)
+
+    @dg.asset(partitions_def=days, metadata={"partition_expr": "day"})
+    def shifts() -> pd.DataFrame:
+        return pd.DataFrame({"day": [pd.Timestamp("2024-01-02")]})
+
+    with pytest.raises(dg.Failure, match="have an offset"):
+        resources = {"io_manager": qp.StoreIOManager(url=folder.url)}
+        dg.materialize([shifts], partition_key="2024-01-02", resources=resources)
+
+
+def test_urls_that_differ_only_in_what_is_hidden_stay_apart(postgres_url):
+    qp.open_store(postgres_url, schema="dev").drop("nothing")  # makes the schema
+    dev, public = (
+        qp.StoreIOManager(url=f"{postgres_url}?options=-csearch_path%3D{name}") for name in ("dev", "public")
+    )
+
+    @dg.asset
+    def numbers() -> pd.DataFrame:
+        return pd.DataFrame({"n": [1]})
+
+    dg.materialize([numbers], resources={"io_manager": dev})
+    assert (dev.open().tables(), public.open().tables()) == (["numbers"], [])
+
+
 def test_an_outside_client_of_the_duckdb_file_is_waited_for(folder, tmp_path, monkeypatch):
     file = tmp_path / "held.duckdb"
     hold = f"import duckdb, sys; c = duckdb.connect({str(file)!r}); print(flush=True); sys.stdin.read()"
     folder.url = f"duckdb:///{file}"
     folder.write({"t.sql": "select 1 as n"})
+    slept = []  # on a busy machine the real clock can jump past the moment for saying so
+    clock = SimpleNamespace(monotonic=lambda: sum(slept), sleep=slept.append)
+    monkeypatch.setattr("quality_pipeline.stores.waiting.time", clock)
     with subprocess.Popen([sys.executable, "-c", hold], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as client:
         client.stdout.readline()
         run = folder.cli("build", "--wait", "0.7")
