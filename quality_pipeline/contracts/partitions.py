@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from itertools import takewhile
 from zoneinfo import ZoneInfo
 
@@ -86,7 +87,7 @@ class Partitions:
 
     def between(self, start: datetime, end: datetime) -> list[Window]:
         """The partitions that overlap the span from `start` up to `end`."""
-        return list(takewhile(lambda window: window.start < end, self._from(max(start, self.start))))
+        return list(_between(self, max(start, self.start).astimezone(UTC), end.astimezone(UTC)))
 
     def complete(self, now: datetime) -> list[Window]:
         """The partitions that have ended."""
@@ -97,6 +98,12 @@ class Partitions:
         while not self.last or window.start <= self.last:
             yield window
             window = self.containing(window.end)
+
+
+@lru_cache(maxsize=16)
+def _between(partitions: Partitions, start: datetime, end: datetime) -> tuple[Window, ...]:
+    """The tables of a pipeline mostly share their partitions, and each asks for all of them."""
+    return tuple(takewhile(lambda window: window.start < end, partitions._from(start)))
 
 
 def _instant(text: str, zone: ZoneInfo, through: bool = False) -> datetime:

@@ -6,26 +6,22 @@ import math
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from zoneinfo import ZoneInfo
 
-from quality_pipeline.contracts.rule import Declared, Observation, Occasion, Scope, parse_expression
-from quality_pipeline.contracts.table_rules import TableRule, as_number
+from quality_pipeline.contracts.rule import Declared, Observation, Occasion, parse_expression
+from quality_pipeline.contracts.table_rules import AggregateRule
 from quality_pipeline.contracts.usual_range import MIN_OF_SEASON, MIN_VALUES, usual_range
-
-if TYPE_CHECKING:
-    from quality_pipeline.contracts.expressions import Expression
 
 WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Steady(TableRule):
+class Steady(AggregateRule):
     """It learns from the published values that it did not flag, and passes until it has enough of them."""
 
     options = ("where", "since")
     default_on_failure = "warn"
-    aggregate: Expression
     since: datetime | None = None
 
     @classmethod
@@ -46,26 +42,15 @@ class Steady(TableRule):
         return "the number of rows" if self.aggregate.text.lower() == "count(*)" else self.aggregate.text
 
     @property
-    def subjects(self) -> tuple[str, ...]:
-        return self.aggregate.columns
-
-    @property
     def reveals(self) -> tuple[str, ...]:
         return () if self.aggregate.tree.key == "count" else self.subjects
-
-    @property
-    def reads_clock(self) -> bool:
-        return super().reads_clock or self.aggregate.reads_clock
 
     @property
     def promise(self) -> str:
         return f"{self.label} stays within its usual range"
 
-    def measure(self, scope: Scope) -> str:
-        return scope.expression(self.aggregate)
-
     def judge(self, value: Any, occasion: Occasion) -> tuple[bool, str]:
-        number, window = as_number(value, self.aggregate), occasion.window
+        number, window = self.number(value), occasion.window
         found = f"{self.label} " + ("has nothing to measure" if number is None else f"is {number:,f}")
         if not occasion.history:
             return True, f"{found}; not judged, as only a build has its history"

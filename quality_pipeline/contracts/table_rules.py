@@ -40,14 +40,35 @@ class TableRule(Rule):
         """Whether the measure passes, and a sentence that says so. Raises QueryError if that cannot be told."""
 
 
-def as_number(value: Any, aggregate: Expression) -> Decimal | None:
-    """An aggregate's value, or None if it had nothing to measure."""
-    if value is not None and not isinstance(value, int | float | Decimal):
-        raise QueryError(f"{aggregate.text} is not a number. Give its columns a `type`.")
-    if value is None or math.isnan(value):
-        return None
-    # Engines add floats in different orders; twelve digits are the same on all of them.
-    return Decimal(f"{value:.12g}") if isinstance(value, float) and value % 1 else Decimal(value)
+@dataclass(frozen=True, kw_only=True)
+class AggregateRule(TableRule):
+    """A rule whose measure is SQL that the user wrote."""
+
+    aggregate: Expression
+
+    @property
+    def label(self) -> str:
+        return self.aggregate.text
+
+    @property
+    def subjects(self) -> tuple[str, ...]:
+        return self.aggregate.columns
+
+    @property
+    def reads_clock(self) -> bool:
+        return super().reads_clock or self.aggregate.reads_clock
+
+    def measure(self, scope: Scope) -> str:
+        return scope.expression(self.aggregate)
+
+    def number(self, value: Any) -> Decimal | None:
+        """The aggregate's value, or None if it had nothing to measure."""
+        if value is not None and not isinstance(value, int | float | Decimal):
+            raise QueryError(f"{self.aggregate.text} is not a number. Give its columns a `type`.")
+        if value is None or math.isnan(value):
+            return None
+        # Engines add floats in different orders; twelve digits are the same on all of them.
+        return Decimal(f"{value:.12g}") if isinstance(value, float) and value % 1 else Decimal(value)
 
 
 def _within(value: Decimal, bounds: Bounds) -> bool:
@@ -84,11 +105,10 @@ class RowCount(TableRule):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Metric(TableRule):
+class Metric(AggregateRule):
     """Missing values are skipped. With nothing to measure it fails."""
 
     options = ("where", *BOUNDS)
-    aggregate: Expression
     bounds: Bounds
 
     @classmethod
@@ -99,22 +119,11 @@ class Metric(TableRule):
         return {"aggregate": parse_expression(declared.value, aggregate=True), "bounds": bounds}
 
     @property
-    def subjects(self) -> tuple[str, ...]:
-        return self.aggregate.columns
-
-    @property
-    def reads_clock(self) -> bool:
-        return super().reads_clock or self.aggregate.reads_clock
-
-    @property
     def promise(self) -> str:
         return f"{self.aggregate.text} is {_spell(self.bounds)}"
 
-    def measure(self, scope: Scope) -> str:
-        return scope.expression(self.aggregate)
-
     def judge(self, value: Any, occasion: Occasion) -> tuple[bool, str]:
-        if (number := as_number(value, self.aggregate)) is None:
+        if (number := self.number(value)) is None:
             return False, f"{self.aggregate.text} has nothing to measure"
         return _within(number, self.bounds), f"{self.aggregate.text} is {number:,f}; expected {_spell(self.bounds)}"
 

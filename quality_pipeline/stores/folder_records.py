@@ -39,7 +39,8 @@ class FolderRecords:
 
     def history(self, table: str | None, wanted: HistoryFilter) -> list[HistoryRow]:
         folder = self._root / "history"
-        files = list((folder / table.lower()).glob("*.parquet") if table else folder.glob("*/*.parquet"))
+        folders = [folder / name.lower() for name in ([table] if table else wanted.tables)] or folder.glob("*")
+        files = [file for own in folders for file in own.glob("*.parquet")]
         rows = self._engine.fetch(wanted.query(DUCKDB, DUCKDB.parquet(files))) if files else []
         return [HistoryRow(*row) for row in rows]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -17,6 +18,9 @@ FORMAT = 1
 RETENTION = timedelta(days=400)
 STATE_TABLE = "_quality_state"
 HISTORY_TABLE = "_quality_history"
+# A state's JSON starts with its outline, which can so be read without parsing the rest.
+_HEAD = f'{{"format": {FORMAT}, "outline": '
+_DECODER = json.JSONDecoder()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +42,24 @@ class Version:
     @property
     def types(self) -> dict[str, ColumnType]:
         return {name: ColumnType.recorded(kind) for name, kind in self.columns.items()}
+
+
+class Outline(NamedTuple):
+    """What differs between partitions that fared alike. `verdicts` is equal for those: it has each check's status."""
+
+    partition: str | None
+    verdicts: str
+    attempted_at: str
+    rows_in: int | None
+    rows: int
+    quarantined: int
+    published_at: str
+
+    @classmethod
+    def from_json(cls, state: str) -> Outline:
+        if not state.startswith(_HEAD):
+            return State.from_json(state).outline
+        return cls(*_DECODER.raw_decode(state, len(_HEAD))[0])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -72,8 +94,16 @@ class State:
         """For when the table is found gone: nothing is published, and a rejection still stands."""
         return replace(self, version=None, attempt=self.attempt if self.failed else None)
 
+    @property
+    def outline(self) -> Outline:
+        attempt, version = self.attempt, self.version or Version()
+        checks = attempt and (attempt.outcome, [(check.name, check.status) for check in attempt.checks])
+        verdicts = hashlib.sha256(repr((checks, self.version and version.absent)).encode()).hexdigest()[:16]
+        counts = (attempt.rows if attempt else None, version.rows, version.quarantined)
+        return Outline(self.partition, verdicts, self.attempted_at, *counts, version.published_at)
+
     def to_json(self) -> str:
-        return json.dumps({"format": FORMAT, **asdict(self)})
+        return json.dumps({"format": FORMAT, "outline": self.outline, **asdict(self)})
 
     @classmethod
     def from_json(cls, text: str) -> State:
@@ -83,6 +113,7 @@ class State:
                 f"The records of {fields.get('table')} have format {found}, and this version of quality-pipeline "
                 f"reads format {FORMAT}. Upgrade quality-pipeline."
             )
+        fields.pop("outline", None)
         attempt, version = fields.pop("attempt"), fields.pop("version")
         return cls(**fields, attempt=attempt and TableResult.from_dict(attempt), version=version and Version(**version))
 
@@ -107,8 +138,9 @@ class HistoryRow(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class HistoryFilter:
-    """Some of the history. `notable` leaves out checks that found nothing, and counts and shares that are zero."""
+    """Some of the history. `notable` leaves out what `steady` learns from, checks that found nothing, and zeros."""
 
+    tables: Sequence[str] = ()
     kind: str | None = None
     name: str | None = None
     keys: Sequence[str | None] | None = None
@@ -119,10 +151,13 @@ class HistoryFilter:
         """The wanted rows of `source`, oldest first."""
         equal = {"kind": self.kind, "name": self.name}
         wanted = [*conditions, *(f"{column} = {dialect.text(text)}" for column, text in equal.items() if text)]
+        if self.tables:
+            wanted.append(f"table_name IN ({', '.join(dialect.text(name.lower()) for name in self.tables)})")
         if self.keys is not None:
             keys = ", ".join(dialect.text(key or "") for key in self.keys)
             wanted.append(f"coalesce(partition_key, '') IN ({keys})" if keys else "FALSE")
         if self.notable:
+            wanted.append("kind <> 'steady'")
             wanted.append("(kind = 'rows' OR value <> 0 OR failed_rows > 0 OR (kind = 'check' AND value = 0))")
         columns = ", ".join(map(dialect.name, HISTORY_COLUMNS))
         rows = f"SELECT {columns} FROM {source} AS t WHERE {' AND '.join(wanted) or 'TRUE'} ORDER BY audited_at"

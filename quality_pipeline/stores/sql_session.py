@@ -68,10 +68,13 @@ class SqlSession(Session):
         return self.engine.relation(self._qualified(own)) if own else None
 
     def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
+        return {state.partition: state for state in map(State.from_json, self.states_as_json(table, keys))}
+
+    def states_as_json(self, table: str, keys: Sequence[str | None] | None = None) -> list[str]:
         if STATE_TABLE not in self._catalog() or keys == []:
-            return {}
+            return []
         rows = self._fetch(f"SELECT state FROM {self._qualified(STATE_TABLE)} WHERE {self._of(table, keys)}")
-        return {state.partition: state for state in (State.from_json(text) for (text,) in rows)}
+        return [text for (text,) in rows]
 
     def history(self, table: str | None = None, wanted: HistoryFilter = EVERYTHING) -> list[HistoryRow]:
         if HISTORY_TABLE not in self._catalog():

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from quality_pipeline.results import CheckResult, TableResult
@@ -51,16 +51,19 @@ class Finding:
         return self.check.status if self.check else "error"
 
 
-def findings_of(results: Sequence[TableResult]) -> list[Finding]:
-    """One for each check, the worst first. `results` are one table's, oldest partition first."""
-    seen: dict[str, dict[Standing, list[tuple[TableResult, CheckResult]]]] = defaultdict(lambda: defaultdict(list))
-    for result in results:
+def findings_of(results: Iterable[tuple[TableResult, list[str]]]) -> list[Finding]:
+    """One for each check, the worst first. Each result is the latest of some partitions that fared alike, in order."""
+    seen: dict[str | None, list[Finding]] = defaultdict(list, {None: []})
+    for result, keys in sorted(results, key=lambda pair: pair[1]):
+        seen[None] += [Finding(result, None, keys)] if result.outcome == "crashed" else []
         for check in result.checks:
-            seen[check.name][check.status].append((result, check))
-    crashes = [result for result in results if result.outcome == "crashed"]
-    groups: list[Sequence[tuple[TableResult, CheckResult | None]]] = [[(r, None) for r in crashes]] if crashes else []
-    groups += [verdicts[worst(verdicts)] for verdicts in seen.values()]
-    found = [Finding(*group[-1], [result.partition for result, _ in group if result.partition]) for group in groups]
+            seen[check.name].append(Finding(result, check, keys))
+    found = []
+    for findings in filter(None, seen.values()):
+        standing = worst(finding.standing for finding in findings)
+        alike = [finding for finding in findings if finding.standing == standing]
+        latest = max(alike, key=lambda finding: finding.partitions[-1:])
+        found.append(replace(latest, partitions=sorted(key for finding in alike for key in finding.partitions)))
     return sorted(found, key=lambda finding: RANKS[finding.standing])
 
 
@@ -105,7 +108,8 @@ def sheets_of(results: Sequence[TableResult]) -> list[Sheet]:
         tables.setdefault(result.table, []).append(result)
     sheets = []
     for name, own in tables.items():
-        findings, counts = findings_of(own), [result.rows for result in own if result.rows is not None]
+        findings = findings_of((result, [result.partition] if result.partition else []) for result in own)
+        counts = [result.rows for result in own if result.rows is not None]
         sheets.append(
             Sheet(
                 name=name,

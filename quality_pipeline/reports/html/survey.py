@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from datetime import datetime, timedelta
+from itertools import repeat
 
 from quality_pipeline.audit.counting import FAILED_CHECKS
 from quality_pipeline.audit.samples import first_rows
@@ -13,9 +15,10 @@ from quality_pipeline.gate.planner import due_partitions
 from quality_pipeline.project.model import Project, Table
 from quality_pipeline.reports.html.calendar import calendar_of
 from quality_pipeline.reports.html.model import Quarantine, Sheet, Standing, findings_of, standing_of, worst
+from quality_pipeline.reports.html.records import Alike, histories_of, states_of
 from quality_pipeline.reports.html.trends import trends_of
 from quality_pipeline.reports.masking import Mask
-from quality_pipeline.stores.records import HistoryFilter, State
+from quality_pipeline.stores.records import HistoryRow, Outline, State
 from quality_pipeline.stores.store import QUARANTINE_PARTITION, Session, Store, quarantine_name
 
 QUARANTINE_ROWS = 10
@@ -27,7 +30,9 @@ def survey(projects: Iterable[Project], store: Store, now: datetime) -> list[She
     """A sheet for each table, in build order."""
     with _uncollected(), store.session(read_only=True) if store.exists() else nullcontext() as session:
         reading = _Survey(session, now)
-        return [reading.sheet(project, table) for project in projects for table in project.tables.values()]
+        tables = [(project, table) for project in projects for table in project.tables.values()]
+        histories = histories_of(session, [table.name for _, table in tables]) if session else repeat(())
+        return [reading.sheet(project, table, next(histories)) for project, table in tables]
 
 
 @contextmanager
@@ -47,47 +52,49 @@ class _Survey:
         # Of each table: the failed tables that hold it up, itself included, and which of its partitions they hold up.
         self._stuck: dict[str, tuple[list[str], set[str | None]]] = {}
 
-    def sheet(self, project: Project, table: Table) -> Sheet:
+    def sheet(self, project: Project, table: Table, history: Iterable[HistoryRow]) -> Sheet:
         session, partitions = self._session, table.contract.partitions
-        states = session.states(table.name) if session else {}
-        whole = states[None].version if None in states else None
+        recorded = states_of(session, table.name) if session else []
+        whole = next((alike.state.version for alike in recorded if not alike.keys), None)
         mask = self._masks[table.name] = Mask.of(table, whole, self._masks)
-        parts = {
-            key: mask.state(states[key], self._masks)
-            for key in sorted(states, key=str)
-            if bool(key) == bool(partitions)
-        }
-        if session and not table.contract.external and not session.exists(table.name):
-            parts = {key: state.unpublished() if state.holds_rows else state for key, state in parts.items()}
+        gone = session and not table.contract.external and not session.exists(table.name)
+        parts = []
+        for alike in (alike for alike in recorded if bool(alike.keys) == bool(partitions)):
+            state = mask.state(alike.state, self._masks)
+            parts.append(replace(alike, state=state.unpublished() if gone and state.holds_rows else state))
         due = [window.key for window in due_partitions(project, table, self._now)] if partitions else [None]
         standings: dict[str | None, Standing] = dict.fromkeys(due, "unbuilt")
-        standings |= {key: _standing(state) for key, state in parts.items()}
+        for part in parts:
+            standings |= dict.fromkeys((outline.partition for outline in part.outlines), _standing(part.state))
         waits_for = self._hold_up(table, standings)
 
-        results = [state.attempt for state in parts.values() if state.attempt]
-        since = _recent_from(max((result.partition or "" for result in results), default=""))
-        current = [result for result in results if not result.ok or (result.partition or "") >= since]
-        held = [state.version for state in parts.values() if state.version and state.holds_rows]
-        built = [
-            s
-            for key, s in standings.items()
-            if s not in ("unbuilt", "closed") and (s != "warned" or (key or "") >= since)
+        results = [(part.state.attempt, part.keys) for part in parts if part.state.attempt]
+        since = _recent_from(max((result.partition or "" for result, _ in results), default=""))
+        current = [
+            (result, [key for key in keys if key >= since] if result.ok else keys)
+            for result, keys in results
+            if not result.ok or (result.partition or "") >= since
         ]
-        history = session.history(table.name, HistoryFilter(notable=True)) if session else []
+        held = [outline for part in parts if part.state.holds_rows for outline in part.outlines]
+        built = {
+            standing
+            for key, standing in standings.items()
+            if standing not in ("unbuilt", "closed") and (standing != "warned" or (key or "") >= since)
+        }
         return Sheet(
             name=table.name,
             standing=worst(built or (["passed"] if held else [])),
             findings=findings_of(results),
             problems=[finding for finding in findings_of(current) if finding.standing != "passed"],
-            rows=sum(version.rows for version in held) if held else _external_rows(table, parts.values()),
+            rows=sum(outline.rows for outline in held) if held else _external_rows(table, parts),
             waits_for=waits_for,
             table=table,
-            checked_at=max((state.attempted_at for state in parts.values()), default=""),
-            published_at=max((version.published_at for version in held), default=""),
+            checked_at=max((outline.attempted_at for part in parts for outline in part.outlines), default=""),
+            published_at=max((outline.published_at for outline in held), default=""),
             columns=whole.columns if whole else {},
             sensitive=mask.sensitive,
             gaps=sorted(key for key, standing in standings.items() if key and standing == "unbuilt") if results else [],
-            quarantine=self._quarantine(mask, parts),
+            quarantine=self._quarantine(mask, held),
             calendar=calendar_of({k: s for k, s in standings.items() if k}, partitions.every) if partitions else [],
             trends=trends_of((row for row in history if standings.get(row.partition_key) != "closed"), mask),
         )
@@ -107,12 +114,11 @@ class _Survey:
         self._stuck[table.name] = ([*causes, *([table.name] if failed else [])], failed | waiting)
         return causes
 
-    def _quarantine(self, mask: Mask, parts: Mapping[str | None, State]) -> Quarantine | None:
-        counts = {key: state.version.quarantined for key, state in parts.items() if state.version}
-        keys, name = [key for key, count in counts.items() if count], quarantine_name(mask.table.name)
-        if not keys or not self._session:
+    def _quarantine(self, mask: Mask, held: Sequence[Outline]) -> Quarantine | None:
+        counts = {outline.partition: outline.quarantined for outline in held if outline.quarantined}
+        if not counts or not self._session:
             return None
-        engine, key = self._session.engine, keys[-1]
+        engine, name, key = self._session.engine, quarantine_name(mask.table.name), max(counts, key=str)
         rows = self._session.table(name, [key] if key else None)
         if rows and key:
             rows = rows.where(f"{QUARANTINE_PARTITION} = {engine.dialect.text(key)}")
@@ -133,8 +139,8 @@ def _recent_from(latest: str) -> str:
     return f"{datetime.fromisoformat(latest[:10]) - RECENT + timedelta(days=1):%Y-%m-%d}" if latest else ""
 
 
-def _external_rows(table: Table, states: Iterable[State]) -> int | None:
-    counts = [state.attempt.rows for state in states if state.attempt and state.attempt.rows is not None]
+def _external_rows(table: Table, parts: Iterable[Alike]) -> int | None:
+    counts = [outline.rows_in for part in parts for outline in part.outlines if outline.rows_in is not None]
     return sum(counts) if counts and table.contract.external else None
 
 

@@ -7,8 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from quality_pipeline.contracts.steady import Steady
-from quality_pipeline.contracts.table_rules import Metric
+from quality_pipeline.contracts.table_rules import AggregateRule
 from quality_pipeline.reports.masking import Mask
 from quality_pipeline.stores.records import HistoryRow
 
@@ -51,21 +50,17 @@ def trends_of(history: Iterable[HistoryRow], mask: Mask) -> list[Trend]:
         marks = [place for place, row in enumerate(rows) if row and _faulted(row) and not failing]
         return Trend(title, [time for time, _ in points], values, marks, percent=kind == "missing_share")
 
-    seen = dict.fromkeys(key for _, audit in points for key in audit)
+    # The rows of one audit come in any order, so the charts take that of the contract.
+    places = {name: place for place, name in enumerate((*rules, *mask.columns))}
+    keys = {key for _, audit in points for key in audit}
+    seen = sorted(keys, key=lambda key: (places.get(key[1], places.get(key[1].lower(), len(places))), key))
     trends = [line("Rows that came in", "rows", "rows")]
     for rule in rules.values():
-        if isinstance(rule, Metric | Steady) and ("check", rule.name) in seen and not mask.hides_measure(rule):
-            trends.append(
-                line(
-                    f"{rule.name}: {rule.label if isinstance(rule, Steady) else rule.aggregate.text}",
-                    "check",
-                    rule.name,
-                    None,
-                )
-            )
+        if isinstance(rule, AggregateRule) and ("check", rule.name) in seen and not mask.hides_measure(rule):
+            trends.append(line(f"{rule.name}: {rule.label}", "check", rule.name, None))
     trends += [line("Rows set aside", *key) for key in seen if key[0] == "quarantined"]
-    failing = dict.fromkeys(row.name for _, audit in points for row in audit.values() if row.failed_rows)
-    trends += [line(f"Rows that break {name}", "check", name, failing=True) for name in failing]
+    failing = {key for _, audit in points for key, row in audit.items() if row.failed_rows}
+    trends += [line(f"Rows that break {key[1]}", *key, failing=True) for key in seen if key in failing]
     trends += [line(f"Share of {name} that is missing", kind, name) for kind, name in seen if kind == "missing_share"]
     return trends[:MAX_CHARTS]
 

@@ -80,6 +80,35 @@ def test_a_crash_a_dropped_table_and_an_old_warning(tmp_path):
 
 
 @integration
+@pytest.mark.parametrize(("url", "rows_at_once"), [("duckdb:///{}/w.duckdb", 1000), ("parquet:///{}/store", 3)])
+def test_partitions_that_fared_alike_keep_their_own_counts(tmp_path, monkeypatch, url, rows_at_once):
+    monkeypatch.setattr("quality_pipeline.reports.html.records.ROWS_AT_ONCE", rows_at_once)
+    contract = """
+        source: "{partition}.csv"
+        timezone: UTC
+        partitions: {every: day, column: day, start: 2024-01-01, end: 2024-01-04}
+        max_quarantined: 9
+        columns: {day: {type: date}, n: {type: integer, min: {value: 0, on_failure: quarantine}, max: 9}}
+    """
+    days = {"2024-01-01": [1, -1], "2024-01-02": [-2, 99], "2024-01-03": [3, 3, -3, -3, -3], "2024-01-04": [4]}
+    files = {f"{day}.csv": "day,n\n" + "".join(f"{day},{n}\n" for n in own) for day, own in days.items()}
+    folder = Folder(tmp_path, url.format(tmp_path)).write(files | {"Days.yml": contract})
+    folder.build()
+    sheet = sheets(folder)["Days"]
+    assert (sheet.rows, sheet.quarantine.rows, sheet.quarantine.partition) == (4, 4, "2024-01-03")
+    assert [(found.check.name, found.check.failed_rows, found.partitions) for found in sheet.problems] == [
+        ("n_max", 1, ["2024-01-02"]),
+        ("n_min", 3, ["2024-01-01", "2024-01-02", "2024-01-03"]),
+    ]
+    assert [(trend.title, trend.values) for trend in sheet.trends] == [
+        ("Rows that came in", [2, 2, 5, 1]),
+        ("Rows set aside", [1, 1, 3, 0]),
+        ("Rows that break n_min", [1, 1, 3, 0]),
+        ("Rows that break n_max", [0, 1, 0, 0]),
+    ]
+
+
+@integration
 def test_the_command_only_reads_and_needs_no_folder(tmp_path, monkeypatch):
     Folder(tmp_path / "shop").write(SHOP)
     (tmp_path / "defs.py").write_text("import quality_pipeline as qp\ndefs = qp.load_pipeline('shop')\n")
