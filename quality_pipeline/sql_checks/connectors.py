@@ -11,6 +11,7 @@ from typing import Any, Protocol
 
 from quality_pipeline.errors import ProjectError, QueryError, StoreError
 from quality_pipeline.project.queries import Query
+from quality_pipeline.sql_checks.double_quotes import refuse_unknown_names
 from quality_pipeline.sql_checks.files import FileCheck
 from quality_pipeline.sql_checks.statement import only_query
 from quality_pipeline.stores.duckdb_engine import DuckDB
@@ -20,6 +21,8 @@ from quality_pipeline.stores.store import Session, Store, quarantine_name
 from quality_pipeline.stores.time_limit import TimeLimit
 from quality_pipeline.stores.translate import bind, tables_read
 from quality_pipeline.stores.urls import open_store
+
+_ALL_ROWS = 1_000_000  # of a plan, or of a list of columns
 
 
 class Connection(Protocol):
@@ -65,7 +68,10 @@ class InStore:
 
     def run(self, check: FileCheck, keep: int, limit: TimeLimit) -> Returned:
         if check.dialect in (None, self.dialect):
-            return self._session.run_native(only_query(check.file.text, self.dialect), keep, limit)
+            sql = only_query(check.file.text, self.dialect)
+            if self.dialect == "sqlite":
+                refuse_unknown_names(sql, lambda query: self._session.run_native(query, _ALL_ROWS, limit).rows)
+            return self._session.run_native(sql, keep, limit)
         query, engine = Query.parse(check.file), self._session.engine
         with self._turn, DuckDB() as local, limit.watch(engine.interrupt):
             rows = bind(query, self._inputs(query), engine, local)

@@ -31,6 +31,8 @@ NUMBERS = "WITH d AS (SELECT a.id AS n FROM items a, items b, items c) SELECT 1 
 # No square is 200, which an engine learns only by walking the whole product.
 SUM = "(a.n + b.n + c.n + d.n + e.n + f.n + g.n)"
 ENDLESS = NUMBERS + ", ".join(f"d AS {t}" for t in "abcdefg") + f" WHERE {SUM} * {SUM} = 200"
+# Spark cannot stop a task inside a nested loop, which would keep its worker from all later tests.
+ENDLESS_ON_SPARK = "SELECT id FROM range(1000000000000000) WHERE id % 7 = 9"
 
 
 def checked(folder, files, **options):
@@ -111,9 +113,7 @@ def test_the_engine_itself_refuses_to_write(shop, tmp_path):
 
 @pytest.mark.integration
 def test_slow_checks_run_side_by_side_and_are_stopped(shop, monkeypatch):
-    # Spark cannot stop a task inside a nested loop, which would keep its worker from the other tests.
-    on_spark = "SELECT id FROM range(1000000000000000) WHERE id % 7 = 9"
-    seconds, endless = (3, on_spark) if shop.url.startswith("sc:") else (0.5, ENDLESS)
+    seconds, endless = (3, ENDLESS_ON_SPARK) if shop.url.startswith("sc:") else (0.5, ENDLESS)
     together, watch = threading.Barrier(3, timeout=60), TimeLimit.watch
 
     def watch_together(limit, interrupt):
@@ -184,6 +184,42 @@ def test_sqlite_runs_its_own_sql(legacy):
     result = checked(legacy, files | {"c.sql": "PRAGMA user_version = 2"}, max_rows=1)
     assert [(c.status, c.failed_rows) for c in result.checks] == [("failed", 2), ("failed", 3), ("error", None)]
     assert sorted(path.name for path in legacy.path.iterdir()) == ["old.db", "sql"]
+
+
+def test_sqlite_takes_a_double_quoted_word_for_text_only_where_that_is_plainly_meant(legacy):
+    with closing(sqlite3.connect(legacy.path / "old.db")) as database:
+        database.executescript(
+            "CREATE TABLE o (id, price, status, shipped_at, [Unit `Cost`]); "
+            "INSERT INTO o VALUES (1, -1, 'paid', '2024-01-01', 2), (2, 5, 'shipped', NULL, 5)"
+        )
+    counts = {
+        'SELECT * FROM "o" WHERE"price"<0 AND "Unit `Cost`" = 2 -- "prise"': 1,
+        'SELECT * FROM o WHERE "status" = "shipped" OR "paid" = status': 2,
+        'SELECT * FROM o WHERE status NOT IN ("paid", "open") AND status LIKE "s%"': 1,
+        'SELECT "too late" AS why FROM o WHERE shipped_at < date("now") UNION ALL SELECT "other"': 2,
+        'SELECT * FROM o WHERE strftime("%Y", shipped_at) = "2024" OR coalesce(shipped_at, "never") = "never"': 2,
+        'SELECT CASE status WHEN "paid" THEN "yes" ELSE "no" END, "order " || id FROM o WHERE status <> ""': 2,
+        'WITH t("total") AS (SELECT sum(price) FROM o) SELECT * FROM t WHERE "total" > 0': 1,
+    }
+    refused = {
+        'SELECT * FROM o WHERE "prise" < 0': "prise",
+        'SELECT * FROM o WHERE status = "paid" AND id = "pirce"': "pirce",
+        'SELECT * FROM o WHERE price = "unit_costs"': "unit_costs",
+        'SELECT * FROM o WHERE "email" IS NULL': "email",
+        'SELECT * FROM o WHERE "state" = "void"': "state",
+        'SELECT * FROM o WHERE 0 = "amount"': "amount",
+        'SELECT * FROM o WHERE price > "ceiling"': "ceiling",
+        'SELECT * FROM o WHERE price < 0 AND "deleted"': "deleted",
+        'SELECT * FROM o WHERE CASE WHEN "deleted" THEN price END': "deleted",
+        'SELECT * FROM o WHERE length("email") > 99': "email",
+        'SELECT * FROM o WHERE "owner" IN (SELECT id FROM p)': "owner",
+        'SELECT "owner" FROM o INTERSECT SELECT id FROM p': "owner",
+        'SELECT "amount" AS a FROM o WHERE a < 0': "amount",
+    }
+    checks = checked(legacy, {f"{n:02}.sql": sql for n, sql in enumerate([*counts, *refused])}).checks
+    assert {check.sql: check.failed_rows for check in checks if check.status != "error"} == counts
+    assert {check.sql: check.message.split('"')[1] for check in checks if check.status == "error"} == refused
+    assert "single quotes" in checks[-1].message
 
 
 def test_an_empty_folder_or_absent_database_is_an_error(legacy):
