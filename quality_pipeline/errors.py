@@ -55,11 +55,18 @@ class DataQualityError(QualityPipelineError):
         self.result = result
 
 
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `choices`, in any letter case. Empty when none is near."""
+    names = {name.lower(): name for name in choices}
+    nearest = difflib.get_close_matches(word.lower(), names, n=1)
+    return f"Did you mean `{names[nearest[0]]}`?" if nearest else ""
+
+
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest of `choices`, or lists them when none is near."""
     names = list(choices)
-    if nearest := difflib.get_close_matches(word.lower(), names, n=1):
-        return f"Did you mean `{nearest[0]}`?"
+    if nearest := suggestion(word, names):
+        return nearest
     listed = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
     return f"Choose from: {listed}." if names else "There are none."
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -40,8 +41,7 @@ def table(function: Any = None, /, *, name: str | None = None, contract: Any = N
     """
 
     def mark(function: F) -> F:
-        setattr(function, MARK, TableMark(name or function.__name__, contract))
-        return function
+        return _marked(function, TableMark(name or _plain(function).__name__, contract))
 
     if function is not None and not callable(function):
         raise ProjectError(f'Write @qp.table(name="{function}") to give a table another name than its function.')
@@ -64,7 +64,20 @@ def check(
         raise ProjectError('@qp.check needs the name of the table that it gates, as in @qp.check("orders").')
 
     def mark(function: F) -> F:
-        setattr(function, MARK, CheckMark(table, name or function.__name__, on_failure, tolerance))
-        return function
+        return _marked(function, CheckMark(table, name or _plain(function).__name__, on_failure, tolerance))
 
     return mark
+
+
+def _plain(function: Callable[..., Any]) -> Callable[..., Any]:
+    if not inspect.isfunction(plain := inspect.unwrap(function)):
+        raise ProjectError(f"A table or check is a function, not a {type(plain).__name__}. Call it from one.")
+    return plain
+
+
+def _marked(function: F, mark: TableMark | CheckMark) -> F:
+    """A second mark would take the first one's place, and a check would then never run."""
+    if (plain := _plain(function)) is function and getattr(function, MARK, mark) != mark:
+        raise ProjectError(f"`{plain.__name__}` is a table or check already. Write another function that calls it.")
+    setattr(function, MARK, mark)
+    return function

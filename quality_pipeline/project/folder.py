@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from quality_pipeline.contracts.declaration import Node
 from quality_pipeline.contracts.model import Contract, table_name
-from quality_pipeline.errors import ContractError, ProjectError, did_you_mean
+from quality_pipeline.errors import ContractError, ProjectError, suggestion
 from quality_pipeline.project.decorators import MARK, CheckMark, TableMark
 from quality_pipeline.project.functions import Function, file_of
 from quality_pipeline.project.model import CHECK_TIMEOUT, Check, Table
@@ -27,7 +27,7 @@ _NOT_OURS = re.compile(
     r"|(test_.*|.*_test|conftest|setup)\.py",
     re.IGNORECASE,
 )
-_NOT_PIPELINES = re.compile(r"[._].*|checks|data|deploy|docs|node_modules|.*tests?")
+_NOT_PIPELINES = re.compile(r"[._].*|checks|data|deploy|docs|node_modules|(.*[._-]|unit)?tests?")
 _DECORATES = re.compile(rb"\b(qp|quality_pipeline)\.(table|check)\b|@(\w+\.)?(table|check)\b")
 
 
@@ -42,8 +42,9 @@ class Declarations:
 def read_folder(folder: Path) -> Declarations:
     """A folder that declares nothing itself is a folder of pipelines."""
     found, importer = Declarations(), Importer(folder)
-    for pipeline in _pipelines(folder):
-        _read_pipeline(pipeline, importer, folder, found)
+    pipelines = list(_pipelines(folder))
+    for pipeline in pipelines:
+        _read_pipeline(pipeline, importer, folder, found, neighbours=set(pipelines) - {pipeline})
     return found
 
 
@@ -58,9 +59,9 @@ def _pipelines(folder: Path) -> Iterator[Path]:
         yield folder
 
 
-def _files(folder: Path, *suffixes: str) -> list[Path]:
+def _files(folder: Path, *suffixes: str, others_too: bool = False) -> list[Path]:
     files = (file for file in sorted(folder.iterdir()) if file.suffix.lower() in suffixes and file.is_file())
-    return [file for file in files if is_ours(file.name)]
+    return [file for file in files if others_too or is_ours(file.name)]
 
 
 def is_ours(name: str) -> bool:
@@ -80,10 +81,11 @@ def _notebooks(folder: Path) -> list[Path]:
     return [file for file in files if file.suffix == ".py" or file.with_suffix(".py") not in files]
 
 
-def _read_pipeline(folder: Path, importer: Importer, root: Path, found: Declarations) -> None:
+def _read_pipeline(folder: Path, importer: Importer, root: Path, found: Declarations, neighbours: set[Path]) -> None:
+    # A file such as app_config.yml is another tool's, unless it is named for a table that is built here.
     files: dict[str, Path] = {}
-    for file in _files(folder, ".yml", ".yaml"):
-        if files.setdefault(table_name(file).lower(), file) != file:
+    for file in _files(folder, ".yml", ".yaml", others_too=True):
+        if files.setdefault(table_name(file).lower(), file) != file and is_ours(file.name):
             raise ProjectError(f"{file}: {folder.name} has two contracts of this name. Keep one.")
     tables = []
     for file in _files(folder, ".sql"):
@@ -91,10 +93,10 @@ def _read_pipeline(folder: Path, importer: Importer, root: Path, found: Declarat
         tables.append(_built(file.stem, file, query, query.file.header.get("description"), None, files))
     tables += [_built(file.stem, file, Notebook.read(file, root), None, None, files) for file in _notebooks(folder)]
     values = (value for file in _modules(folder) for value in vars(importer.load(file)).values())
-    for call in dict.fromkeys(value for value in values if inspect.isfunction(value) and hasattr(value, MARK)):
+    for call in dict.fromkeys(value for value in values if inspect.getattr_static(value, MARK, None)):
         mark, file = getattr(call, MARK), file_of(call)
-        if file.parent != folder and file.is_relative_to(root):
-            continue  # imported from a neighbouring pipeline, which declares it
+        if file.parent in neighbours:
+            continue  # imported from a pipeline that declares it itself
         function = Function.inspect(call, root)
         if isinstance(mark, TableMark):
             tables.append(_built(mark.name, file, function, inspect.getdoc(call), mark.contract, files))
@@ -104,7 +106,8 @@ def _read_pipeline(folder: Path, importer: Importer, root: Path, found: Declarat
             found.checks.append((_check(mark.name, "python", file, function, settings), mark.table))
     found.checks += _sql_checks(folder / "checks") if (folder / "checks").is_dir() else ()
     used = {table.contract.path.resolve() for table in tables if table.contract.path}
-    found.tables += [_loaded(file, tables) for file in files.values() if file.resolve() not in used] + tables
+    alone = (file for file in files.values() if is_ours(file.name) and file.resolve() not in used)
+    found.tables += [_loaded(file, tables) for file in alone] + tables
 
 
 def _sql_checks(folder: Path) -> Iterator[tuple[Check, str | None]]:
@@ -140,10 +143,10 @@ def _built(
 def _loaded(file: Path, built: list[Table]) -> Table:
     contract, name = Contract.load(file), table_name(file)
     if not contract.source and not contract.external:
-        near = did_you_mean(name, (table.name for table in built))
+        near = suggestion(name, (table.name for table in built))
         raise ProjectError(
             f"{file}: nothing builds `{name}`. Add `source:` or `external: true`, or write {name}.sql or a "
-            f"@qp.table function of that name. {near if near.startswith('Did') else ''}".rstrip()
+            f"@qp.table function of that name. {near}".rstrip()
         )
     return Table(name=name, contract=contract, file=file, description=contract.description)
 

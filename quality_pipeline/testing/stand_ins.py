@@ -20,7 +20,7 @@ from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.contracts.types import MOMENTS, NULL
-from quality_pipeline.errors import ProjectError, did_you_mean
+from quality_pipeline.errors import ProjectError, suggestion
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.planner import due_partitions
 from quality_pipeline.gate.request import Request
@@ -88,7 +88,7 @@ class StandIn:
         declared, found = self.table.contract.columns, rows.relation
         absent = [name for name in declared if not found.find(name)]
         for name in (name for name in found.columns if name.lower() not in map(str.lower, declared)):
-            if (near := did_you_mean(name, absent)).startswith("Did"):
+            if near := suggestion(name, absent):
                 raise ProjectError(f"The rows that stand in for {self.table.name} have a column `{name}`. {near}")
         return replace(rows, relation=rows.engine.pick(found, {**found.columns, **dict.fromkeys(absent, NULL)}))
 

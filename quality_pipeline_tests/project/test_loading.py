@@ -56,6 +56,9 @@ def test_dependencies_come_from_queries_parameters_references_and_checks(folder)
             {"assets.py": "1 / 0\n@qp.table\ndef t():\n    pass"},
             r"assets\.py, line 3 cannot be imported: ZeroDivisionError",
         ),
+        ({**ONE, "assets.py": "@qp.check('one')\n@qp.check('two')\ndef c(t):\n    pass"}, "`c` is a table or check"),
+        ({**ONE, "assets.py": "c = qp.check('one', name='c')(pd.DataFrame)"}, "a function, not a type"),
+        ({"ORDERS.sql": "select 1", "t.sql": "from ORDRES"}, "Did you mean `ORDERS`"),
         ({"sums.py": "", "assets.py": "import sums\n@qp.table\ndef t():\n    pass"}, "imported with a dot"),
         ({**ONE, "two.sql": "select 2", "checks/c.sql": "from one, two"}, "-- table: one"),
         ({**ONE, "two.sql": "from one", "checks/c.sql": "-- table: one\nfrom one, two"}, "cycle"),
@@ -64,6 +67,29 @@ def test_dependencies_come_from_queries_parameters_references_and_checks(folder)
 def test_a_wrong_folder_is_refused_with_the_file_and_the_fix(folder, files, says):
     with pytest.raises(QualityPipelineError, match=says):
         load_project(folder.write(files).path)
+
+
+def test_no_contract_check_or_pipeline_is_passed_over(folder):
+    code = """
+        import functools
+        import quality_pipeline as qp
+        from .lib.rules import from_below
+
+        @functools.cache
+        @qp.check("app_config")
+        def wrapped(app_config):
+            return True
+    """
+    files = {
+        "latest/app_config.sql": "select 1 as n",
+        "latest/app_config.yml": "columns: {n: {min: 0}}",
+        "latest/run_config.yml": "ops: {}",
+        "latest/assets.py": code,
+        "latest/lib/rules.py": "import quality_pipeline as qp\n@qp.check('app_config')\ndef from_below(t):\n    pass",
+        "shop_tests/fixture.sql": "select 1",
+    }
+    (table,) = load_project(folder.write(files).path).tables.values()
+    assert [rule.name for rule in table.rules] == ["schema", "rows", "n_min", "from_below", "wrapped"]
 
 
 def test_a_users_module_outside_the_folder_is_part_of_the_code(folder, tmp_path, monkeypatch):

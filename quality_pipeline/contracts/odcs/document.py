@@ -12,7 +12,7 @@ from quality_pipeline.contracts.odcs.draft import Draft, Keys, Unenforceable, en
 from quality_pipeline.contracts.odcs.properties import add_column
 from quality_pipeline.contracts.odcs.quality import add_quality
 from quality_pipeline.contracts.types import TIMESTAMPTZ
-from quality_pipeline.errors import did_you_mean
+from quality_pipeline.errors import did_you_mean, suggestion
 
 _ELEMENT = """id name physicalName logicalType physicalType description businessName authoritativeDefinitions tags
     customProperties properties relationships quality""".split()
@@ -51,9 +51,8 @@ def read_document(content: Any, nulls: Collection[KeyPath], table: str | None, s
         add_quality(draft, element, column)
         known = _PROPERTY if column else _OBJECT
         for key in (key for key in element if key not in known):
-            hint = did_you_mean(key, known)
-            advice = f" {hint}" if hint.startswith("Did") else ""
-            draft.leave(key, f"`{key}` of {column or draft.names[0]}: version 3.1 has no such key.{advice}")
+            fault = f"`{key}` of {column or draft.names[0]}: version 3.1 has no such key."
+            draft.leave(key, f"{fault} {suggestion(key, known)}".rstrip())
     _add_service_levels(draft, document, objects)
     return draft.names[0], draft.declaration()
 
