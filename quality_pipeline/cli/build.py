@@ -51,12 +51,13 @@ def command(
     from quality_pipeline.orchestration.build import run_build
     from quality_pipeline.orchestration.steps import Order
 
+    if sample:
+        notifying.mute()
     flags = Flags(force=force, allow_stale=allow_stale, adopt=adopt)
     order = Order(select=select, partitions=partition, flags=flags, run_config=location.run_config(config))
     with location.definitions(folder, store, schema, wait) as defs:
         progress = StoppingAtCrashes() if pdb else BuildProgress()
         if sample:
-            notifying.mute()
             from quality_pipeline.testing.sample import run_sample
 
             click.echo("This is a sample: it is published to a temporary store instead.", err=True)

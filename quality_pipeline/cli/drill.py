@@ -28,7 +28,7 @@ def _percentage(context: click.Context, parameter: click.Parameter, text: str | 
 @click.option("--min-caught", metavar="PERCENT", callback=_percentage, help="Exit 1 if fewer faults are caught: 80%.")
 @click.option("--misses", is_flag=True, help="List only the faults that no check caught.")
 @options.wait
-@click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@options.text_or_json
 def command(
     folder: Path | None,
     store: str | None,

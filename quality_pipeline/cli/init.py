@@ -22,6 +22,7 @@ def command(folder: Path, more: tuple[str, ...], first: tuple[str, ...], read: t
 
     Nothing is overwritten, and your data is neither changed nor copied.
     """
+    from quality_pipeline.contracts.yaml_text import one_line
     from quality_pipeline.discovery.scaffold import init_project
 
     if more and not first:
@@ -32,7 +33,7 @@ def command(folder: Path, more: tuple[str, ...], first: tuple[str, ...], read: t
     for name in project.written:
         summary, *notes = project.findings.get(name, [""])
         for line in (f"  {name}{': ' * bool(summary)}{summary}", *(f"    {note}" for note in notes)):
-            click.echo("".join(c if c.isprintable() else " " for c in line))
+            click.echo(one_line(line))
     if project.kept:
         click.echo(f"Kept as they were: {', '.join(project.kept)}")
     place = shlex.quote(str(folder))

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from quality_pipeline.cli.options import place_of
 from quality_pipeline.errors import ProjectError
 from quality_pipeline.stores.urls import SCHEMA_VARIABLE, STORE_VARIABLE, WAIT_VARIABLE
 
@@ -35,11 +36,7 @@ def definitions(
             from quality_pipeline.orchestration.build import store_of
 
             defs = _load(folder, store, schema)
-            opened = store_of(defs)
-            click.echo(
-                f"Store: {opened.url}" + (f", schema {opened.options.schema}" if opened.options.schema else ""),
-                err=True,
-            )
+            click.echo(f"Store: {place_of(store_of(defs))}", err=True)
             yield defs
     finally:
         _set(before)

@@ -7,12 +7,15 @@ import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from quality_pipeline.cli import notifying
 from quality_pipeline.results import TableResult, exit_code
+
+if TYPE_CHECKING:
+    from quality_pipeline.stores.store import Store
 
 # format: (the module under reports/, its function from results to text)
 FORMATS = {
@@ -39,6 +42,13 @@ notify = notifying.option
 output_format = click.option(
     "--format", "output_format", type=click.Choice(list(FORMATS)), default="text", show_default=True
 )
+text_or_json = click.option(
+    "--format", "output_format", type=click.Choice(["text", "json"]), default="text", show_default=True
+)
+
+
+def place_of(opened: Store) -> str:
+    return opened.url + (f", schema {opened.options.schema}" if opened.options.schema else "")
 
 
 def finish(results: Sequence[TableResult], output_format: str) -> NoReturn:

@@ -6,7 +6,7 @@ import json
 
 import click
 
-from quality_pipeline.cli import reading
+from quality_pipeline.cli import options, reading
 
 
 @click.command("profile")
@@ -14,7 +14,7 @@ from quality_pipeline.cli import reading
 @click.option("--table", metavar="NAME", help="The table of a database, or the sheet of a workbook.")
 @click.option("--suggest", is_flag=True, help="Print a contract for the data instead.")
 @reading.option
-@click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@options.text_or_json
 def command(source: str, table: str | None, suggest: bool, read: tuple[str, ...], output_format: str) -> None:
     """Describe each column of a file, a glob or a table, from all of its rows.
 

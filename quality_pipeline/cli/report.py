@@ -39,8 +39,7 @@ def command(folder: Path | None, store: str | None, schema: str | None, wait: fl
         opened = store_of(defs)
         projects = dict.fromkeys(found[0] for found in map(gated, defs.resolve_asset_graph().assets_defs) if found)
         sheets = survey(projects, opened, now)
-    place = opened.url + (f", schema {opened.options.schema}" if opened.options.schema else "")
-    page = store_page(sheets, (folder or Path()).resolve().name, place, now)
+    page = store_page(sheets, (folder or Path()).resolve().name, options.place_of(opened), now)
     with replacing(output) as file:
         file.write_text(page, "ascii")
     click.echo(f"Wrote {output}")

@@ -45,6 +45,6 @@ def command(
     if not store and not (folder / "warehouse.duckdb").is_file():
         raise StoreError(f"Say which database to check, with --store URL or {STORE_VARIABLE}.")
     database = open_store(store or default_url(folder), schema=schema, wait=wait)
-    click.echo(f"Store: {database.url}" + (f", schema {named}" if (named := database.options.schema) else ""), err=True)
+    click.echo(f"Store: {options.place_of(database)}", err=True)
     result = run.run_sql_checks(folder, database, [], timeout=timeout, max_rows=max_rows, jobs=jobs)
     options.finish([result], output_format)

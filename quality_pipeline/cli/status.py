@@ -17,7 +17,7 @@ from quality_pipeline.cli import location, options
 @options.partition
 @options.config
 @options.wait
-@click.option("--format", "output_format", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@options.text_or_json
 def command(
     folder: Path | None,
     store: str | None,

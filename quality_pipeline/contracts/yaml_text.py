@@ -63,14 +63,18 @@ def inline(value: Any) -> str:
     return _dump([value], _Text, True).strip()[1:-1]
 
 
+def one_line(text: str) -> str:
+    """With a space for whatever cannot be printed."""
+    return "".join(c if c.isprintable() else " " for c in text)
+
+
 def comment(text: str, indent: str = "") -> str:
-    printable = ("".join(c if c.isprintable() else " " for c in line) for line in text.split("\n"))
-    return "".join(f"{indent}# {line}".rstrip() + "\n" for line in printable)
+    return "".join(f"{indent}# {one_line(line)}".rstrip() + "\n" for line in text.split("\n"))
 
 
 def portable(declaration: Mapping[str, Any]) -> dict[str, Any]:
-    """The keys, with a variable in place of a source's URL that may hold a password."""
+    """The keys, with a variable in place of a source's URL that may hold a password or a token."""
     source = declaration.get("source")
-    if isinstance(source, dict) and re.search(r"://.*:.*@|[?]", re.sub(r":\$\{\w+\}@", "@", source["url"])):
+    if isinstance(source, dict) and re.search(r"://.*:.*@|[?;]", re.sub(r":\$\{\w+\}@", "@", source["url"])):
         return {**declaration, "source": {**source, "url": "${SOURCE_URL}"}}
     return dict(declaration)

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from quality_pipeline.contracts.yaml_text import inline
+from quality_pipeline.contracts.yaml_text import inline, one_line
 
 if TYPE_CHECKING:
     from quality_pipeline.discovery.profile import ColumnProfile, Profile
@@ -20,7 +20,7 @@ def profile_text(table: Profile) -> str:
     lines += [f"read: {inline(dict(table.read))}"] if table.read else []
     for column in table.columns.values():
         lines += ["", *_column(column, table.rows)]
-    return "\n".join("".join(c if c.isprintable() else " " for c in line) for line in lines)
+    return "\n".join(map(one_line, lines))
 
 
 def _column(column: ColumnProfile, rows: int) -> Iterator[str]:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from quality_pipeline.gate.decision import Decision
-from quality_pipeline.reports.terminal import LISTED_PARTITIONS, coloured, evidence, grid, span_label
+from quality_pipeline.reports.terminal import by_line, coloured, evidence, grid, span_label
 from quality_pipeline.results import TableResult
 
 _WOULD = {"skip": "unchanged", "touch": "unchanged", "block": "blocked", "audit": "audit", "recheck": "audit"}
@@ -45,15 +45,7 @@ def status_json(statuses: Sequence[TableStatus]) -> str:
 
 
 def status_text(statuses: Sequence[TableStatus]) -> str:
-    groups: dict[str, dict[tuple[str, str], list[TableStatus]]] = {}
-    for status in statuses:
-        groups.setdefault(status.table, {}).setdefault((status.would, status.reason), []).append(status)
-    lines = [
-        _line(some)
-        for reasons in groups.values()
-        for alike in reasons.values()
-        for some in ([alike] if len(alike) > LISTED_PARTITIONS else [[status] for status in alike])
-    ]
+    lines = [_line(alike) for alike in by_line(statuses, lambda status: (status.table, (status.would, status.reason)))]
     standing = [line for status in statuses if status.standing for line in evidence(status.standing)]
     return "\n".join([*grid(lines, right=(2,)), *standing])
 

@@ -5,9 +5,9 @@ from __future__ import annotations
 import re
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 
 from click import style
 
@@ -21,6 +21,8 @@ COLOURS = {
 # More partitions than this with one outcome share a line.
 LISTED_PARTITIONS = 3
 CELL_WIDTH = 40
+
+T = TypeVar("T")
 
 
 def to_text(results: Sequence[TableResult]) -> str:
@@ -60,17 +62,20 @@ def span_label(table: str, partitions: Sequence[str | None]) -> str:
     return f"{table}[{partitions[0]}]" if partitions[0] else table
 
 
+def by_line(items: Sequence[T], key: Callable[[T], tuple[str, Hashable]]) -> Iterator[list[T]]:
+    """The partitions that share each line. `key` gives an item's table, and what they must have in common."""
+    tables: dict[str, dict[Hashable, list[T]]] = {}
+    for item in items:
+        table, common = key(item)
+        tables.setdefault(table, {}).setdefault(common, []).append(item)
+    for alike in (alike for groups in tables.values() for alike in groups.values()):
+        yield from [alike] if len(alike) > LISTED_PARTITIONS else ([item] for item in alike)
+
+
 def _overview(results: Sequence[TableResult]) -> list[str]:
-    groups: dict[str, dict[str, list[TableResult]]] = {}
-    for result in results:
-        groups.setdefault(result.table, {}).setdefault(_verdict(result), []).append(result)
     total = sum(result.seconds for result in results)
-    lines = []
-    for outcomes in groups.values():
-        for verdict, alike in outcomes.items():
-            for some in [alike] if len(alike) > LISTED_PARTITIONS else [[result] for result in alike]:
-                lines.append(_line(some, verdict, total))
-    return grid(lines, right=(2, 3, 4))
+    lines = by_line(results, lambda result: (result.table, _verdict(result)))
+    return grid([_line(alike, total) for alike in lines], right=(2, 3, 4))
 
 
 def _verdict(result: TableResult) -> str:
@@ -80,14 +85,14 @@ def _verdict(result: TableResult) -> str:
     return next((status for status in ("failed", "error", "warned") if status in statuses), "passed")
 
 
-def _line(results: Sequence[TableResult], verdict: str, total: float) -> list[str]:
+def _line(results: Sequence[TableResult], total: float) -> list[str]:
     counts = [result.rows for result in results if result.rows is not None]
     seconds, quarantined = sum(result.seconds for result in results), sum(result.quarantined for result in results)
     notes = [f"{quarantined:,} quarantined"] if quarantined else []
     notes += [results[0].reason] if len({result.reason for result in results}) == 1 and results[0].reason else []
     return [
         printable(span_label(results[0].table, [result.partition for result in results])),
-        coloured(verdict),
+        coloured(_verdict(results[0])),
         f"{sum(counts):,} rows" if counts else "",
         f"{seconds:.2f} s",
         f"{seconds / total:.0%}" if total and seconds < total else "100%" if total else "",

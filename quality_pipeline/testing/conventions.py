@@ -105,8 +105,6 @@ def _checks(graph: Any) -> Iterator[Case]:
     checked = {check.asset_key for check in graph.asset_check_keys}
     # An export is a copy of a table that has passed its checks.
     for key in sorted(key for key in graph.materializable_asset_keys if "export" not in graph.get(key).metadata):
-        if key.path[0] == "export" and "export" in graph.get(key).metadata:
-            continue  # a contract's export is a copy of rows that passed their table's checks
         name = key.to_user_string()
         fault = f"The asset {name} has no check. Make it a table with a contract, or add a @dg.asset_check."
         yield Case("has_check", name, None if key in checked else fault)

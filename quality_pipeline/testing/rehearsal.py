@@ -113,7 +113,8 @@ class Rehearsal:
         engine, own = self._reader.local, self.request.table.name
         tables = {name: accepted if table == own else self._rows_of(table) for name, table in check.tables.items()}
         if not isinstance(check.body, Function):
-            return self._frame(bind(check.body, {name.lower(): rows for name, rows in tables.items()}, engine, engine))
+            query = check.body.within(self.request.window)
+            return self._frame(bind(query, {name.lower(): rows for name, rows in tables.items()}, engine, engine))
         value = check.body.call(**arguments(check.body, as_arguments(check.body, engine, tables), self.request))
         value = value.read() if isinstance(value, Table) else value
         value = value.to_pandas() if hasattr(value, "to_pandas") else value

@@ -18,6 +18,14 @@ def test_conversions_list_what_they_cannot_carry(tmp_path):
     assert run("contract", tmp_path / "orders.yml").stdout == back.stdout
 
 
+@pytest.mark.parametrize("url", ["postgresql://ann:hush@db/shop", "sc://cluster:15002/;token=hush"])
+@pytest.mark.parametrize("form", ["yaml", "odcs"])
+def test_a_sources_secret_is_left_out(tmp_path, url, form):
+    (tmp_path / "t.yml").write_text(f'source: {{url: "{url}", table: t}}')
+    printed = run("contract", tmp_path / "t.yml", "--to", form)
+    assert "${SOURCE_URL}" in printed.stdout and "hush" not in printed.output
+
+
 def test_the_schema_is_printed():
     assert run("contract-schema").stdout == schema_text()
 

@@ -114,6 +114,17 @@ def test_other_ways_through(folder, arguments, typed, code, shown):
     assert (run.exit_code, shown in run.output) == (code, True), run.output
 
 
+def test_the_offenders_of_a_check_that_reads_its_partitions_bounds(tmp_path):
+    files = {
+        "days.sql": "SELECT DATE '2024-01-01' AS day, 7 AS n",
+        "days.yml": "timezone: UTC\npartitions: {every: day, column: day, start: 2024-01-01, end: 2024-01-01}",
+        "checks/early.sql": "SELECT * FROM days WHERE day < $partition_end",
+    }
+    arguments = ["debug", "days", str(Folder(tmp_path).write(files).path)]
+    run = CliRunner().invoke(main, arguments, input="(offenders.n * 111).tolist()\n", catch_exceptions=False)
+    assert (run.exit_code, "[777]" in run.output) == (1, True), run.output
+
+
 def test_an_input_that_was_never_built_is_named(tmp_path):
     run = CliRunner().invoke(main, ["debug", "doubled", str(Folder(tmp_path).write(FILES).path)])
     assert (run.exit_code, "raw has not been built" in run.stderr) == (2, True)

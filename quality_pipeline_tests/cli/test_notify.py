@@ -39,6 +39,12 @@ def test_build_and_sql_checks_alert_too(folder, webhook):
 
 
 @pytest.mark.integration
+def test_a_sample_that_cannot_start_is_no_incident(folder, webhook):
+    run = folder.write({"b.sql": "SELECT n FROM nothing"}).cli("build", "--sample", "1", "--notify", webhook.url)
+    assert (run.exit_code, webhook.titles) == (2, [])
+
+
+@pytest.mark.integration
 def test_an_unknown_or_refusing_url_is_reported_and_never_shown(folder, webhook, monkeypatch):
     unknown = check(folder, f"nothing://{SECRET}")
     assert unknown.exit_code == 2 and "URL number 1 is not one that apprise knows" in unknown.stderr
