@@ -23,7 +23,7 @@ def test_a_wheel_works_in_a_clean_environment(tmp_path):
 
     run("pip", "wheel", "--quiet", "--no-deps", source)
     shutil.rmtree(source)
-    run("pip", "install", "--quiet", "--no-compile", *tmp_path.glob("*.whl"))
+    run("pip", "install", "--quiet", "--no-compile", "--constraint", ROOT / "constraints.txt", *tmp_path.glob("*.whl"))
     run("quality-pipeline", "init", "starter")
     run("quality-pipeline", "build", "starter")
     run("quality-pipeline", "init", "shop", "--from", "starter/data/customers.csv", "starter/data/orders.csv")

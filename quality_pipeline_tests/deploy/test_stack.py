@@ -128,6 +128,7 @@ def test_files_are_published_or_alerted_once_and_a_schedule_ticks(tmp_path, home
         running.until(lambda: "SUCCESS" in running.statuses("clock_tables"))
         assert {"key": "dagster/schedule_name", "value": "beat_schedule"} in running.runs("clock_tables")[0]["tags"]
         assert folder.rows("beat") == [(1,)]
+        running.let_sensors_look_twice()  # an alert is sent before its tick is saved
 
     with stack(folder, home, webhook) as running:
         running.let_sensors_look_twice()

@@ -7,7 +7,7 @@ import quality_pipeline as qp
 from quality_pipeline.errors import ProjectError
 from quality_pipeline.project.graph import load_project
 from quality_pipeline_tests.folders import Folder
-from quality_pipeline_tests.sql_checks.test_stores import ENDLESS, ITEMS
+from quality_pipeline_tests.sql_checks.test_stores import ENDLESS, ENDLESS_ON_SPARK, ITEMS
 
 pytestmark = pytest.mark.integration
 
@@ -59,8 +59,9 @@ def test_a_new_check_judges_the_published_rows_and_its_removal_lifts_the_rejecti
 
 
 def test_a_check_past_its_time_limit_blocks_and_the_others_still_run(tmp_path, store_url):
-    seconds = 8 if store_url.startswith("sc:") else 0.2
-    files = {"checks/a.sql": f"-- timeout: {seconds}s\n{ENDLESS}", "checks/b.sql": "FROM items WHERE id < 0"}
+    on_spark = f"-- timeout: 3s\n-- dialect: spark\n-- table: items\n{ENDLESS_ON_SPARK}"
+    endless = on_spark if store_url.startswith("sc:") else f"-- timeout: 0.2s\n{ENDLESS}"
+    files = {"checks/a.sql": endless, "checks/b.sql": "FROM items WHERE id < 0"}
     result = Folder(tmp_path / "shop", store_url).write(ITEMS | files).build()["items"]
     assert (result.outcome, result.check("a").status, result.check("b").status) == ("rejected", "error", "passed")
     assert "time limit" in result.check("a").message

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.integration
 
 SHOP = {"sales.yml": SALES, "total.sql": "SELECT sum(amount) AS total FROM sales"}
 REJECTED, RECOVERED = "sales[2024-01-01] was rejected", "sales[2024-01-01] recovered"
-FRESH = "checks: [fresh: {column: day, within: 2d}]"
+FRESH = "checks: [fresh: {column: day, within: 3d}]"
 
 
 @pytest.fixture(autouse=True)

@@ -1,11 +1,10 @@
 import subprocess
 import sys
-import threading
-import time
 
 import dagster as dg
 import pytest
 
+from quality_pipeline.gate import arrivals
 from quality_pipeline_tests.orchestration.daemon import SALES, asked, day
 
 SHOP = {"sales.yml": SALES, "total.sql": "SELECT sum(amount) AS total FROM sales"}
@@ -47,19 +46,18 @@ def test_a_file_that_was_just_written_is_left_alone(automated, monkeypatch):
 
 
 @pytest.mark.integration
-def test_a_run_waits_for_a_file_that_is_being_written_again(automated):
+def test_a_run_waits_for_a_file_that_is_being_written_again(automated, monkeypatch):
     folder, daemon = automated(SHOP | day("2024-01-01", 1))
     (request,) = daemon.sense()
+    sizes, is_quiet = list(range(11, 1, -1)), arrivals.is_quiet
 
-    def write_slowly():
-        for rows in range(2, 12):
-            folder.write(day("2024-01-01", *[1] * rows))
-            time.sleep(0.1)
+    def write_more_at_each_look(*arguments):
+        if sizes:
+            folder.write(day("2024-01-01", *[1] * sizes.pop()))
+        return is_quiet(*arguments)
 
-    writer = threading.Thread(target=write_slowly)
-    writer.start()
+    monkeypatch.setattr(arrivals, "is_quiet", write_more_at_each_look)
     run = daemon.launch(request.with_replaced_attrs(tags={**request.tags, "quality_pipeline/quiet_seconds": "1"}))
-    writer.join()
     assert run.success and folder.rows("total") == [(11,)]
 
 

@@ -16,6 +16,7 @@ import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import psutil
 import pytest
 
 from quality_pipeline_tests.servers.postgres import missing
@@ -106,8 +107,11 @@ class SparkServer:
 
     def workers(self):
         """The ids of this server's executor processes."""
-        listed = subprocess.check_output(["ps", "-ww", "-o", "pid=,args=", "--ppid", str(self.process.pid)], text=True)
-        return [int(line.split()[0]) for line in listed.splitlines() if "ExecutorBackend" in line]
+        found = []
+        for child in psutil.Process(self.process.pid).children():
+            with suppress(psutil.NoSuchProcess):
+                found += [child.pid] if "ExecutorBackend" in " ".join(child.cmdline()) else []
+        return found
 
 
 @contextmanager

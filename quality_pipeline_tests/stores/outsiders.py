@@ -6,7 +6,6 @@ from pathlib import Path
 
 import duckdb
 
-
 # A new session writes this cache if it is out of date, so a server with a full disk may refuse one.
 NO_ROOM_FOR_A_SESSION = "could not write init file"
 
@@ -31,7 +30,7 @@ def client(url, *tables):
         except psycopg.OperationalError as error:
             raise Locked if NO_ROOM_FOR_A_SESSION in str(error) else error from None
     elif kind == "sqlite":
-        connection = sqlite3.connect(location(url), isolation_level=None)
+        connection = sqlite3.connect(location(url), timeout=60, isolation_level=None)
     elif kind == "duckdb":
         try:
             connection = duckdb.connect(location(url), read_only=True)

@@ -31,6 +31,7 @@ def test_the_page_works_offline_and_fits(browser, file, width):
     assert len(fills) == 4 and len(set(fills)) == 3
 
     page.click(".diagram a.failed")
+    page.mouse.move(0, 0)  # or it may come to rest on a chart, as the page scrolls
     page.wait_for_selector(".sheet[open] canvas")
     assert page.locator(".sheet[open] .calendar .failed").all_inner_texts() == ["1"]
     assert page.inner_text(".sheet[open] output").endswith("3 Feb 2024: 1")

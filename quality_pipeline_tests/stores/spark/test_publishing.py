@@ -41,16 +41,18 @@ def test_a_reader_always_sees_one_whole_version_even_as_columns_change(spark_url
         else:
             publish(store, f"SELECT {version} AS version {more} FROM range(100)")
 
+    def look():
+        seen.append(sorted(outsider.fetch("SELECT version, count(*) FROM things GROUP BY version")))
+
     def read():
-        while True:
-            last = done.is_set()
-            seen.append(sorted(outsider.fetch("SELECT version, count(*) FROM things GROUP BY version")))
-            if last:
-                return
+        while not done.is_set():
+            look()
+        look()
 
     if partitioned:
         publish_day(store, "2024-01-01", -1)
     write(0)
+    look()
     with ThreadPoolExecutor() as pool:
         reading = pool.submit(read)
         try:
@@ -123,14 +125,20 @@ def test_a_killed_writer_frees_the_table_at_once_on_its_own_machine(spark_url):
     assert list(open_store(spark_url).read("things").version) == [2]
 
 
-def test_a_live_writer_keeps_its_lease_past_the_term(spark_url, monkeypatch):
+def test_a_live_writer_keeps_its_lease_past_the_term(spark_url, outsider, monkeypatch):
     from quality_pipeline.stores.spark import lease
+    from quality_pipeline.stores.spark.connection import Connection
 
-    monkeypatch.setattr(lease, "TERM", timedelta(seconds=3))
     monkeypatch.setattr(lease, "RENEW_SECONDS", 0.2)
     with open_store(spark_url).lock("things"), ThreadPoolExecutor() as pool:
-        with pytest.raises(StoreError, match="Gave up after waiting 5 s"):
-            pool.submit(publish, open_store(spark_url, wait=5), "SELECT 1 AS version").result()
+        # The server's clock jumps past the term and stops there, so the time that a renewal takes is of no account.
+        later, deadline = outsider.now() + 2 * lease.TERM, time.monotonic() + 120
+        monkeypatch.setattr(Connection, "now", lambda _: later)
+        while dict(outsider.fetch("SHOW TBLPROPERTIES _quality_lock_things"))["renewed"] != later.isoformat():
+            assert time.monotonic() < deadline
+            time.sleep(0.1)
+        with pytest.raises(StoreError, match="Gave up after waiting 1 s"):
+            pool.submit(publish, open_store(spark_url, wait=1), "SELECT 1 AS version").result()
 
 
 def test_a_writer_that_fell_silent_cannot_publish_over_its_successor(spark_url, monkeypatch):
