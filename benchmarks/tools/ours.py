@@ -6,8 +6,8 @@ from pathlib import Path
 
 import quality_pipeline as qp
 
-_KEYS = ("stores.repeats", "stores.spool")
-_LOADED_ON_USE = {"parquet": _KEYS, "pandas": _KEYS, "csv": (*_KEYS, "audit.batches")}
+_KEYS = ("stores.repeats", "stores.spool", "audit.shapes")
+_LOADED_ON_USE = {"parquet": _KEYS, "pandas": _KEYS, "postgres": _KEYS, "csv": (*_KEYS, "audit.batches")}
 
 
 def declaration(job):

@@ -55,11 +55,16 @@ class Conformed:
     def locators(self) -> list[str]:
         return [name for name in LOCATORS if name in self.relation.columns]
 
+    @property
+    def can_locate(self) -> bool:
+        """Whether rows can be fetched by their place in the input."""
+        return bool(self.locators) and isinstance(self.engine, DuckDB)
+
 
 def is_present(dialect: Dialect, value: str, kind: ColumnType, gaps: tuple[str, ...] = ()) -> str:
     """Never NULL itself, so it can be negated."""
     if kind.kind == "string":
-        return f"({value} IS NOT NULL AND {value} NOT IN ({', '.join(map(dialect.text, ('', *gaps)))}))"
+        return f"({value} IS NOT NULL{''.join(f' AND {value} <> {dialect.text(gap)}' for gap in ('', *gaps))})"
     return f"({value} IS NOT NULL AND NOT {dialect.is_nan(value)})" if kind.kind == "float" else f"{value} IS NOT NULL"
 
 

@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 from quality_pipeline.audit import offences, verdicts
 from quality_pipeline.audit.conform import Binding, Conformed
-from quality_pipeline.audit.offences import Offence, any_of
+from quality_pipeline.audit.evidence import Evidence
+from quality_pipeline.audit.offences import Offence, Plan, any_of
 from quality_pipeline.audit.parents import find_parent, parent_keys
 from quality_pipeline.audit.parsing import hint
-from quality_pipeline.audit.samples import counted_rows, masked, offending_rows, offending_rows_of_each
+from quality_pipeline.audit.samples import masked
 from quality_pipeline.audit.scan import Counts
 from quality_pipeline.audit.scope import Columns, all_of, in_window
 from quality_pipeline.audit.surroundings import Surroundings
 from quality_pipeline.contracts.key_rules import References, Unique
 from quality_pipeline.contracts.model import Contract
-from quality_pipeline.contracts.row_rules import CountingRule, RowRule, Type
+from quality_pipeline.contracts.row_rules import CountingRule, Length, Pattern, Required, RowRule, Type
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.types import BOOLEAN, STRING
 from quality_pipeline.errors import QueryError, SourceError
@@ -29,17 +29,6 @@ from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import Relation
 
 FAILED_CHECKS = "_failed_checks"
-MAX_SEPARATE_SAMPLES = 20
-
-
-@dataclass(frozen=True)
-class _Plan:
-    """A rule's offence over the conformed rows, the same over the input, and where its offenders are counted."""
-
-    rule: Rule
-    offence: Offence
-    shown: Offence
-    counts: Counts | None
 
 
 class Counting:
@@ -56,11 +45,11 @@ class Counting:
         self._gaps = {name: self.columns.missing(name) for name in usable}
         self._all = self._counts = Counts(table.engine, table.relation, columnar=table.columnar)
         self._all.opposites |= {self.columns.present(name): gap for name, gap in self._gaps.items()}
-        self._found: list[_Plan] = []
-        self._held: list[_Plan] = []
+        self._found: list[Plan] = []
+        self._held: list[Plan] = []
         self._gone = "FALSE"  # what the rows of `_held` meet; never NULL
-        self._samples: dict[str, list[dict[str, Any]]] = {}
-        self._keys = next((rule.parts for rule in contract.rules if isinstance(rule, Unique)), ())
+        keys = next((rule.parts for rule in contract.rules if isinstance(rule, Unique)), ())
+        self._evidence = Evidence(table, [*keys, *([contract.partitions.column] if contract.partitions else [])])
 
     @property
     def rows(self) -> int:
@@ -116,8 +105,9 @@ class Counting:
             wanted += [plan.offence.judged for plan in plans if not isinstance(plan.rule, Unique)]
         if self._counts is self._all:
             wanted += ["TRUE", *self._missing().values(), *(self.columns.mistyped(b.name) for b in self._untyped())]
+        self._count_by_shape(plans)
         self._counts.ask(wanted)
-        self._sample_together([plan for plan in plans if plan.counts is self._counts])
+        self._evidence.gather((plan for plan in plans if plan.counts is self._counts), self._counts)
         found = []
         for plan in plans:
             with self.evaluating(plan.rule):
@@ -126,10 +116,30 @@ class Counting:
         self._found += found
         self._set_aside([plan for plan in found if plan.rule.on_failure == "quarantine"])
 
-    def _plan(self, rule: Rule) -> _Plan:
+    def _count_by_shape(self, plans: list[Plan]) -> None:
+        """A pattern on a large column, with the rules beside it that see no more of a text than its shape."""
+        engine, groups = self.table.engine, dict[str, list[Plan]]()
+        for plan in plans:
+            if isinstance(plan.rule, Pattern | Length | Required) and not plan.rule.where:
+                groups.setdefault(self.columns.binding(plan.rule.column).name, []).append(plan)
+        for name, group in groups.items():
+            patterns = [plan.rule.pattern for plan in group if isinstance(plan.rule, Pattern)]
+            if patterns and isinstance(engine, DuckDB) and self.columns.type(name) == STRING and self._is_large:
+                from quality_pipeline.audit.shapes import COPIES, shapes_of
+
+                with suppress(QueryError):  # each rule then meets the fault by itself
+                    if shapes := shapes_of(engine, self._counts.relation, name, patterns, columnar=self.table.columnar):
+                        conditions = [self._gaps[name], *(plan.offence.condition for plan in group)]
+                        self._counts.ask_tally(shapes, COPIES, conditions)
+
+    @property
+    def _is_large(self) -> bool:
+        return self.rows > self.table.engine.few_rows
+
+    def _plan(self, rule: Rule) -> Plan:
         engine, relation = self.table.engine, self._counts.relation
         if isinstance(rule, RowRule | Type):
-            return _Plan(rule, offences.of_row(rule, self.columns), offences.of_row(rule, self._input), self._counts)
+            return Plan(rule, offences.of_row(rule, self.columns), offences.of_row(rule, self._input), self._counts)
         if isinstance(rule, References):
             own = rule.table.lower() == self.around.table.lower()
             parent = self._as_parent() if own else find_parent(rule, self.contract, self.around)
@@ -137,19 +147,20 @@ class Counting:
             offence = offences.of_references(rule, self.columns, keys, self._alive() if own else "TRUE")
             shown = offences.of_references(rule, self._input, shown_keys)
             if known := offences.among_integers(engine, rule, self.columns, keys):
-                return _Plan(rule, Offence(offence.judged, f"NOT {known}"), shown, self._counts)
-            return _Plan(rule, offence, shown, Counts(engine, offence.marked(relation)))
+                return Plan(rule, Offence(offence.judged, f"NOT {known}"), shown, self._counts)
+            return Plan(rule, offence, shown, Counts(engine, offence.marked(relation)))
         if isinstance(rule, Unique):
             others = self._others(rule)
             order = [f"t.{name}" for name in self.table.locators]
             offence = offences.of_unique(rule, self.columns, order, self._alive(), others)
             near: Relation | None = relation
-            if not others and self.rows > engine.few_rows:
-                near = offences.suspects(engine, relation, rule, self.columns, offence.judged)
-            self._all.opposites[all_of(rule.judged(self.columns))] = all_of(map(self.columns.missing, rule.parts))
+            if not others and self._is_large:
+                near = offences.suspects(engine, relation, self.rows, rule, self.columns, offence.judged)
+            gaps = [self.columns.missing(part) for part in rule.parts]
+            self._all.opposites[all_of(rule.judged(self.columns))] = self._all.all_of(gaps)
             shown = offences.of_unique(rule, self._input, [], self._alive(shown=True))
-            return _Plan(rule, offence, shown, Counts(engine, offence.marked(near)) if near else None)
-        return _Plan(rule, self._stray(self.columns, self._alive()), self._stray(self._input, "TRUE"), self._counts)
+            return Plan(rule, offence, shown, Counts(engine, offence.marked(near)) if near else None)
+        return Plan(rule, self._stray(self.columns, self._alive()), self._stray(self._input, "TRUE"), self._counts)
 
     def _stray(self, columns: Columns, alive: str) -> Offence:
         """Rows outside the partition. One with no value there lies in none, unless it is quarantined anyway."""
@@ -175,40 +186,10 @@ class Counting:
         typed = {binding.name: (binding.value, binding.type) for binding in self.table.bindings.values()}
         return Rows(engine, Relation(f"({everything})", types), origin=engine.select(self._origin, typed).sql)
 
-    def _sample_together(self, plans: list[_Plan]) -> None:
-        """A query for one rule's sample stops early, but each must be planned, and on a cluster is a job."""
-        asked = {}
-        for plan in plans:
-            with suppress(QueryError):
-                if self._counts[plan.offence.condition]:
-                    asked[plan.rule.name] = (plan.offence.condition, self._telling(plan.rule))
-        many = len(asked) > MAX_SEPARATE_SAMPLES and self.table.locators and isinstance(self.table.engine, DuckDB)
-        with suppress(QueryError):  # each rule then asks for its own
-            if asked and (self.table.engine.distributed or many):
-                samples = offending_rows_of_each(self.table, self._counts.relation, list(asked.values()))
-                self._samples |= zip(asked, samples, strict=True)
-
-    def _telling(self, rule: Rule) -> list[str]:
-        """The columns that name a row or break the rule."""
-        return [*self._keys, *rule.columns, *([self.contract.partitions.column] if self.contract.partitions else [])]
-
-    def _offenders(self, plan: _Plan) -> tuple[int, list[dict[str, Any]]]:
-        """How many there are, and the first few."""
-        if not plan.counts:
-            return 0, []
-        asked = (self.table, plan.counts.relation, plan.offence.condition, self._telling(plan.rule))
-        if plan.offence.mark and not self.table.engine.distributed:
-            return counted_rows(*asked, None)
-        if not (count := plan.counts[plan.offence.condition]):
-            return 0, []
-        if plan.offence.mark:
-            return counted_rows(*asked, count)
-        return count, self._samples.get(plan.rule.name) or offending_rows(*asked)
-
-    def _verdict(self, plan: _Plan) -> CheckResult:
+    def _verdict(self, plan: Plan) -> CheckResult:
         rule, offence = plan.rule, plan.offence
         complaint = rule.complaint if isinstance(rule, CountingRule) else "lie outside the partition"
-        count, sample = self._offenders(plan)
+        count, sample = self._evidence.of(plan, self.rows)
         if not count:
             return verdicts.of_count(rule, complaint, 0, 0)
         source = Relation(self._origin, {})
@@ -227,7 +208,7 @@ class Counting:
             return replace(result, message=f"{result.message}. {advice}") if advice else result
         return result
 
-    def _set_aside(self, plans: list[_Plan]) -> None:
+    def _set_aside(self, plans: list[Plan]) -> None:
         if not plans:
             return
         plans = [self._unmarked(plan) for plan in plans]
@@ -242,7 +223,7 @@ class Counting:
             ordered = engine.select(marked.sql, outputs | {flag: (gone, BOOLEAN)}, self._order(self.table.locators))
             self._counts, self._gone = Counts(engine, engine.stage(ordered)), f"t.{flag}"
 
-    def _unmarked(self, plan: _Plan) -> _Plan:
+    def _unmarked(self, plan: Plan) -> Plan:
         """The plan without its join or window, if its offenders can be pinned."""
         pinned = plan.offence.mark and plan.counts and self._pinned(plan.counts.relation, plan.offence.condition)
         return replace(plan, offence=Offence("TRUE", pinned)) if pinned else plan
@@ -256,7 +237,7 @@ class Counting:
         return is_member(engine, place, met, f"SELECT {place} FROM {everywhere} AS t")
 
     def _with_reasons(
-        self, plans: list[_Plan], bindings: Iterable[Binding], locators: list[str], broken: str
+        self, plans: list[Plan], bindings: Iterable[Binding], locators: list[str], broken: str
     ) -> Relation:
         engine, marked = self.table.engine, self._marked(plans)
         text = engine.dialect.text
@@ -272,7 +253,7 @@ class Counting:
         outputs[FAILED_CHECKS] = (reasons[0] if reasons else text(""), STRING)
         return engine.select(marked.sql, outputs, f"WHERE {broken} {self._order(locators)}")
 
-    def _marked(self, plans: Iterable[_Plan]) -> Relation:
+    def _marked(self, plans: Iterable[Plan]) -> Relation:
         relation = self._counts.relation
         for plan in plans:
             relation = plan.offence.marked(relation)

@@ -6,9 +6,11 @@ import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
+from quality_pipeline.audit.scan import Counts
 from quality_pipeline.audit.scope import Columns, all_of
 from quality_pipeline.contracts.key_rules import References, Unique
-from quality_pipeline.contracts.row_rules import CountingRule, RowRule, Type
+from quality_pipeline.contracts.row_rules import CountingRule, RowRule, Type, ValueRule
+from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.types import INTEGER
 from quality_pipeline.stores.bit_sets import is_member
 from quality_pipeline.stores.duckdb_engine import DuckDB
@@ -17,21 +19,36 @@ from quality_pipeline.stores.engine import Engine, Relation
 
 @dataclass(frozen=True)
 class Offence:
-    """Conditions on a row of `t`. One that looks at other rows reads `mark`, which the query of `marking` adds."""
+    """Conditions on a row of `t`. One that looks at other rows reads `mark`, which the query of `marking` adds.
+
+    `harmless`: `offends` can be evaluated on any row, and so goes first, as few rows meet it.
+    """
 
     judged: str
     offends: str
     mark: str | None = None
     marking: Callable[[str], str] | None = None
+    harmless: bool = False
 
     @property
     def condition(self) -> str:
-        return "FALSE" if self.offends == "FALSE" else all_of([self.judged, self.offends])
+        parts = [self.offends, self.judged] if self.harmless else [self.judged, self.offends]
+        return "FALSE" if self.offends == "FALSE" else all_of(parts)
 
     def marked(self, relation: Relation) -> Relation:
         if not self.mark or not self.marking or self.mark in relation.columns:
             return relation
         return Relation(f"({self.marking(relation.sql)})", {**relation.columns, self.mark: INTEGER})
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A rule's offence over the conformed rows, the same over the input, and where its offenders are counted."""
+
+    rule: Rule
+    offence: Offence
+    shown: Offence
+    counts: Counts | None
 
 
 def any_of(offences: Iterable[Offence]) -> str:
@@ -51,7 +68,9 @@ def judged_by(rule: CountingRule, columns: Columns, among: str = "TRUE") -> str:
 def of_row(rule: RowRule | Type, columns: Columns) -> Offence:
     if isinstance(rule, Type):
         return Offence("TRUE", columns.mistyped(rule.column))
-    return Offence(judged_by(rule, columns), rule.offends(columns))
+    return Offence(
+        judged_by(rule, columns), rule.offends(columns), harmless=isinstance(rule, ValueRule) and not rule.where
+    )
 
 
 def of_references(rule: References, columns: Columns, parent_keys: str, among: str = "TRUE") -> Offence:
@@ -104,14 +123,13 @@ def of_unique(
     return Offence(judged, f"t.{mark} > 1", mark, lambda rows: f"SELECT t.*, {copies} AS {mark} FROM {rows} AS t{join}")
 
 
-def suspects(engine: Engine, relation: Relation, rule: Unique, columns: Columns, judged: str) -> Relation | None:
+def suspects(
+    engine: Engine, relation: Relation, size: int, rule: Unique, columns: Columns, judged: str
+) -> Relation | None:
     """The judged rows whose key's hash repeats, or None if there are none: all that `unique` need look at closely."""
-    hashed = engine.dialect.hash([columns.or_null(part) for part in rule.parts])
-    repeated = engine.repeated(f"(SELECT {hashed} AS h FROM {relation.sql} AS t WHERE {judged})")
-    if not repeated:
-        return None
-    query = f"SELECT h FROM {repeated} AS r"
-    return relation.where(all_of([judged, engine.dialect.among(hashed, query) or f"{hashed} IN ({query})"]))
+    rows = relation.where(judged)
+    repeated = engine.repeated(rows, engine.dialect.hash([columns.or_null(part) for part in rule.parts]), size)
+    return rows.where(repeated) if repeated else None
 
 
 def _tag(rule: CountingRule) -> str:

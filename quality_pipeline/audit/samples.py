@@ -81,14 +81,40 @@ def offending_rows_of_each(
     return [[_evidence(table, bindings, row) for row in rows] for bindings, rows in zip(shown, samples, strict=True)]
 
 
+def located_rows(
+    table: Conformed, relation: Relation, condition: str, wanted: Iterable[str]
+) -> tuple[int, list[dict[str, Any]]]:
+    """`counted_rows` for a large table in DuckDB: the join or window carries no column that only the sample needs."""
+    bindings = _shown(table, wanted)
+    ((count, places),) = table.engine.fetch(
+        f"SELECT count(*), min({_place(table)}, {SAMPLE_ROWS}) FROM {relation.sql} AS t WHERE {condition}"
+    )
+    rows = _rows_at(table, [places], _names(table, bindings))[0] if count else []
+    return count, [_evidence(table, bindings, row) for row in rows]
+
+
 def _looked_up(table: Conformed, relation: Relation, conditions: list[str], names: list[str]) -> list[list[_Row]]:
     """One scan finds where each condition's first rows are, and another fetches them."""
-    engine, place, several = table.engine, f"({table.engine.names(table.locators)})", len(table.locators) > 1
-    firsts = [f"min(CASE WHEN {condition} THEN {place} END, {SAMPLE_ROWS})" for condition in conditions]
-    (lists,) = engine.fetch(f"SELECT {', '.join(firsts)} FROM {relation.sql} AS t")
-    places = [[each if several else (each,) for each in some or ()] for some in lists]
-    listed = ", ".join({f"({', '.join(map(engine.dialect.literal, each))})" for some in places for each in some})
-    found = engine.fetch(f"SELECT {engine.names(names)} FROM {relation.sql} AS t WHERE {place} IN ({listed})")
+    firsts = [f"min(CASE WHEN {condition} THEN {_place(table)} END, {SAMPLE_ROWS})" for condition in conditions]
+    return _rows_at(table, table.engine.fetch(f"SELECT {', '.join(firsts)} FROM {relation.sql} AS t")[0], names)
+
+
+def _place(table: Conformed) -> str:
+    return f"({table.engine.names(table.locators)})"
+
+
+def _rows_at(table: Conformed, lists: Iterable[Sequence[Any] | None], names: list[str]) -> list[list[_Row]]:
+    """The rows of each list of places. Bounds and a limit let the scan skip and stop, which a long IN would not."""
+    engine, literal = table.engine, table.engine.dialect.literal
+    places = [[each if table.locators[1:] else (each,) for each in some or ()] for some in lists]
+    every = {each for some in places for each in some}
+    listed = ", ".join(f"({', '.join(map(literal, each))})" for each in every)
+    numbers = [each[-1] for each in every]
+    near = f"{table.locators[-1]} BETWEEN {min(numbers)} AND {max(numbers)}"
+    found = engine.fetch(
+        f"SELECT {engine.names(names)} FROM {table.relation.sql} AS t "
+        f"WHERE {near} AND {_place(table)} IN ({listed}) LIMIT {len(every)}"
+    )
     rows = {row[: len(table.locators)]: dict(zip(names, row, strict=True)) for row in found}
     return [[rows[each] for each in some] for some in places]
 

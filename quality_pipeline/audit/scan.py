@@ -38,9 +38,11 @@ class Counts:
         if self.columnar and len(_by_columns(new)) <= MAX_SEPARATE_SCANS:
             self._known |= _evaluate(self.engine, new, self._count_apart)
         else:
-            outputs = {condition: f"count(CASE WHEN {condition} THEN 1 END)" for condition in new}
-            values = measure(self.engine, self.relation, outputs.values())
-            self._known |= {condition: values[output] for condition, output in outputs.items()}
+            self._share(self.relation, new, self.engine.dialect.count_if)
+
+    def ask_tally(self, tally: Relation, copies: str, conditions: Iterable[str]) -> None:
+        """From a relation in which each row stands for `copies` rows that meet the same conditions."""
+        self._share(tally, conditions, lambda condition: f"coalesce(sum(CASE WHEN {condition} THEN {copies} END), 0)")
 
     def __getitem__(self, condition: str) -> int:
         self.ask([condition])
@@ -50,6 +52,15 @@ class Counts:
             raise self._known[condition]
         return int(self._known[condition])
 
+    def all_of(self, conditions: Sequence[str]) -> str:
+        """Their conjunction, which needs no query if it is known that no row meets one of them."""
+        return "FALSE" if any(self._known.get(condition) == 0 for condition in conditions) else " AND ".join(conditions)
+
+    def _share(self, relation: Relation, conditions: Iterable[str], aggregate: Callable[[str], str]) -> None:
+        outputs = {condition: aggregate(condition) for condition in conditions}
+        values = measure(self.engine, relation, outputs.values())
+        self._known |= {condition: values[output] for condition, output in outputs.items()}
+
     def _parts(self, condition: str) -> list[str]:
         return ["TRUE", self.opposites[condition]] if condition in self.opposites else [condition]
 
@@ -57,7 +68,7 @@ class Counts:
         """A scan for each set of columns, with a filter that statistics and dictionaries can often answer."""
         groups, scans = _by_columns(conditions), []
         for index, group in enumerate(groups):
-            counts = [f"count(CASE WHEN {condition} THEN 1 END)" for condition in group] if group[1:] else ["count(*)"]
+            counts = map(self.engine.dialect.count_if, group) if group[1:] else ["count(*)"]
             met = " OR ".join(f"({condition})" for condition in group)
             scans.append(f"SELECT {index}, [{', '.join(counts)}] FROM {self.relation.sql} AS t WHERE {met}")
         found: dict[str, int] = {}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import TYPE_CHECKING
@@ -81,6 +81,9 @@ class Columns:
     def literal(self, value: Value, column: str) -> str:
         literal = self.dialect.literal(value)
         return self.dialect.cast(literal, TIMESTAMPTZ) if self.type(column) == TIMESTAMPTZ else literal
+
+    def is_in(self, column: str, literals: Sequence[str]) -> str:
+        return self.dialect.is_in(self.value(column), self.type(column), literals)
 
     def matches(self, column: str, pattern: str) -> str:
         return self.dialect.matches(self._text(column), pattern)

@@ -143,7 +143,7 @@ class Allowed(ValueRule):
         return "have a value that is not allowed"
 
     def offends(self, scope: Scope) -> str:
-        return f"{scope.value(self.column)} NOT IN ({', '.join(self.literal(scope, text) for text in self.values)})"
+        return f"NOT {scope.is_in(self.column, [self.literal(scope, text) for text in self.values])}"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,10 @@ import pyarrow as pa
 from quality_pipeline.errors import SourceError
 from quality_pipeline.sources.rows import ROW, Rows
 from quality_pipeline.stores.duckdb_engine import DuckDB
+from quality_pipeline.stores.threads import in_order
+
+# Small batches are what lets DuckDB scan one frame with several threads.
+BATCH_ROWS = 122_880
 
 
 def is_frame(value: object) -> bool:
@@ -39,25 +44,27 @@ def read_frame(engine: DuckDB, frame: Any, name: str) -> Rows:
     if "" in names:
         raise SourceError("The frame has a column with no name. Name or drop it.")
     table = pa.table([*map(_readable, columns), pa.array(np.arange(length))], names=[*names, ROW])
-    # Small batches are what lets DuckDB scan one frame with several threads.
-    relation = engine.relation(engine.register(pa.Table.from_batches(table.to_batches(122_880), table.schema)))
+    relation = engine.relation(engine.register(pa.Table.from_batches(table.to_batches(BATCH_ROWS), table.schema)))
     return Rows(engine, relation, text=frozenset(mixed), origin=engine.dialect.name(name))
 
 
 def _from_pandas(frame: Any) -> tuple[list[str], list[Any], list[str]]:
     levels = [level for level, name in enumerate(frame.index.names) if name is not None and name not in frame.columns]
     series = [(frame.index.names[level], frame.index.get_level_values(level)) for level in levels]
-    names, columns, mixed = [], [], []
-    for name, values in [*series, *frame.items()]:
-        names.append(str(name))
-        try:
-            columns.append(_to_arrow(values))
-        except (pa.ArrowException, OverflowError, TypeError, ValueError):
-            # Values of several kinds are judged one by one, like the cells of a file.
-            gaps = np.asarray(values.isna())
-            columns.append(pa.array([None if gap else str(value) for value, gap in zip(values, gaps, strict=True)]))
-            mixed.append(str(name))
-    return names, columns, mixed
+    series += frame.items()
+    jobs = (partial(_converted, values) for _, values in series)
+    done = list(in_order(jobs) if len(frame) > BATCH_ROWS else (job() for job in jobs))
+    names = [str(name) for name, _ in series]
+    return names, [column for column, _ in done], [name for name, (_, mixed) in zip(names, done, strict=True) if mixed]
+
+
+def _converted(values: Any) -> tuple[Any, bool]:
+    """Values of several kinds become text, to be judged one by one like the cells of a file; the flag says so."""
+    try:
+        return _to_arrow(values), False
+    except (pa.ArrowException, OverflowError, TypeError, ValueError):
+        gaps = np.asarray(values.isna())
+        return pa.array([None if gap else str(value) for value, gap in zip(values, gaps, strict=True)]), True
 
 
 def _to_arrow(values: Any) -> Any:
@@ -71,7 +78,9 @@ def _to_arrow(values: Any) -> Any:
     # Arrow holds a period or an interval as bare numbers; its text is what users know.
     if getattr(values.dtype, "categories", values).dtype.name.startswith(("period", "interval")):
         values = values.astype("category").array.rename_categories(str)
-    return pa.array(values, from_pandas=True)
+    # Arrow looks for NaN one value at a time. The least value is NaN if any is.
+    plain = values.dtype == np.float64 and not np.isnan(values.to_numpy().min(initial=0))
+    return pa.array(values.to_numpy() if plain else values, from_pandas=not plain)
 
 
 def _readable(column: Any) -> Any:

@@ -6,6 +6,7 @@ import codecs
 import gzip
 import zlib
 from collections.abc import Generator
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +22,7 @@ ENCODING_FIX = "Save it as UTF-8, or give its encoding in the contract, as in `r
 def blocks(path: Path, encoding: str | None, *, peeking: bool = False) -> Generator[bytes, None, None]:
     """Whole characters, without a BOM. When `peeking`, the first block is small: it is often all that is wanted."""
     decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
-    plain, size, lines = encoding in (None, "utf-8"), FIRST_BLOCK_BYTES if peeking else BLOCK_BYTES, 0
+    plain, size, given = encoding in (None, "utf-8"), FIRST_BLOCK_BYTES if peeking else BLOCK_BYTES, 0
     mark = codecs.BOM_UTF8
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
@@ -29,9 +30,10 @@ def blocks(path: Path, encoding: str | None, *, peeking: bool = False) -> Genera
                 ready = plain and raw.isascii() and not decoder.getstate()[0]
                 block = raw if ready else decoder.decode(raw).encode()
                 yield block.removeprefix(mark)
-                size, lines, mark = BLOCK_BYTES, lines + _count(block, "\n"), b"" if block else mark
+                size, given, mark = BLOCK_BYTES, given + 1, b"" if block else mark
             decoder.decode(b"", final=True)
     except UnicodeError as error:
+        lines = sum(_count(block, "\n") for block in islice(blocks(path, encoding, peeking=peeking), given))
         if isinstance(error, UnicodeDecodeError):
             lines += count_lines(error.object[: error.start])
         raise SourceError(f"{path}, line {lines + 1}: this is not {encoding or 'UTF-8'} text. {ENCODING_FIX}") from None

@@ -68,6 +68,9 @@ class Dialect:
         """A number as an integer or decimal; NULL if it is out of range, infinite or NaN."""
         return f"TRY_CAST({number} AS {self.type(kind)})"
 
+    def count_if(self, condition: str) -> str:
+        return f"count(CASE WHEN {condition} THEN 1 END)"
+
     def is_nan(self, value: str) -> str:
         return f"isnan({value})"
 
@@ -76,6 +79,9 @@ class Dialect:
 
     def longer(self, value: str, characters: int) -> str:
         return f"{self.length(value)} > {characters}"
+
+    def is_in(self, value: str, kind: ColumnType, literals: Sequence[str]) -> str:
+        return f"({value} IN ({', '.join(literals)}))"
 
     def among(self, value: str, query: str) -> str | None:
         """Whether a query's one column has the value, where that test is better than a join; else None."""
@@ -126,6 +132,12 @@ class _DuckDB(Dialect):
     def longer(self, value: str, characters: int) -> str:
         # Counting bytes is free, and no text has more characters than bytes.
         return f"(strlen({value}) > {characters} AND {super().longer(value, characters)})"
+
+    def is_in(self, value: str, kind: ColumnType, literals: Sequence[str]) -> str:
+        # Searching a short list is as quick as the join that IN would become, and keeps the order of the rows.
+        if kind.kind == "string" and 5 <= len(literals) <= 16:
+            return f"list_contains([{', '.join(literals)}], {value})"
+        return super().is_in(value, kind, literals)
 
     def among(self, value: str, query: str) -> str:
         # DuckDB takes an Arrow stream for one row, and would make it the side of a join that is held in memory.

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import cache
 from itertools import chain
 from typing import TYPE_CHECKING, Any, Self
 
@@ -162,13 +163,15 @@ class DuckDB(Engine):
         typed = {name: (DUCKDB.cast(DUCKDB.name(name), kind), kind) for name, kind in columns.items()}
         return self.stage(self.select(self.feed(batches.schema, batches), typed))
 
-    def repeated(self, hashes: str) -> str | None:
-        from quality_pipeline.stores.repeats import BATCH_HASHES, repeats
+    def repeated(self, rows: Relation, hashed: str, most: int) -> str | None:
+        from quality_pipeline.stores.repeats import BATCH_HASHES, KEPT_BITS, repeats
         from quality_pipeline.stores.spool import Spool
 
-        found = repeats(self._stream(f"SELECT h FROM {hashes} AS t", BATCH_HASHES))
-        first = next(found, None)
-        return None if first is None else self.register(Spool(chain([first], found)))
+        found = repeats(self._stream(f"SELECT {hashed} FROM {rows.sql} AS t", BATCH_HASHES))
+        if (first := next(found, None)) is None:
+            return None
+        kept = f"CAST({hashed} & CAST({KEPT_BITS} AS UBIGINT) AS UINTEGER)"
+        return DUCKDB.among(kept, f"SELECT h FROM {self.register(Spool(chain([first], found)))}")
 
     def register(self, data: Any) -> str:
         """A name for an Arrow table, or anything else with a `schema` and a C stream. It is scanned where it is."""
@@ -214,6 +217,16 @@ class DuckDB(Engine):
         except duckdb.Error as error:
             failure, self._feed_error = self._feed_error, None
             raise failure or _translate(error) from None
+
+
+def reference_duckdb() -> DuckDB:
+    """For asking what DuckDB makes of an expression. These share an empty database, as starting one is slow."""
+    return DuckDB(connection=_empty_database(os.getpid()).cursor())
+
+
+@cache
+def _empty_database(process: int) -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(config={"threads": 1, "temp_directory": ""})  # with no threads of its own, forking is safe
 
 
 def _translate(error: duckdb.Error) -> Exception:

@@ -109,11 +109,18 @@ class Engine(ABC):
         }
         return self.select(relation.sql, outputs, tail)
 
-    def repeated(self, hashes: str) -> str | None:
-        """A relation of the values that occur more than once in column `h` of `hashes`; None if none does."""
-        query = f"(SELECT h FROM {hashes} AS t GROUP BY h HAVING count(*) > 1)"
-        found = self.stage(self.relation(query))
-        return found.sql if self.fetch(f"SELECT 1 FROM {found.sql} AS t LIMIT 1") else None
+    def repeated(self, rows: Relation, hashed: str, most: int) -> str | None:
+        """A condition that all rows meet whose hash occurs more than once, and few others; None if no hash does.
+
+        There are at `most` so many rows.
+        """
+        hashes = f"(SELECT {hashed} AS h FROM {rows.sql} AS t)"
+        found = self._kept(f"(SELECT h FROM {hashes} AS t GROUP BY h HAVING count(*) > 1)")
+        return f"{hashed} IN (SELECT h FROM {found.sql} AS r)" if self.count(found) else None
+
+    def _kept(self, query: str) -> Relation:
+        """A small result that the next queries need."""
+        return self.stage(self.relation(query))
 
     def names(self, columns: Iterable[str]) -> str:
         return ", ".join(map(self.dialect.name, columns))

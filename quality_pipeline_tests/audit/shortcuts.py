@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from quality_pipeline.audit import counting
+from quality_pipeline.audit import evidence, shapes
 from quality_pipeline.sources import cells, parquet, text_stream
 from quality_pipeline.stores import bit_sets, repeats, spool
 from quality_pipeline.stores.dialect import DUCKDB
@@ -13,20 +13,21 @@ from quality_pipeline.stores.duckdb_engine import DuckDB
 
 @contextmanager
 def as_if_large(*, bits=True):
-    """Keys go by their hashes, most of which collide; batches are small and on disk; samples come together.
+    """Keys go by hashes that mostly collide, patterns by shapes; batches are small and on disk; samples come together.
 
     Without `bits`, integers lie too far apart for a bit set.
     """
     whole = DUCKDB.hash
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(DuckDB, "few_rows", 0)
-        patch.setattr(DUCKDB, "hash", lambda values: f"({whole(values)} % CAST(5 AS UBIGINT))")
+        patch.setattr(DUCKDB, "hash", lambda values: f"hash({whole(values)} % 5)")
+        patch.setattr(shapes, "FEW", 1)
         patch.setattr(repeats, "BUCKETS", 2)
         patch.setattr(repeats, "BATCH_HASHES", 3)
         patch.setattr(repeats, "HELD_BYTES", 16)
         patch.setattr(spool, "HELD_BYTES", 0)
         patch.setattr(text_stream, "BLOCK_BYTES", 128)
-        patch.setattr(counting, "MAX_SEPARATE_SAMPLES", 0)
+        patch.setattr(evidence, "MAX_SEPARATE_SAMPLES", 0)
         patch.setattr(cells, "RUN_BYTES", 128)
         patch.setattr(parquet, "SMALL_BYTES", 0)
         patch.setattr(bit_sets, "MAX_BITS", bit_sets.MAX_BITS * bits)

@@ -48,8 +48,8 @@ def test_row_rules_share_one_query_and_many_samples_two(scans, tmp_path, form):
     assert len(queries) == 3
 
 
-def test_a_key_takes_one_scan_and_a_second_only_to_confirm_repeats(scans):
-    for keys, repeated, count in ([1], 0, 2), ([1, 1], 2, 3):
+def test_a_key_takes_one_scan_and_more_only_to_confirm_and_show_repeats(scans):
+    for keys, repeated, count in ([1], 0, 2), ([1, 1], 2, 4):
         with as_if_large():
             result, queries = scans(pa.table({"id": keys}), columns={"id": {"required": True, "unique": True}})
         assert (result.check("id_unique").failed_rows, len(queries)) == (repeated, count)
@@ -71,6 +71,12 @@ def test_repeats_are_those_that_counting_finds(monkeypatch, spread):
     found = repeats.repeats(pa.table({"h": hashes}).to_batches(700))
     values, copies = np.unique(hashes, return_counts=True)
     assert sorted(value for batch in found for value in batch["h"].to_pylist()) == values[copies > 1].tolist()
+
+
+def test_a_repeat_is_found_whatever_its_upper_bits():
+    hashes = np.random.default_rng(2).integers(2**64, size=3_000, dtype=np.uint64)
+    found = repeats.repeats(pa.table({"h": np.append(hashes, hashes[::7])}).to_batches(700))
+    assert {value for batch in found for value in batch["h"].to_pylist()} == set(hashes[::7] & repeats.KEPT_BITS)
 
 
 def test_a_temporary_folder_that_cannot_be_used_is_named(tmp_path, monkeypatch):

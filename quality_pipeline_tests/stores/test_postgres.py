@@ -26,7 +26,9 @@ pytestmark = pytest.mark.integration
 
 
 @pytest.mark.parametrize("listed", [1, 100])
-def test_repeated_keys_are_counted_whether_or_not_their_hashes_fit_a_query(store, postgres_url, monkeypatch, listed):
+@pytest.mark.parametrize("fetched", [1, 100])
+def test_repeated_keys_are_counted_wherever_their_hashes_are_sorted(store, postgres_url, monkeypatch, listed, fetched):
+    monkeypatch.setattr("quality_pipeline.stores.postgres.engine.FETCHED_HASHES", fetched)
     monkeypatch.setattr("quality_pipeline.stores.postgres.engine.LISTED_HASHES", listed)
     with psycopg.connect(postgres_url) as connection:
         connection.execute("CREATE TABLE t AS SELECT unnest(ARRAY[1, 1, 1, 2, 2, 3, NULL, NULL]) AS id")

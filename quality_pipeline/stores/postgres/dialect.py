@@ -45,6 +45,12 @@ class PostgresDialect(Dialect):
         limit = f"{10**kind.precision - 1}.5e-{kind.scale}"
         return f"CASE WHEN abs({exact}) < {limit} THEN {self.cast(exact, kind)} END"
 
+    def count_if(self, condition: str) -> str:
+        return f"count(*) FILTER (WHERE {condition})"
+
+    def longer(self, value: str, characters: int) -> str:
+        return f"(octet_length({value}) > {characters} AND {super().longer(value, characters)})"
+
     def is_nan(self, value: str) -> str:
         return f"({value} = CAST('NaN' AS DOUBLE PRECISION))"
 

@@ -41,6 +41,8 @@ _MOST_DIGITS = 38
 
 # So many repeated hashes are written into the next query, which spares a read-only session finding them again.
 LISTED_HASHES = 100_000
+# Up to so many rows, four bytes of each hash are sorted by the client, in a fraction of the server's time.
+FETCHED_HASHES = 8_000_000
 
 
 class Postgres(Engine):
@@ -148,14 +150,30 @@ class Postgres(Engine):
             cursor.execute(f"SET TimeZone = {POSTGRES.text(zone)}")
         return Relation(name, columns)
 
-    def repeated(self, hashes: str) -> str | None:
-        # Sorting the hashes is several times quicker than grouping them.
+    def repeated(self, rows: Relation, hashed: str, most: int) -> str | None:
+        if most <= FETCHED_HASHES:
+            hashed = f"({hashed} & {2**32 - 1})"
+        hashes = f"(SELECT {hashed} AS h FROM {rows.sql} AS t)"
+        found = self._sorted_here(hashes) if most <= FETCHED_HASHES else self._sorted_there(hashes)
+        if len(found) > LISTED_HASHES:
+            return super().repeated(rows, hashed, most)
+        return f"{hashed} = ANY (CAST('{{{','.join(map(str, found))}}}' AS BIGINT[]))" if found else None
+
+    def _sorted_here(self, hashes: str) -> list[int]:
+        import numpy as np
+
+        from quality_pipeline.stores.repeats import repeated_in
+
+        SQL_LOG.debug(sql := f"SELECT string_agg(int4send(CAST(CAST(h AS BIT(32)) AS INTEGER)), '') FROM {hashes} AS t")
+        with self.step() as cursor:
+            ((packed,),) = cursor.execute(sql, binary=True).fetchall()
+        return list(map(int, repeated_in(np.frombuffer(packed or b"", ">u4").astype(np.uint32))[: LISTED_HASHES + 1]))
+
+    def _sorted_there(self, hashes: str) -> list[int]:
+        """Sorting is quicker than grouping."""
         ordered = f"(SELECT h, lag(h) OVER (ORDER BY h) AS before FROM {hashes} AS t)"
         found = self.fetch(f"SELECT DISTINCT h FROM {ordered} AS t WHERE h = before LIMIT {LISTED_HASHES + 1}")
-        if len(found) > LISTED_HASHES:
-            return super().repeated(hashes)
-        listed = ",".join(str(value) for (value,) in found)
-        return f"(SELECT unnest(CAST('{{{listed}}}' AS BIGINT[])) AS h)" if found else None
+        return [value for (value,) in found]
 
     def _written_out(self, batches: pa.RecordBatchReader, columns: Mapping[str, ColumnType]) -> Relation:
         """Rows as part of the query itself, for a session that may create nothing: the keys of a parent file."""

@@ -11,23 +11,14 @@ from functools import lru_cache
 
 from quality_pipeline.errors import QueryError
 from quality_pipeline.stores.dialect import DUCKDB
-from quality_pipeline.stores.duckdb_engine import DuckDB
+from quality_pipeline.stores.duckdb_engine import DuckDB, reference_duckdb
+from quality_pipeline.stores.re2 import TOKEN, characters_up_to, literals
 
 _MOST_REPEATS = 255
 _LAST = 0x10FFFF
 # An ASCII set treats all later characters alike: the last that folds to an ASCII letter is the kelvin sign.
 _LAST_FOLDED = 0x2200
 
-_TOKEN = re.compile(
-    r"""\\Q(?P<quoted>.*?)(?:\\E|\Z)
-      | \(\?(?P<flags>[imsU-]*)(?P<scope>[:)])
-      | (?P<open>\((?:\?P?<\w+>)?)
-      | (?P<repeat>[*+?]|\{(?P<least>\d+)(?P<comma>,(?P<most>\d*))?\})(?P<lazy>\?)?
-      | (?P<anchor>[$^]|\\[AzbB])
-      | (?P<set>\[\^?\]?(?:\[:\^?[a-z]+:\]|\\.|[^\]])*\]|\\(?:[pPx]\{[^}]*\}|[pP].|x..|[0-7]{1,3}|[A-Za-z])|\.)
-      | (?P<other>\\?.)""",
-    re.VERBOSE | re.DOTALL,
-)
 _WORD = "[0-9A-Za-z_]"
 _ANCHORS = {
     "\\A": "^",
@@ -41,12 +32,12 @@ _LINE_ANCHORS = {"^": r"(?<![^\n])", "$": r"(?![^\n])"}
 @lru_cache(maxsize=256)
 def for_postgres(pattern: str, *, locating: bool = False) -> str:
     """`locating`: it matters which text matched, not only whether any did. Raises QueryError if that would differ."""
-    with DuckDB() as re2:
+    with reference_duckdb() as re2:
         re2.fetch(f"SELECT {DUCKDB.matches(DUCKDB.text(''), pattern)}")
         pieces: list[str] = []
         groups: list[tuple[int, set[str]]] = []
         flags: set[str] = set()
-        for token in _TOKEN.finditer(pattern):
+        for token in TOKEN.finditer(pattern):
             if token["scope"] or token["open"]:
                 if token["scope"] != ")":
                     groups.append((len(pieces), flags))
@@ -65,17 +56,11 @@ def for_postgres(pattern: str, *, locating: bool = False) -> str:
             elif token["set"]:
                 pieces.append(_spelt_out(re2, token["set"], flags))
             else:
-                pieces += (_literal(re2, c, flags) for c in (token[0][-1] if token["other"] else token["quoted"]))
+                pieces += (_literal(re2, c, flags) for c in literals(token))
             if locating and (token["lazy"] or "U" in flags or (token[0] == "|" and not _plain_choices(pattern))):
                 # RE2 takes the first way to match and PostgreSQL the longest.
                 raise QueryError(f"PostgreSQL may match other text than DuckDB for `{pattern}`, given its | or lazy ?.")
     return "".join(pieces)
-
-
-def characters_up_to(last: int) -> str:
-    """A DuckDB relation of each character `c` and its `code`. Surrogates are no characters."""
-    codes = f"FROM range(1, {min(last + 1, 0xD800)}) UNION ALL FROM range({0xE000}, {last + 1})"
-    return f"(SELECT code, chr(CAST(code AS INTEGER)) AS c FROM ({codes}) AS t(code))"
 
 
 def _plain_choices(pattern: str) -> bool:

@@ -132,9 +132,8 @@ class Spark(Engine):
         rows = self.select(view, outputs | {row: ("_metadata.row_index", INTEGER)})
         return rows if rows.columns == columns else None
 
-    def repeated(self, hashes: str) -> str | None:
-        query = f"(SELECT h FROM {hashes} AS t GROUP BY h HAVING count(*) > 1)"
-        return query if self.fetch(f"SELECT count(*) FROM {query} AS t")[0][0] else None
+    def _kept(self, query: str) -> Relation:
+        return Relation(query, {})  # staging it would take more jobs than asking again
 
     def drop_scratch(self) -> None:
         with suppress(QueryError, StoreError):  # a later publish finds what is left

@@ -15,7 +15,7 @@ from sqlglot.optimizer.qualify import qualify
 from quality_pipeline.contracts.expressions import Expression, write
 from quality_pipeline.errors import QueryError
 from quality_pipeline.stores.dialect import DUCKDB, Dialect
-from quality_pipeline.stores.duckdb_engine import DuckDB
+from quality_pipeline.stores.duckdb_engine import DuckDB, reference_duckdb
 from quality_pipeline.stores.engine import Relation
 from quality_pipeline.stores.translation.clauses import grouped, ordered_by_all, without_qualify
 from quality_pipeline.stores.translation.inference import Types, rebuilt
@@ -63,7 +63,7 @@ class Rewriter(ABC):
         tree = expression.tree.copy()
         for column in tree.find_all(exp.Column):
             column.meta["sql"], column.meta["type"] = resolve(column.parts[0].name)
-        with DuckDB() as duckdb:
+        with reference_duckdb() as duckdb:
             return f"({cls(Types(tree, {}, duckdb), {}).sql(tree)})"
 
     def sql(self, node: exp.Expr) -> str:

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from functools import cache
 
 from quality_pipeline.stores.dialect import DUCKDB
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.postgres.patterns import characters_up_to, for_postgres
+from quality_pipeline.stores.duckdb_engine import reference_duckdb
+from quality_pipeline.stores.postgres.patterns import for_postgres
+from quality_pipeline.stores.re2 import characters_up_to
 from quality_pipeline.stores.translation.forms import flagged
 from quality_pipeline.stores.translation.operands import Form, Operand, Untranslatable
 
@@ -19,7 +20,7 @@ _SPACES = r"E' \u00a0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u200
 @cache
 def _letters(function: str) -> str:
     """The characters that `lower` or `upper` changes in DuckDB, and what each becomes."""
-    with DuckDB() as duckdb:
+    with reference_duckdb() as duckdb:
         characters = characters_up_to(0x1FFFF)
         sides = f"string_agg(c, '' ORDER BY c), string_agg({function}(c), '' ORDER BY c)"
         return ", ".join(map(_text, duckdb.fetch(f"SELECT {sides} FROM {characters} WHERE {function}(c) <> c")[0]))
@@ -63,7 +64,7 @@ def _matching(around: str) -> Callable[..., str]:
 
 def _replace(value: Operand, pattern: Operand, replacement: Operand, flags: Operand | None = None) -> str:
     every = flags is not None and "g" in flags.constant
-    with DuckDB() as duckdb:  # the two disagree on an empty match beside another
+    with reference_duckdb() as duckdb:  # the two disagree on an empty match beside another
         if every and duckdb.fetch(f"SELECT {DUCKDB.matches(_text(''), flagged(pattern, flags))}")[0][0]:
             raise Untranslatable
     theirs = _text(for_postgres(flagged(pattern, flags), locating=True))
