@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from functools import partial
 from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
 from quality_pipeline.audit.parsing import Parser
-from quality_pipeline.audit.plain_text import quick_parse
+from quality_pipeline.audit.plain_text import quick_parse, spelt_as_cast
+from quality_pipeline.contracts.types import STRING
 from quality_pipeline.sources.rows import LOCATORS
+from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.spool import Spool
 from quality_pipeline.stores.threads import in_order
@@ -22,29 +24,39 @@ if TYPE_CHECKING:
 def parse_batches(
     engine: DuckDB, batches: Iterable[pa.RecordBatch], bindings: Iterable[Binding], parser: Parser
 ) -> tuple[str, set[str]]:
-    """A name for the values, their originals and the locators; and the columns in which some text gave no value."""
+    """The values, their originals and the locators; and the columns in which some text gave no value.
+
+    A batch keeps no originals that its values give back, which makes the temporary file a third smaller.
+    """
     bindings = list(bindings)
     lost: set[str] = set()
+    left_out: dict[str, str] = {}
 
     def parse(batch: pa.RecordBatch) -> pa.RecordBatch:
         cells = dict(zip(batch.schema.names, batch.columns, strict=True))
-        columns = _values(engine, batch, cells, bindings, parser)
-        lost.update(b.name for b in bindings if columns[b.name].null_count > cells[b.source].null_count)
-        columns |= {binding.original: cells[binding.source] for binding in bindings if binding.original}
+        quick = {b.name: quick_parse(parser, cells[b.source], b.type, b.format) for b in bindings}
+        columns: dict[str, pa.Array] = quick | _parsed_in_sql(engine, batch, [b for b in bindings if quick[b.name] is None])
+        for binding in bindings:
+            typed, values = cells[binding.source], columns[binding.name]
+            if values.null_count > typed.null_count:
+                lost.add(binding.name)
+            if binding.original and values is quick[binding.name] and spelt_as_cast(typed, values):
+                left_out[binding.original], typed = binding.name, pa.nulls(len(typed), typed.type)
+            columns |= {binding.original: typed} if binding.original else {}
         columns |= {name: cells[name] for name in LOCATORS if name in cells}
         return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 
-    return engine.register(Spool(in_order(partial(parse, batch) for batch in batches))), lost
+    rows = engine.register(Spool(in_order(partial(parse, batch) for batch in batches)))
+    restored = (f"coalesce({old}, {DUCKDB.cast(DUCKDB.name(new), STRING)}) AS {old}" for old, new in left_out.items())
+    return f"(SELECT * REPLACE ({', '.join(restored)}) FROM {rows})" if left_out else rows, lost
 
 
-def _values(
-    engine: DuckDB, batch: pa.RecordBatch, cells: Mapping[str, pa.Array], bindings: list[Binding], parser: Parser
-) -> dict[str, pa.Array]:
-    values = {b.name: quick_parse(parser, cells[b.source], b.type, b.spec.format if b.spec else None) for b in bindings}
-    if rest := {b.name: (b.value, b.type) for b in bindings if values[b.name] is None}:
-        with engine.sibling(engine.timezone) as own:
-            parsed = own.stream(own.select(own.register(batch), rest)).read_all()
-        values |= {
-            name: parsed[name].combine_chunks() if len(parsed) else pa.nulls(0, parsed[name].type) for name in rest
-        }
-    return values
+def _parsed_in_sql(engine: DuckDB, batch: pa.RecordBatch, bindings: list[Binding]) -> dict[str, pa.Array]:
+    if not bindings:
+        return {}
+    with engine.sibling(engine.timezone) as own:
+        parsed = own.stream(own.select(own.register(batch), {b.name: (b.value, b.type) for b in bindings})).read_all()
+    return {
+        name: column.combine_chunks() if len(parsed) else pa.nulls(0, column.type)
+        for name, column in zip(parsed.column_names, parsed.columns, strict=True)
+    }

@@ -37,6 +37,10 @@ class Binding:
     fits: bool = False
 
     @property
+    def format(self) -> str | None:
+        return self.spec.format if self.spec else None
+
+    @property
     def can_fail(self) -> bool:
         return self.original is not None and self.type != STRING and not self.fits
 

@@ -45,6 +45,7 @@ class Counting:
         self._gaps = {name: self.columns.missing(name) for name in usable}
         self._all = self._counts = Counts(table.engine, table.relation, columnar=table.columnar)
         self._all.opposites |= {self.columns.present(name): gap for name, gap in self._gaps.items()}
+        self._all.opposites |= {ok: self.columns.mistyped(n) for n in usable for ok in self.columns.well_typed([n])}
         self._found: list[Plan] = []
         self._held: list[Plan] = []
         self._gone = "FALSE"  # what the rows of `_held` meet; never NULL

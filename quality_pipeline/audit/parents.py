@@ -28,9 +28,7 @@ def parent_keys(
     specs = {}
     for part, name in zip(rule.parts, rule.to, strict=True):
         binding = child.binding(part)
-        specs[name] = ColumnSpec(
-            name, binding.type if binding.type != NULL else None, binding.spec.format if binding.spec else None
-        )
+        specs[name] = ColumnSpec(name, binding.type if binding.type != NULL else None, binding.format)
     wanted = {name.lower() for name in rule.to}
     narrow = {name: kind for name, kind in parent.relation.columns.items() if name.lower() in wanted or "_qp_" in name}
     if absent := [name for name in rule.to if not parent.relation.find(name)]:

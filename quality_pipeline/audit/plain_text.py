@@ -30,6 +30,19 @@ def quick_parse(parser: Parser, cells: pa.Array, kind: ColumnType, spelling: str
     return cells if kind.kind == "string" else None
 
 
+def spelt_as_cast(cells: pa.Array, values: pa.Array) -> bool:
+    """Whether casting the `values` of `quick_parse` back to text gives every cell as it was typed."""
+    if values.null_count != cells.null_count or values.type not in (pa.int64(), pa.date32()):
+        return False
+    content = cells.buffers()[2]
+    if values.type == pa.date32() or not content:
+        return True
+    codes, starts = np.frombuffer(content, np.uint8), _values(cells, np.int32)
+    first = codes.take(starts, mode="clip")
+    digit = np.where(first == ord("-"), codes.take(starts + 1, mode="clip"), first) if codes.min() < ord("0") else first
+    return not (codes == ord(".")).any() and not ((digit == ord("0")) & (_lengths(cells) > 1)).any()
+
+
 def _number(cells: pa.Array, kind: ColumnType, plain_point: bool) -> pa.Array | None:
     codes = np.frombuffer(cells.buffers()[2] or b"", np.uint8)
     # Between these lie only the point, the slash and the digits. Arrow would also take `0x1F`, `1e999` and `nan`.

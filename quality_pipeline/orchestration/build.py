@@ -58,10 +58,7 @@ class _Build(Observer):
         self._instance: dg.DagsterInstance | None = None
 
     def run(self) -> list[TableResult]:
-        try:
-            work = batches(self._defs, self._order)
-        except dg.DagsterError as error:
-            raise ProjectError(f"Dagster refuses the definitions: {error}") from None
+        work = batches(self._defs, self._order)
         steps = [step for batch in work for step in batch]
         self._names = {step.key: step.name for step in steps}
         # A file may be the work of one of the user's own assets, which has yet to run.

@@ -19,12 +19,15 @@ from quality_pipeline.stores.engine import Engine, Relation
 
 # Up to this size, reading every column once is quicker than planning a scan for each.
 SMALL_BYTES = 1 << 20
+MAX_CACHED_FOOTERS = 100
 _SHAPE = "name, num_children, type, repetition_type, converted_type, scale, precision, logical_type"
 _Schema = tuple[tuple[object, ...], ...]
 
 
 def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
     """Rows are numbered from 0 in each file, as in a frame that is read from it."""
+    if len(files) <= MAX_CACHED_FOOTERS:  # an audit scans them many times
+        engine.execute("SET parquet_metadata_cache = true")
     # DuckDB casts every file of a scan to the first one's types, so only files of one schema share a scan.
     groups: dict[_Schema, dict[str, Path]] = {}
     for label, path in files.items():

@@ -16,7 +16,8 @@ from quality_pipeline.stores.spill import HELD_BYTES, spilling
 class Spool:
     """The first batches stay in memory, and the rest go to a temporary file that has no name.
 
-    A scan maps one batch at a time, so it reads only the columns that it uses and keeps none of them.
+    A scan maps one batch at a time, so it reads only the columns that it uses and keeps none of them. A column
+    with no value is not written.
     """
 
     def __init__(self, batches: Iterable[pa.RecordBatch]) -> None:
@@ -42,6 +43,10 @@ class Spool:
                 self._file = tempfile.TemporaryFile()
                 weakref.finalize(self, self._file.close)
             start = self._file.seek(self._file.tell() + -self._file.tell() % mmap.ALLOCATIONGRANULARITY)
+            filled = [
+                index for index, column in enumerate(batch.columns) if not index or column.null_count < len(batch)
+            ]
+            batch = batch.select(filled)
             with pa.ipc.new_stream(self._file, batch.schema) as writer:
                 writer.write_batch(batch)
             self._file.flush()
@@ -52,4 +57,7 @@ class Spool:
         for start, length in self._spans:
             assert self._file
             mapped = mmap.mmap(self._file.fileno(), length, access=mmap.ACCESS_READ, offset=start)
-            yield pa.ipc.open_stream(pa.py_buffer(mapped)).read_next_batch()
+            kept = pa.ipc.open_stream(pa.py_buffer(mapped)).read_next_batch()
+            found = dict(zip(kept.schema.names, kept.columns, strict=True))
+            columns = [found[f.name] if f.name in found else pa.nulls(len(kept), f.type) for f in self.schema]
+            yield pa.RecordBatch.from_arrays(columns, schema=self.schema)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 from quality_pipeline.audit.parsing import Parser
-from quality_pipeline.audit.plain_text import quick_parse
+from quality_pipeline.audit.plain_text import quick_parse, spelt_as_cast
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.stores.duckdb_engine import DuckDB
@@ -63,3 +63,16 @@ def test_the_quick_way_agrees_with_the_parser(kind, delimiter, read):
     taken = {text: values.to_pylist() for text, values in quick.items() if values is not None}
     assert len(taken) > 20
     assert taken == {text: [parsed[text], None] for text in taken}
+
+
+@pytest.mark.integration
+@pytest.mark.parametrize("kind, texts", [("integer", NUMBERS), ("date", MOMENTS)])
+def test_an_original_is_left_out_only_if_its_value_gives_it_back(kind, texts):
+    parser = Parser(ReadOptions(missing=("-999",)), {"t.csv": ","}, False, False)
+    cells = {text: pa.array([None, text, None]) for text in texts}
+    quick = {text: quick_parse(parser, cells[text], ColumnType.named(kind), None) for text in texts}
+    taken = {text: values for text, values in quick.items() if values is not None}
+    with DuckDB() as engine:
+        table = engine.register(pa.table({"typed": list(taken), "parsed": [values[1] for values in taken.values()]}))
+        same = {text for (text,) in engine.fetch(f"SELECT typed FROM {table} WHERE typed = CAST(parsed AS VARCHAR)")}
+    assert same and same == {text for text, values in taken.items() if spelt_as_cast(cells[text], values)}
