@@ -35,7 +35,9 @@ def parse_batches(
     def parse(batch: pa.RecordBatch) -> pa.RecordBatch:
         cells = dict(zip(batch.schema.names, batch.columns, strict=True))
         quick = {b.name: quick_parse(parser, cells[b.source], b.type, b.format) for b in bindings}
-        columns: dict[str, pa.Array] = quick | _parsed_in_sql(engine, batch, [b for b in bindings if quick[b.name] is None])
+        columns: dict[str, pa.Array] = quick | _parsed_in_sql(
+            engine, batch, [b for b in bindings if quick[b.name] is None]
+        )
         for binding in bindings:
             typed, values = cells[binding.source], columns[binding.name]
             if values.null_count > typed.null_count:

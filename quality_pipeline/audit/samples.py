@@ -9,7 +9,9 @@ from decimal import Decimal
 from typing import Any
 
 from quality_pipeline.audit.conform import Binding, Conformed
+from quality_pipeline.audit.scan import measure
 from quality_pipeline.contracts.types import STRING
+from quality_pipeline.errors import QueryError
 from quality_pipeline.results import MASK
 from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import Engine, Relation
@@ -96,7 +98,10 @@ def located_rows(
 def _looked_up(table: Conformed, relation: Relation, conditions: list[str], names: list[str]) -> list[list[_Row]]:
     """One scan finds where each condition's first rows are, and another fetches them."""
     firsts = [f"min(CASE WHEN {condition} THEN {_place(table)} END, {SAMPLE_ROWS})" for condition in conditions]
-    return _rows_at(table, table.engine.fetch(f"SELECT {', '.join(firsts)} FROM {relation.sql} AS t")[0], names)
+    found = measure(table.engine, relation, firsts, columnar=table.columnar)
+    for error in (value for value in found.values() if isinstance(value, QueryError)):
+        raise error
+    return _rows_at(table, [found[first] for first in firsts], names)
 
 
 def _place(table: Conformed) -> str:

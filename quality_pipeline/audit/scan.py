@@ -8,17 +8,26 @@ from typing import Any
 
 from quality_pipeline.errors import QueryError
 from quality_pipeline.stores.engine import Engine, Relation
+from quality_pipeline.stores.threads import THREADS
 
 # Past this many, planning a scan for each column costs more than reading all of them once.
 MAX_SEPARATE_SCANS = 50
 _COLUMN = re.compile(r'\bt\."(?:[^"]|"")*"')
 
 
-def measure(engine: Engine, relation: Relation, aggregates: Iterable[str]) -> dict[str, Any]:
-    """Each aggregate's value, or its QueryError, from one shared scan."""
-    return _evaluate(
-        engine, aggregates, lambda some: engine.fetch(f"SELECT {', '.join(some)} FROM {relation.sql} AS t")[0]
-    )
+def measure(engine: Engine, relation: Relation, aggregates: Iterable[str], *, columnar: bool = False) -> dict[str, Any]:
+    """Each aggregate's value, or its QueryError, from one shared scan.
+
+    A wide `columnar` file may be a single row group, which one thread reads. So each thread gets some of the columns.
+    """
+
+    def answer(some: list[str]) -> Sequence[Any]:
+        share = -(-len(some) // THREADS) if columnar else len(some)
+        parts = (", ".join(some[start : start + share]) for start in range(0, len(some), share))
+        scans = [f"SELECT {outputs} FROM {relation.sql} AS t" for outputs in parts]
+        return engine.fetch(f"SELECT * FROM ({'), ('.join(scans)})" if scans[1:] else scans[0])[0]
+
+    return _evaluate(engine, aggregates, answer)
 
 
 class Counts:
@@ -38,7 +47,7 @@ class Counts:
         if self.columnar and len(_by_columns(new)) <= MAX_SEPARATE_SCANS:
             self._known |= _evaluate(self.engine, new, self._count_apart)
         else:
-            self._share(self.relation, new, self.engine.dialect.count_if)
+            self._share(self.relation, new, self.engine.dialect.count_if, columnar=self.columnar)
 
     def ask_tally(self, tally: Relation, copies: str, conditions: Iterable[str]) -> None:
         """From a relation in which each row stands for `copies` rows that meet the same conditions."""
@@ -56,9 +65,11 @@ class Counts:
         """Their conjunction, which needs no query if it is known that no row meets one of them."""
         return "FALSE" if any(self._known.get(condition) == 0 for condition in conditions) else " AND ".join(conditions)
 
-    def _share(self, relation: Relation, conditions: Iterable[str], aggregate: Callable[[str], str]) -> None:
+    def _share(
+        self, relation: Relation, conditions: Iterable[str], aggregate: Callable[[str], str], *, columnar: bool = False
+    ) -> None:
         outputs = {condition: aggregate(condition) for condition in conditions}
-        values = measure(self.engine, relation, outputs.values())
+        values = measure(self.engine, relation, outputs.values(), columnar=columnar)
         self._known |= {condition: values[output] for condition, output in outputs.items()}
 
     def _parts(self, condition: str) -> list[str]:

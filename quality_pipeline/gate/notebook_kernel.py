@@ -81,6 +81,7 @@ def _execute(document: Any, exchange: Path, folder: Path, sensitive: bool) -> tu
             kernel_name="python3",
             language="python",
             progress_bar=False,
+            iopub_timeout=600,  # a busy machine may need more than the usual 4 s to pass on a cell's output
             kernel_manager_class=_kernel_manager(exchange, folder),
         )
     except papermill.PapermillExecutionError as error:

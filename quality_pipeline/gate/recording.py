@@ -22,7 +22,7 @@ def attempted(request: Request, before: State, result: TableResult, version: Ver
 
 
 def new_version(request: Request, decision: Decision, found: Audit, content: str, sensitive: frozenset[str]) -> Version:
-    before, columns = decision.state.version or Version(), found.accepted.columns
+    before, columns = decision.state.version, found.accepted.columns
     secret = sensitive | request.table.contract.sensitive
     return Version(
         content=content,
@@ -32,7 +32,7 @@ def new_version(request: Request, decision: Decision, found: Audit, content: str
         sensitive=sorted(secret & {name.lower() for name in columns}),
         rows=found.rows - found.quarantined,
         quarantined=found.quarantined,
-        owns_quarantine=bool(found.quarantined) or before.owns_quarantine or _may_own(request, before),
+        owns_quarantine=bool(found.quarantined or request.flags.adopt or (before and before.may_own_quarantine)),
         published_at=request.now.isoformat(),
     )
 
@@ -52,15 +52,10 @@ def whole_table(request: Request, reader: Reader, part: Version) -> State:
             {*part.sensitive, *(name for name in before.sensitive if name not in map(str.lower, part.columns))}
         ),
         layout=partitions.layout,
-        owns_quarantine=part.owns_quarantine or before.owns_quarantine or (bool(state.version) and not before.content),
+        owns_quarantine=part.owns_quarantine or bool(state.version and before.may_own_quarantine),
         published_at=part.published_at,
     )
     return State(table=table.name, version=version)
-
-
-def _may_own(request: Request, before: Version) -> bool:
-    """An adopted table's quarantine is the toolkit's too, and so is one left by a publish that was cut short."""
-    return request.flags.adopt or (bool(before.columns) and not before.content)
 
 
 def history_of(

@@ -5,7 +5,9 @@ from __future__ import annotations
 import hashlib
 import os
 import re
+import time
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
@@ -19,6 +21,8 @@ from quality_pipeline.stores.urls import open_store
 
 # path: [what stat says of it, the digest of its bytes]
 Stamps = dict[str, list[str]]
+# Some file systems keep times so coarsely that a second write within this time looks like none.
+CLOCK_SECONDS = 2
 
 
 def source_pattern(table: Table, window: Window | None) -> str:
@@ -62,12 +66,23 @@ def stamp(files: Sequence[Path], known: Mapping[str, list[str]]) -> Stamps:
         try:
             status, (before, digest) = _status(file), known.get(str(file), ("", ""))
             if status != before:
-                with file.open("rb") as content:
-                    digest = hashlib.file_digest(content, "sha256").hexdigest()
+                settled = time.time() - file.stat().st_ctime > CLOCK_SECONDS
+                digest = _remembered(file.absolute(), status) if settled else _digest(file)
         except OSError as error:
             raise SourceError(f"Cannot read {shown(file)}: {error.strerror}.") from None
         stamps[str(file)] = [status, digest]
     return stamps
+
+
+def _digest(file: Path) -> str:
+    with file.open("rb") as content:
+        return hashlib.file_digest(content, "sha256").hexdigest()
+
+
+@lru_cache(maxsize=4096)
+def _remembered(file: Path, status: str) -> str:
+    """A build asks twice: to plan, and again once it holds the table's lock."""
+    return _digest(file)
 
 
 def refuse_if_touched(stamps: Stamps) -> None:

@@ -26,7 +26,7 @@ def refuse_unsafe_target(request: Request, store: Store, reader: Reader) -> None
     version = reader.state(table.name).version
     owned = {
         table.name: version is not None,
-        quarantine_name(table.name): version is not None and (version.owns_quarantine or not version.content),
+        quarantine_name(table.name): version is not None and version.may_own_quarantine,
     }
     for name, ours in owned.items():
         if not ours and not request.flags.adopt and session.exists(name):

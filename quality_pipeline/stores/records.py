@@ -40,6 +40,11 @@ class Version:
     published_at: str = ""
 
     @property
+    def may_own_quarantine(self) -> bool:
+        """A publish that was cut short may have left one."""
+        return self.owns_quarantine or not self.content
+
+    @property
     def types(self) -> dict[str, ColumnType]:
         return {name: ColumnType.recorded(kind) for name, kind in self.columns.items()}
 
