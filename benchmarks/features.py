@@ -6,14 +6,18 @@ Run `python -m benchmarks.features`. It needs Online Retail in ../shared/data, a
 from __future__ import annotations
 
 import json
+import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 from benchmarks import ROOT
+from benchmarks.environments import VARIABLES
+from quality_pipeline_tests.deploy.test_stack import Running
 from quality_pipeline_tests.gate.test_online_retail import COLUMNS, DAILY, TOTAL
 from quality_pipeline_tests.servers.postgres import cluster
 
@@ -23,6 +27,8 @@ CHECKS = {
     "negative.sql": "SELECT * FROM sales WHERE Quantity < 0",
     "dates.sql": "SELECT InvoiceNo FROM sales GROUP BY 1 HAVING max(InvoiceDate) - min(InvoiceDate) > INTERVAL 1 DAY",
 }
+REPOSITORIES = "{ repositoriesOrError { ... on RepositoryConnection { nodes { name location { name } } } } }"
+LAUNCH = 'mutation { launchRun(executionParams: {selector: {%s, jobName: "scores_tables"}}) { __typename } }'
 
 
 def timed(title: str, *arguments: object) -> str:
@@ -74,6 +80,36 @@ def backfill(scratch: Path) -> None:
     timed("374 days: `report`", "report", folder, "--output", scratch / "daily.html")
 
 
+def from_the_ui(scratch: Path) -> None:
+    """Through the request that the UI's Launch button sends, until Dagster reports the run's success."""
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
+    home = written(scratch / "home", {"dagster.yaml": (ROOT / "deploy" / "local.yaml").read_text()})
+    variables = VARIABLES | {"DAGSTER_HOME": str(home), "QUALITY_PIPELINE_STORE": f"duckdb:///{home}/ui.duckdb"}
+    command = [sys.executable, "-m", "dagster", "dev", "--host=127.0.0.1", f"--port={port}"]
+    start, quiet = time.perf_counter(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+    with subprocess.Popen(command, cwd=ROOT, env=variables, **quiet) as process:
+        dagster = Running(process, home, port)
+
+        def loaded() -> list[dict]:
+            with suppress(OSError):
+                return dagster.ask(REPOSITORIES)["repositoriesOrError"]["nodes"]
+            return []
+
+        try:
+            dagster.until(loaded, every=0.1)
+            print(f"| `dagster dev` until the code location is loaded | {time.perf_counter() - start:.1f} |")
+            (repository,), start = loaded(), time.perf_counter()
+            where = (
+                f'repositoryLocationName: "{repository["location"]["name"]}", repositoryName: "{repository["name"]}"'
+            )
+            dagster.ask(LAUNCH % where)
+            dagster.until(lambda: dagster.statuses("scores_tables") == ["SUCCESS"], every=0.25)
+            print(f"| The `scores` pipeline, launched from the UI | {time.perf_counter() - start:.1f} |", flush=True)
+        finally:
+            process.terminate()
+
+
 def many_tables(scratch: Path) -> None:
     columns = "columns: {id: {type: integer, required: true, unique: true}, n: {type: integer, min: 0}}"
     files = {"rows.csv": "id,n\n" + "".join(f"{number},1\n" for number in range(1000))}
@@ -88,6 +124,7 @@ if __name__ == "__main__":
     print("| Work | Seconds |\n|---|---|")
     with tempfile.TemporaryDirectory() as name:
         shipped(Path(name))
+        from_the_ui(Path(name))
         with cluster() as server:
             whole_year(Path(name), server.url())
         backfill(Path(name))

@@ -19,6 +19,8 @@ _MAXRSS_BYTES = 1 if sys.platform == "darwin" else 1024
 
 def measure(module: str, job: Job) -> dict[str, object]:
     """A tool's `prepare` is not timed. It gives a function to time, or a command to time as a whole process."""
+    if cap := job.options.get("cap"):
+        resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
     tool = importlib.import_module(f"benchmarks.tools.{module}")
     work = tool.prepare(job)
     cpu, start = time.process_time(), time.perf_counter()

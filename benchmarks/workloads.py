@@ -37,6 +37,11 @@ def _build(title: str, *peers: str, **options: Any) -> Workload:
     return Workload(title, "parquet", "lineitem.parquet", ("ours-build", *peers), options=options)
 
 
+def _tenfold(title: str, form: str) -> Workload:
+    title = f"{title}, ten times the rows, capped at 1 GB"
+    return Workload(title, form, f"tenfold.{form}", ("ours",), options={"cap": 10**9}, repeats=1)
+
+
 WORKLOADS = {
     "parquet": Workload("Parquet", "parquet", "lineitem.parquet", _ALL),
     "pandas": Workload("pandas frame", "pandas", "lineitem.parquet", _ALL),
@@ -78,6 +83,6 @@ WORKLOADS = {
         options={"failed_rows": True},
     ),
     # Last, as they push the other files out of the system's cache.
-    "parquet-tenfold": Workload("Parquet, ten times the rows", "parquet", "tenfold.parquet", ("ours",), repeats=1),
-    "csv-tenfold": Workload("CSV, ten times the rows", "csv", "tenfold.csv", ("ours",), repeats=1),
+    "parquet-tenfold": _tenfold("Parquet", "parquet"),
+    "csv-tenfold": _tenfold("CSV", "csv"),
 }

@@ -23,8 +23,11 @@ from quality_pipeline.stores.spool import Spool
 from quality_pipeline.stores.threads import in_order
 
 COPIES = "_qp_tally"
+BATCH_ROWS = 1 << 15
 # Values count as few when each stands for this many rows of the first batch.
 FEW = 5
+# Texts that are longer on average have many shapes, and would take much memory.
+LONGEST_BYTES = 200
 
 
 def shapes_of(
@@ -37,9 +40,11 @@ def shapes_of(
     if any("-[:" in pattern for pattern in patterns):  # a range may end in `[`, which TOKEN would take for a class
         return None
     pairs = _pairs(_stand_ins(engine, patterns))
-    columns = (batch.column(0) for batch in engine.stream(engine.pick(relation, {column: STRING})))
+    columns = (batch.column(0) for batch in engine.stream(engine.pick(relation, {column: STRING}), BATCH_ROWS))
     first = next(columns, None)
-    if first is None or (columnar and len(pc.unique(first)) * FEW <= len(first)):
+    if first is None or first.nbytes > LONGEST_BYTES * len(first):
+        return None
+    if columnar and len(pc.unique(first)) * FEW <= len(first):
         return None
     tally = partial(_tally, pairs, column)
     if len(start := tally(first)) * FEW > len(first):

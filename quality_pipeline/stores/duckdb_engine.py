@@ -128,13 +128,10 @@ class DuckDB(Engine):
                 self.connection.execute("ROLLBACK")
             raise
 
-    def stream(self, relation: Relation) -> pa.RecordBatchReader:
-        return self._stream(f"SELECT * FROM {relation.sql} AS t", BATCH_ROWS)
-
-    def _stream(self, sql: str, batch_rows: int) -> pa.RecordBatchReader:
+    def stream(self, relation: Relation, batch_rows: int = BATCH_ROWS) -> pa.RecordBatchReader:
         import pyarrow as pa
 
-        SQL_LOG.debug(sql)
+        SQL_LOG.debug(sql := f"SELECT * FROM {relation.sql} AS t")
         with self._translated():
             reader = self.connection.sql(sql).to_arrow_reader(batch_rows)
 
@@ -167,7 +164,7 @@ class DuckDB(Engine):
         from quality_pipeline.stores.repeats import BATCH_HASHES, KEPT_BITS, repeats
         from quality_pipeline.stores.spool import Spool
 
-        found = repeats(self._stream(f"SELECT {hashed} FROM {rows.sql} AS t", BATCH_HASHES))
+        found = repeats(self.stream(self.select(rows.sql, {"h": (hashed, types.INTEGER)}), BATCH_HASHES))
         if (first := next(found, None)) is None:
             return None
         kept = f"CAST({hashed} & CAST({KEPT_BITS} AS UBIGINT) AS UINTEGER)"

@@ -59,11 +59,11 @@ class Running:
     def statuses(self, job):
         return [run["status"] for run in self.runs(job)]
 
-    def until(self, condition):
+    def until(self, condition, every=1):
         deadline = time.monotonic() + 240
         while not condition():
             assert self.process.poll() is None and time.monotonic() < deadline, self.logs()[-6000:]
-            time.sleep(1)
+            time.sleep(every)
 
     def let_sensors_look_twice(self):
         start = time.time()
