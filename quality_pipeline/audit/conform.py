@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from typing import Any
 
 from quality_pipeline.audit.casts import cast, same_kind
 from quality_pipeline.audit.parsing import Parser
@@ -47,13 +48,17 @@ class Binding:
 
 @dataclass(frozen=True)
 class Conformed:
-    """`bindings` and `unusable` are keyed by lower-case name. `unusable` says why a declared column is."""
+    """`bindings` and `unusable` are keyed by lower-case name. `unusable` says why a declared column is.
+
+    `frame` has the rows as they came in, if they are a frame that the relation reads in place.
+    """
 
     engine: Engine
     relation: Relation
     bindings: Mapping[str, Binding]
     unusable: Mapping[str, str]
     columnar: bool
+    frame: Any = None
 
     @property
     def locators(self) -> list[str]:
@@ -117,7 +122,7 @@ def conform(
         undeclared = [binding.name for binding in bindings.values() if not binding.spec]
         suggestion = did_you_mean(specs[key].name, undeclared)
         unusable[key] = f"{specs[key].name} is absent." + (f" {suggestion}" if "Did you" in suggestion else "")
-    relation = _project(rows, bindings)
+    relation = project(rows.engine, rows.relation, bindings.values(), LOCATORS)
     staged = rows.once or parsing
     if isinstance(rows.engine, DuckDB) and (batches := rows.engine.read_once(rows.relation)):
         from quality_pipeline.audit.batches import parse_batches
@@ -127,8 +132,10 @@ def conform(
         bindings = {key: replace(binding, fits=binding.name not in lost) for key, binding in bindings.items()}
     elif staged and (rows.once or rows.engine is engine):
         relation = rows.engine.stage(relation)
-    columnar = rows.columnar and not rows.small and not staged and rows.engine is engine
-    return Conformed(engine, engine.bring(rows.engine, relation), bindings, unusable, columnar)
+    in_place = not staged and rows.engine is engine
+    columnar, frame = in_place and rows.columnar and not rows.small, rows.frames.get(rows.relation.sql)
+    relation = engine.bring(rows.engine, relation)
+    return Conformed(engine, relation, bindings, unusable, columnar, frame if in_place else None)
 
 
 def _typed(rows: Rows, column: str, found: ColumnType, wanted: ColumnType, *, zoned: bool) -> str | None:
@@ -143,11 +150,12 @@ def _typed(rows: Rows, column: str, found: ColumnType, wanted: ColumnType, *, zo
     return None
 
 
-def _project(rows: Rows, bindings: Mapping[str, Binding]) -> Relation:
-    name = rows.engine.dialect.name
-    if all(binding.value == f"t.{name(binding.name)}" for binding in bindings.values()):
-        return rows.relation
-    outputs = {binding.name: (binding.value, binding.type) for binding in bindings.values()}
-    outputs |= {b.original: (f"t.{name(b.source)}", b.found) for b in bindings.values() if b.original}
-    outputs |= {column: (f"t.{column}", kind) for column, kind in rows.relation.columns.items() if column in LOCATORS}
-    return rows.engine.select(rows.relation.sql, outputs)
+def project(engine: Engine, rows: Relation, bindings: Collection[Binding], kept: Collection[str]) -> Relation:
+    """The bindings' values and originals, and those of the `kept` columns that the rows have."""
+    name = engine.dialect.name
+    if all(binding.value == f"t.{name(binding.name)}" for binding in bindings):
+        return rows
+    outputs = {binding.name: (binding.value, binding.type) for binding in bindings}
+    outputs |= {b.original: (f"t.{name(b.source)}", b.found) for b in bindings if b.original}
+    outputs |= {column: (f"t.{column}", kind) for column, kind in rows.columns.items() if column in kept}
+    return engine.select(rows.sql, outputs)

@@ -18,7 +18,7 @@ from quality_pipeline.audit.scope import Columns, all_of, in_window
 from quality_pipeline.audit.surroundings import Surroundings
 from quality_pipeline.contracts.key_rules import References, Unique
 from quality_pipeline.contracts.model import Contract
-from quality_pipeline.contracts.row_rules import CountingRule, Length, Pattern, Required, RowRule, Type
+from quality_pipeline.contracts.row_rules import CountingRule, Pattern, RowRule, Type
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.types import BOOLEAN, STRING
 from quality_pipeline.errors import QueryError, SourceError
@@ -106,7 +106,7 @@ class Counting:
             wanted += [plan.offence.judged for plan in plans if not isinstance(plan.rule, Unique)]
         if self._counts is self._all:
             wanted += ["TRUE", *self._missing().values(), *(self.columns.mistyped(b.name) for b in self._untyped())]
-        self._count_by_shape(plans)
+        self._count_by_tally(plans)
         self._counts.ask(wanted)
         self._evidence.gather((plan for plan in plans if plan.counts is self._counts), self._counts)
         found = []
@@ -117,21 +117,13 @@ class Counting:
         self._found += found
         self._set_aside([plan for plan in found if plan.rule.on_failure == "quarantine"])
 
-    def _count_by_shape(self, plans: list[Plan]) -> None:
-        """A pattern on a large column, with the rules beside it that see no more of a text than its shape."""
-        engine, groups = self.table.engine, dict[str, list[Plan]]()
-        for plan in plans:
-            if isinstance(plan.rule, Pattern | Length | Required) and not plan.rule.where:
-                groups.setdefault(self.columns.binding(plan.rule.column).name, []).append(plan)
-        for name, group in groups.items():
-            patterns = [plan.rule.pattern for plan in group if isinstance(plan.rule, Pattern)]
-            if patterns and isinstance(engine, DuckDB) and self.columns.type(name) == STRING and self._is_large:
-                from quality_pipeline.audit.shapes import COPIES, shapes_of
+    def _count_by_tally(self, plans: list[Plan]) -> None:
+        engine, frame = self.table.engine, self.table.frame
+        patterns = isinstance(engine, DuckDB) and any(isinstance(plan.rule, Pattern) for plan in plans)
+        if len(frame) > engine.few_rows if frame is not None else patterns and self._is_large:
+            from quality_pipeline.audit.tallies import count_by_tally
 
-                with suppress(QueryError):  # each rule then meets the fault by itself
-                    if shapes := shapes_of(engine, self._counts.relation, name, patterns, columnar=self.table.columnar):
-                        conditions = [self._gaps[name], *(plan.offence.condition for plan in group)]
-                        self._counts.ask_tally(shapes, COPIES, conditions)
+            count_by_tally(self._counts, self.columns, plans, frame)
 
     @property
     def _is_large(self) -> bool:

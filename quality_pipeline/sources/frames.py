@@ -44,8 +44,9 @@ def read_frame(engine: DuckDB, frame: Any, name: str) -> Rows:
     if "" in names:
         raise SourceError("The frame has a column with no name. Name or drop it.")
     table = pa.table([*map(_readable, columns), pa.array(np.arange(length))], names=[*names, ROW])
-    relation = engine.relation(engine.register(pa.Table.from_batches(table.to_batches(BATCH_ROWS), table.schema)))
-    return Rows(engine, relation, text=frozenset(mixed), origin=engine.dialect.name(name))
+    table = pa.Table.from_batches([batch for batch in table.to_batches(BATCH_ROWS) if len(batch)], table.schema)
+    relation = engine.relation(engine.register(table))
+    return Rows(engine, relation, frozenset(mixed), engine.dialect.name(name), frames={relation.sql: table})
 
 
 def _from_pandas(frame: Any) -> tuple[list[str], list[Any], list[str]]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from quality_pipeline.stores.engine import Engine, Relation
 
@@ -23,6 +24,7 @@ class Rows:
     once:       the relation can be scanned only once, by `Engine.stage`.
     columnar:   a filter reads only its own columns and skips blocks, so separate counts beat one shared scan.
     small:      reading all of it is quicker than planning separate counts.
+    frames:     the Arrow table that holds exactly a relation's rows, by the relation's SQL.
     reopen:     the same files as another engine reads them by itself, or None if it cannot.
     """
 
@@ -35,4 +37,5 @@ class Rows:
     once: bool = False
     columnar: bool = False
     small: bool = False
+    frames: Mapping[str, Any] = field(default_factory=dict)
     reopen: Callable[[Engine], Rows | None] = lambda engine: None

@@ -4,7 +4,7 @@ from contextlib import contextmanager
 
 import pytest
 
-from quality_pipeline.audit import evidence, shapes
+from quality_pipeline.audit import evidence, tallies
 from quality_pipeline.sources import cells, parquet, text_stream
 from quality_pipeline.stores import bit_sets, repeats, spool
 from quality_pipeline.stores.dialect import DUCKDB
@@ -13,7 +13,7 @@ from quality_pipeline.stores.duckdb_engine import DuckDB
 
 @contextmanager
 def as_if_large(*, bits=True):
-    """Keys go by hashes that mostly collide, patterns by shapes; batches are small and on disk; samples come together.
+    """Keys go by hashes that mostly collide, columns by tallies; batches are small and on disk; samples come together.
 
     Without `bits`, integers lie too far apart for a bit set.
     """
@@ -21,7 +21,7 @@ def as_if_large(*, bits=True):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(DuckDB, "few_rows", 0)
         patch.setattr(DUCKDB, "hash", lambda values: f"hash({whole(values)} % 5)")
-        patch.setattr(shapes, "FEW", 1)
+        patch.setattr(tallies, "FEW", 1)
         patch.setattr(repeats, "BUCKETS", 2)
         patch.setattr(repeats, "BATCH_HASHES", 3)
         patch.setattr(repeats, "HELD_BYTES", 16)

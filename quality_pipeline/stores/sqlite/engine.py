@@ -19,7 +19,7 @@ import pyarrow as pa
 from quality_pipeline.contracts.types import STRING, ColumnType
 from quality_pipeline.errors import QueryError, StoreError
 from quality_pipeline.stores.dialect import DUCKDB
-from quality_pipeline.stores.duckdb_engine import DuckDB
+from quality_pipeline.stores.duckdb_engine import BATCH_ROWS, DuckDB
 from quality_pipeline.stores.engine import SQL_LOG, Relation
 from quality_pipeline.stores.native import Returned, counting
 from quality_pipeline.stores.sqlite.values import stored
@@ -101,9 +101,9 @@ class SqliteEngine(DuckDB):
         self._provide(sql)
         return super().fetch(sql)
 
-    def stream(self, relation: Relation) -> pa.RecordBatchReader:
+    def stream(self, relation: Relation, batch_rows: int = BATCH_ROWS) -> pa.RecordBatchReader:
         self._provide(relation.sql)
-        return super().stream(relation)
+        return super().stream(relation, batch_rows)
 
     def deferred(self, query: str, columns: Mapping[str, ColumnType]) -> Relation:
         """The rows of a SQLite query, which are copied only when something first reads them."""

@@ -1,19 +1,21 @@
-"""Counting by shape gives what trying every text does."""
+"""Counting on a tally of values or shapes gives what trying every row does."""
 
 import logging
 
+import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
+from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 import quality_pipeline as qp
-from quality_pipeline.audit.shapes import COPIES, shapes_of
+from quality_pipeline.audit.shapes import shaper
+from quality_pipeline.audit.tallies import COPIES
 from quality_pipeline.sources import parquet
 from quality_pipeline.stores.dialect import DUCKDB
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline_tests.audit.shortcuts import as_if_large
+from quality_pipeline.stores.duckdb_engine import DuckDB, reference_duckdb
 
 CHARACTERS = "abkKA019_ -.:[]{}\\\n\té\u212a😀"
 PARTS = [
@@ -24,22 +26,23 @@ PARTS = [
 ]
 PIECES = st.tuples(st.sampled_from(PARTS), st.sampled_from(["", "", "*", "+?", "{0,2}", "|"])).map("".join)
 PATTERNS = st.lists(PIECES, min_size=1, max_size=3).map("".join)
-TEXTS = ["", None, "a{01}", "a{00}", "a{,1}", *CHARACTERS, *(a + b for a in CHARACTERS for b in CHARACTERS)]
+TEXTS = ["cut off", "", None, "a{01}", "a{00}", "a{,1}", *CHARACTERS, *(a + b for a in CHARACTERS for b in CHARACTERS)]
 TEXTS += [a + b + c for a in "aK0 ]" for b in "bk1.:" for c in "aA9_]"]
 
 
 def matches_agree(patterns):
-    with as_if_large(), DuckDB() as engine:
-        rows = engine.relation(engine.register(pa.table({"text": TEXTS})))
+    with reference_duckdb() as engine:
         tests = ", ".join(["length(text)", *(DUCKDB.matches("text", pattern) for pattern in patterns)])
+
+        def judged(texts):
+            return engine.fetch(f"SELECT {tests} FROM {engine.register(pa.table({'text': texts}))}")
+
         try:
-            expected = engine.fetch(f"SELECT {tests}, count(*) FROM {rows.sql} GROUP BY ALL ORDER BY ALL")
-        except qp.QualityPipelineError:  # not a pattern
-            return
-        if shapes := shapes_of(engine, rows, "text", patterns, columnar=False):
-            assert (
-                engine.fetch(f"SELECT {tests}, sum({COPIES}) FROM {shapes.sql} GROUP BY ALL ORDER BY ALL") == expected
-            )
+            expected = judged(TEXTS[1:])
+        except qp.QualityPipelineError:
+            reject()  # not a pattern
+        if shape := shaper(engine, patterns):
+            assert judged(shape(pa.array(TEXTS)[1:])) == expected
         else:
             assert "-[:" in "".join(patterns)
 
@@ -72,3 +75,30 @@ def test_a_file_goes_by_shape_unless_it_has_a_dictionary(tmp_path, caplog, monke
     assert [result.check(f"code_{rule}").failed_rows for rule in ("required", "pattern", "max_length")] == [2, 2, 1]
     assert [row["code"] for row in result.check("code_pattern").sample] == ["c000001", "C0000001"]
     assert any(COPIES in sql for sql in caplog.messages) == by_shape
+
+
+@pytest.mark.integration
+def test_a_large_frame_gives_the_verdicts_and_samples_of_its_rows(caplog, monkeypatch):
+    rows = np.arange(300_000)
+    frame = pd.DataFrame(
+        {
+            "Code": [f"C{row:06}" if row % 70_001 else "C-1" for row in rows],
+            "status": pd.Categorical(np.array(["open", "paid", "lost", "", None])[rows % 100_003 % 5]),
+            "day": np.datetime64("2024-01-01T00") + np.where(rows % 99_999, rows % 9 * 24, 1),
+            "count": np.array([1, 2.5, np.nan, -1, 7])[rows % 5],
+        }
+    )[3:]
+    contract = qp.Contract(
+        columns={
+            "code": {"type": "string", "pattern": "C[0-9]{6}", "min_length": 4, "allowed": ["C000004"]},
+            "status": {"required": True, "allowed": ["open", "paid"], "pattern": "...n"},
+            "day": {"type": "date", "required": True, "max": "2024-01-08"},
+            "count": {"type": "integer", "required": True, "min": 0},
+        }
+    )
+    with caplog.at_level(logging.DEBUG, "quality_pipeline.sql"):
+        tallied = qp.validate(frame, contract)
+    assert sum(COPIES in sql for sql in caplog.messages) == 4
+    monkeypatch.setattr(DuckDB, "few_rows", len(frame))
+    assert tallied.checks == qp.validate(frame, contract).checks
+    assert [tallied.check(name).failed_rows for name in ("code_pattern", "day_type", "count_type")] == [4, 3, 59_999]
