@@ -26,7 +26,7 @@ def parse_batches(
 ) -> tuple[str, set[str]]:
     """The values, their originals and the locators; and the columns in which some text gave no value.
 
-    A batch keeps no originals that its values give back, which makes the temporary file a third smaller.
+    A batch keeps no originals that its values give back, so that the temporary file is smaller.
     """
     bindings = list(bindings)
     lost: set[str] = set()

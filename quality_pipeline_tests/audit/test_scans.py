@@ -107,3 +107,11 @@ def test_a_long_list_of_allowed_values_shuffles_neither_sample_nor_rows():
         assert np.array_equal(engine.stream(found.accepted).read_all()["id"], np.flatnonzero(codes == 1))
     sample = qp.validate(table, contract).check("code_allowed").sample
     assert [row["id"] for row in sample] == np.flatnonzero(codes == 99)[:5].tolist()
+
+
+@pytest.mark.parametrize("listed", [4, 5, 16, 17])
+def test_allowed_texts_are_judged_alike_however_many_they_are(listed):
+    allowed = ["it's", "a,b", "É", "[x]", *map(str, range(listed - 4))]
+    codes = pa.table({"code": [*allowed, "IT'S", "", None, "é", "a"]})
+    found = qp.validate(codes, qp.Contract(columns={"code": {"allowed": allowed}})).check("code_allowed")
+    assert (found.failed_rows, [row["code"] for row in found.sample]) == (3, ["IT'S", "é", "a"])
