@@ -27,7 +27,7 @@ _Schema = tuple[tuple[object, ...], ...]
 def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
     """Rows are numbered from 0 in each file, as in a frame that is read from it."""
     if len(files) <= MAX_CACHED_FOOTERS:  # an audit scans them many times
-        engine.execute("SET parquet_metadata_cache = true")
+        engine.remember_footers()
     # DuckDB casts every file of a scan to the first one's types, so only files of one schema share a scan.
     groups: dict[_Schema, dict[str, Path]] = {}
     for label, path in files.items():

@@ -57,6 +57,7 @@ class DuckDB(Engine):
 
     def __init__(self, timezone: str | None = None, connection: duckdb.DuckDBPyConnection | None = None) -> None:
         self.connection = connection or duckdb.connect(config={"temp_directory": spill_folder()})
+        self._private = connection is None
         self._memory_mb = max(MEMORY_MB, 64 * (os.cpu_count() or 1))
         self.timezone = timezone
         self._scratch = 0
@@ -90,6 +91,11 @@ class DuckDB(Engine):
 
     def interrupt(self) -> None:
         self.connection.interrupt()
+
+    def remember_footers(self) -> None:
+        """Only in a database that ends with this engine: DuckDB cannot tell a new file of the same time and size."""
+        if self._private:
+            self.execute("SET parquet_metadata_cache = true")
 
     def sibling(self, timezone: str | None = None) -> DuckDB:
         """Another connection to the same database, for another thread."""

@@ -1,11 +1,14 @@
+import os
 from decimal import Decimal
 
+import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import quality_pipeline as qp
 from quality_pipeline.errors import SourceError
+from quality_pipeline_tests.folders import Folder
 
 
 def write(path, **columns):
@@ -64,3 +67,16 @@ def test_nan_is_seen_although_the_statistics_leave_it_out(tmp_path):
     for data in (tmp_path / "t.parquet", qp.open_store(f"parquet:///{tmp_path}")):
         result = qp.validate(data, contract, name="t")
         assert {check.name: check.failed_rows for check in result.failures} == {"x_required": 1, "x_above": 1}
+
+
+@pytest.mark.integration
+def test_a_replaced_file_is_not_judged_by_the_statistics_of_the_old_one(tmp_path, monkeypatch):
+    """Copying tools keep a file's time, and a client in the same process keeps DuckDB's caches alive."""
+    monkeypatch.setattr("quality_pipeline.sources.parquet.SMALL_BYTES", 0)
+    folder, outcomes = Folder(tmp_path).write({"t.yml": "source: t.parquet\ncolumns: {id: {max: 5}}"}), []
+    with duckdb.connect(folder.store.path):
+        for values in ([1, 2, 3], [7, 8, 9]):
+            write(tmp_path / "t.parquet", id=values)
+            os.utime(tmp_path / "t.parquet", (1e9, 1e9))
+            outcomes.append(folder.outcomes()["t"])
+    assert outcomes == ["published", "rejected"]
