@@ -22,7 +22,7 @@ def attempted(request: Request, before: State, result: TableResult, version: Ver
 
 
 def new_version(request: Request, decision: Decision, found: Audit, content: str, sensitive: frozenset[str]) -> Version:
-    before, columns = decision.state.version, found.accepted.columns
+    before, columns = decision.state.version or Version(), found.accepted.columns
     secret = sensitive | request.table.contract.sensitive
     return Version(
         content=content,
@@ -32,7 +32,9 @@ def new_version(request: Request, decision: Decision, found: Audit, content: str
         sensitive=sorted(secret & {name.lower() for name in columns}),
         rows=found.rows - found.quarantined,
         quarantined=found.quarantined,
-        owns_quarantine=bool(found.quarantined or request.flags.adopt or (before and before.may_own_quarantine)),
+        owns_quarantine=bool(
+            found.quarantined or request.flags.adopt or (before.columns and before.may_own_quarantine)
+        ),
         published_at=request.now.isoformat(),
     )
 

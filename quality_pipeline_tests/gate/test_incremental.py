@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from quality_pipeline.stores.records import State
 from quality_pipeline_tests.folders import Folder
 
 pytestmark = pytest.mark.integration
@@ -198,3 +199,14 @@ def test_an_incremental_build_leaves_what_a_forced_one_does(tmp_path_factory, ro
 @given(ROUNDS)
 def test_the_same_over_many_more_sequences(tmp_path_factory, rounds):
     _compare_with_forced(tmp_path_factory, rounds)
+
+
+def test_a_first_publish_that_was_cut_short_gives_no_claim_to_a_later_quarantine_table(folder):
+    folder.write({"t.sql": "SELECT 1 AS n"})
+    with folder.store.lock("t"), folder.store.session() as session:
+        session.record([State(table="t").unsettled()])
+    assert folder.outcomes() == {"t": "published"}
+    theirs = shutil.copy(folder.store.folder / "t.parquet", folder.store.folder / "t_quarantine.parquet")
+    refused = folder.write({"t.sql": "SELECT 2 AS n"}).build()["t"]
+    assert refused.outcome == "crashed" and "--adopt" in refused.error
+    assert os.path.exists(theirs)
