@@ -11,7 +11,7 @@ from quality_pipeline.audit.parsing import Parser
 from quality_pipeline.contracts.model import ColumnSpec
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import NULL, STRING, TIMESTAMP, ColumnType
-from quality_pipeline.errors import did_you_mean
+from quality_pipeline.errors import suggestion
 from quality_pipeline.sources.rows import LOCATORS, Rows
 from quality_pipeline.stores.dialect import Dialect
 from quality_pipeline.stores.duckdb_engine import DuckDB
@@ -120,8 +120,7 @@ def conform(
         bindings[key] = Binding(spec.name if spec else source, source, kind, wanted, value, original, gaps, spec)
     for key in (key for key in specs if key not in bindings):
         undeclared = [binding.name for binding in bindings.values() if not binding.spec]
-        suggestion = did_you_mean(specs[key].name, undeclared)
-        unusable[key] = f"{specs[key].name} is absent." + (f" {suggestion}" if "Did you" in suggestion else "")
+        unusable[key] = f"{specs[key].name} is absent. {suggestion(specs[key].name, undeclared)}".rstrip()
     relation = project(rows.engine, rows.relation, bindings.values(), LOCATORS)
     staged = rows.once or parsing
     if isinstance(rows.engine, DuckDB) and (batches := rows.engine.read_once(rows.relation)):

@@ -119,8 +119,11 @@ class Counting:
 
     def _count_by_tally(self, plans: list[Plan]) -> None:
         engine, frame = self.table.engine, self.table.frame
-        patterns = isinstance(engine, DuckDB) and any(isinstance(plan.rule, Pattern) for plan in plans)
-        if len(frame) > engine.few_rows if frame is not None else patterns and self._is_large:
+        if frame is not None:
+            pays = len(frame) > engine.few_rows
+        else:  # elsewhere only a pattern is worth a query for the size
+            pays = isinstance(engine, DuckDB) and any(isinstance(p.rule, Pattern) for p in plans) and self._is_large
+        if pays:
             from quality_pipeline.audit.tallies import count_by_tally
 
             count_by_tally(self._counts, self.columns, plans, frame)

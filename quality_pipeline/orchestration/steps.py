@@ -71,12 +71,8 @@ def refuse_unknown_config(defs: dg.Definitions, order: Order, steps: Iterable[St
         if op not in ops:
             raise ProjectError(f"The run configuration names `{op}`, which is no table. {did_you_mean(op, ops)}")
     for request in {step.name: step.request for step in steps if step.request}.values():
-        functions = request.table.functions
-        fields = [name for function in functions for kind in function.configs.values() for name in kind.model_fields]
-        for name in request.config:
-            if name not in fields:
-                raise ProjectError(f"{request.table.name} has no setting `{name}`. {did_you_mean(name, fields)}")
-        for function in functions:
+        request.table.refuse_unknown_settings(request.config)
+        for function in request.table.functions:
             function.configured(request.config)
 
 

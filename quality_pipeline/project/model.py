@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
@@ -85,6 +85,13 @@ class Table:
         """The parents as the contract spells them."""
         names = (rule.table for rule in self.contract.rules if isinstance(rule, References))
         return [name for name in names if name.lower() != self.name.lower()]
+
+    def refuse_unknown_settings(self, names: Iterable[str]) -> None:
+        kinds = (kind for function in self.functions for kind in function.configs.values())
+        known = [name for kind in kinds for name in kind.model_fields]
+        for name in names:
+            if name not in known:
+                raise ProjectError(f"{self.name} has no setting `{name}`. {did_you_mean(name, known)}")
 
 
 @dataclass(frozen=True, eq=False)

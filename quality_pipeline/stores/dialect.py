@@ -26,6 +26,8 @@ PARQUET_OPTIONS = "hive_partitioning = false, can_have_nan = true"
 
 class Dialect:
     sqlglot: ClassVar[str] = "duckdb"
+    # The function for a text's size in bytes, where that costs less than counting its characters.
+    count_bytes: ClassVar[str | None] = None
     types: ClassVar[dict[str, str]] = {
         "string": "VARCHAR",
         "integer": "BIGINT",
@@ -78,7 +80,9 @@ class Dialect:
         return f"length({value})"
 
     def longer(self, value: str, characters: int) -> str:
-        return f"{self.length(value)} > {characters}"
+        longer = f"{self.length(value)} > {characters}"
+        # No text has more characters than bytes.
+        return f"({self.count_bytes}({value}) > {characters} AND {longer})" if self.count_bytes else longer
 
     def is_in(self, value: str, kind: ColumnType, literals: Sequence[str]) -> str:
         return f"({value} IN ({', '.join(literals)}))"
@@ -129,9 +133,7 @@ class Dialect:
 class _DuckDB(Dialect):
     """What is quicker in DuckDB alone."""
 
-    def longer(self, value: str, characters: int) -> str:
-        # Counting bytes is free, and no text has more characters than bytes.
-        return f"(strlen({value}) > {characters} AND {super().longer(value, characters)})"
+    count_bytes = "strlen"
 
     def is_in(self, value: str, kind: ColumnType, literals: Sequence[str]) -> str:
         # Searching a short list is as quick as the join that IN would become, and keeps the order of the rows.

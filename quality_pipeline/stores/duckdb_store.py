@@ -5,8 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
-from pathlib import Path
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import duckdb
@@ -16,10 +15,11 @@ from quality_pipeline.errors import StoreError
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.engine import Relation
+from quality_pipeline.stores.file_store import FileStore
 from quality_pipeline.stores.native import Returned
 from quality_pipeline.stores.spill import sweep_beside
 from quality_pipeline.stores.sql_session import SqlSession
-from quality_pipeline.stores.store import Session, Store, StoreOptions
+from quality_pipeline.stores.store import Session, StoreOptions
 from quality_pipeline.stores.time_limit import TimeLimit
 from quality_pipeline.stores.urls import local_path
 from quality_pipeline.stores.waiting import CLIENT_SECONDS, Busy, file_lock, wait_for
@@ -28,30 +28,19 @@ from quality_pipeline.stores.waiting import CLIENT_SECONDS, Busy, file_lock, wai
 _DAGSTER_CONFIG = {"custom_user_agent": "dagster"}
 
 
-class DuckDBStore(Store):
+class DuckDBStore(FileStore):
     def __init__(self, url: str, options: StoreOptions) -> None:
-        self.path, self.options = local_path(url), options
-        self.url = f"duckdb:///{self.path}"
+        path = local_path(url)
+        super().__init__(f"duckdb:///{path}", options, path, options.schema or "main")
         # DuckDB opens such a file as a view in a database in memory, where a publish would be lost.
         if re.search(r"\.(csv|tsv|parquet|(nd)?json|jsonl|xlsx)(\.gz|\.zst)?$", self.path.name, re.IGNORECASE):
             raise StoreError(f"{self.path} is a data file, not a DuckDB database. Name one such as warehouse.duckdb.")
-        self._locks = self.path.with_name(self.path.name + ".locks")
-
-    def exists(self) -> bool:
-        return self.path.exists()
-
-    def paths(self, table: str) -> list[Path]:
-        return [self.path]
-
-    def lock(self, table: str) -> AbstractContextManager[object]:
-        name = f"{self.options.schema or 'main'}.{table}".lower().replace("/", "_")
-        return file_lock(self._locks / name, f"another run that is writing {table} in {self.path}", self.options)
 
     @contextmanager
     def connect(self, *, read_only: bool = False) -> Iterator[duckdb.DuckDBPyConnection]:
         """A connection to the file, once other runs and outside clients have let go of it."""
-        if read_only and not self.exists():
-            raise StoreError(f"{self.path} does not exist. Check the store's URL, or build it first.")
+        if read_only:
+            self._require_file()
         # Runs queue for the file here, so that a lock met below is an outside client's. Readers create nothing.
         queue = file_lock(self._locks / "file", f"another run that is using {self.path}", self.options)
         with nullcontext() if read_only and not self._may_queue() else queue:
@@ -66,7 +55,7 @@ class DuckDBStore(Store):
     @contextmanager
     def session(self, timezone: str | None = None, *, read_only: bool = False) -> Iterator[Session]:
         with self.connect(read_only=read_only) as connection:
-            yield DuckDBSession(DuckDB(timezone, connection), self.options.schema or "main")
+            yield DuckDBSession(DuckDB(timezone, connection), self._schema)
 
     def _may_queue(self) -> bool:
         return os.access(self._locks / "file", os.W_OK)

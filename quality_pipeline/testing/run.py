@@ -14,7 +14,7 @@ from click import unstyle
 from quality_pipeline.contracts.reading import TableSource
 from quality_pipeline.errors import ProjectError, QualityPipelineError, StoreError, did_you_mean
 from quality_pipeline.gate.request import Request
-from quality_pipeline.project.model import Project, Table
+from quality_pipeline.project.model import Project
 from quality_pipeline.reports.terminal import evidence
 from quality_pipeline.results import CheckResult, TableResult
 from quality_pipeline.stores.store import Store, quarantine_name
@@ -123,7 +123,11 @@ def _build(
                 f"{table.name} is read from a database, which tests never open. "
                 f'Give rows that stand in for it: inputs={{"{table.name}": frame}}.'
             )
-    settings = {project.table(name).name: _settings(project.table(name), own) for name, own in (config or {}).items()}
+    settings = {}
+    for name, own in (config or {}).items():
+        table = project.table(name)
+        table.refuse_unknown_settings(own)
+        settings[table.name] = own
     now = now or datetime.now(UTC)
     keys = partition_keys(project, tables, stand_ins, partition, now)
     project = replace(project, tables={**project.tables, **{name: each.table for name, each in stand_ins.items()}})
@@ -152,11 +156,3 @@ def _build_table(
             yield result
         elif not result.ok:
             raise ProjectError(f"The rows that stand in for {result.table} do not fit it.\n{explained(result)}")
-
-
-def _settings(table: Table, values: Mapping[str, Any]) -> Mapping[str, Any]:
-    known = [name for function in table.functions for kind in function.configs.values() for name in kind.model_fields]
-    for name in values:
-        if name not in known:
-            raise ProjectError(f"{table.name} has no setting `{name}`. {did_you_mean(name, known)}")
-    return values

@@ -29,6 +29,7 @@ def fitted(identifier: str) -> str:
 
 class PostgresDialect(Dialect):
     sqlglot = "postgres"
+    count_bytes = "octet_length"
     types: ClassVar[dict[str, str]] = DUCKDB.types | {"string": "TEXT", "null": "TEXT", "float": "DOUBLE PRECISION"}
 
     def name(self, identifier: str) -> str:
@@ -47,9 +48,6 @@ class PostgresDialect(Dialect):
 
     def count_if(self, condition: str) -> str:
         return f"count(*) FILTER (WHERE {condition})"
-
-    def longer(self, value: str, characters: int) -> str:
-        return f"(octet_length({value}) > {characters} AND {super().longer(value, characters)})"
 
     def is_nan(self, value: str) -> str:
         return f"({value} = CAST('NaN' AS DOUBLE PRECISION))"

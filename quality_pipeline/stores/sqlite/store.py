@@ -7,19 +7,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
-from pathlib import Path
 from typing import Any
 
 from quality_pipeline.contracts.types import NUMBERS, STRING, ColumnType
-from quality_pipeline.errors import StoreError
 from quality_pipeline.stores.dialect import DUCKDB
 from quality_pipeline.stores.engine import Relation
+from quality_pipeline.stores.file_store import FileStore
 from quality_pipeline.stores.native import Returned
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow
 from quality_pipeline.stores.sql_session import SqlSession
 from quality_pipeline.stores.sqlite.engine import SqliteEngine, SqliteFile
 from quality_pipeline.stores.sqlite.values import SQLITE, fits, readings, stored
-from quality_pipeline.stores.store import Publication, Session, Store, StoreOptions
+from quality_pipeline.stores.store import Publication, Session, StoreOptions
 from quality_pipeline.stores.time_limit import TimeLimit
 from quality_pipeline.stores.urls import local_path
 from quality_pipeline.stores.waiting import file_lock
@@ -28,27 +27,16 @@ from quality_pipeline.stores.waiting import file_lock
 _OWN = "/* written by quality-pipeline */"
 
 
-class SqliteStore(Store):
+class SqliteStore(FileStore):
     def __init__(self, url: str, options: StoreOptions) -> None:
-        path, self.options = local_path(url), options
+        path = local_path(url)
         if options.schema and options.schema.lower() != "main":
             path = path.with_stem(f"{path.stem}.{options.schema.replace('/', '_')}")
-        self.path, self.url = path, f"sqlite:///{local_path(url)}"
-        self._locks = path.with_name(path.name + ".locks")
-
-    def exists(self) -> bool:
-        return self.path.exists()
-
-    def paths(self, table: str) -> list[Path]:
-        return [self.path]
-
-    def lock(self, table: str) -> AbstractContextManager[object]:
-        name = f"main.{table}".lower().replace("/", "_")
-        return file_lock(self._locks / name, f"another run that is writing {table} in {self.path}", self.options)
+        super().__init__(f"sqlite:///{local_path(url)}", options, path)
 
     def connect(self, *, read_only: bool = False) -> AbstractContextManager[SqliteFile]:
-        if read_only and not self.exists():
-            raise StoreError(f"{self.path} does not exist. Check the store's URL, or build it first.")
+        if read_only:
+            self._require_file()
         if not read_only and not (self.exists() and self.path.stat().st_size):
             with self._queue(), closing(SqliteFile(self.path, self.options, read_only=False)) as file:
                 file.fetch("PRAGMA journal_mode = WAL")  # so that readers and the writer never wait for each other
