@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from quality_pipeline.audit.validate import validate as validate
     from quality_pipeline.contracts.model import Column as Column
     from quality_pipeline.contracts.model import Contract as Contract
+    from quality_pipeline.engines.handle import Table as Table
     from quality_pipeline.errors import ContractError as ContractError
     from quality_pipeline.errors import DataQualityError as DataQualityError
     from quality_pipeline.errors import QualityPipelineError as QualityPipelineError
@@ -29,7 +30,6 @@ if TYPE_CHECKING:
     from quality_pipeline.results import TableResult as TableResult
     from quality_pipeline.sql_checks.outputs import ConsoleOutput as ConsoleOutput
     from quality_pipeline.sql_checks.run import run_sql_checks as run_sql_checks
-    from quality_pipeline.stores.handle import Table as Table
     from quality_pipeline.stores.urls import open_store as open_store
 
 _HOMES = {
@@ -43,7 +43,7 @@ _HOMES = {
     "PipelineComponent": "orchestration.component",
     "QualityPipelineError": "errors",
     "StoreIOManager": "orchestration.io_manager",
-    "Table": "stores.handle",
+    "Table": "engines.handle",
     "TableResult": "results",
     "check": "project.decorators",
     "distinct_values_in_column": "audit.probes",

@@ -43,7 +43,7 @@ class QueryError(QualityPipelineError):
         super().__init__(message)
         self.without_values = without_values or message
 
-    def told(self, sensitive: bool) -> str:
+    def message(self, sensitive: bool) -> str:
         return self.without_values if sensitive else str(self)
 
 

@@ -66,7 +66,7 @@ class TableResult:
         return self.outcome not in ("rejected", "crashed", "blocked") and not self.failures
 
     @property
-    def setback(self) -> str:
+    def failure_phrase(self) -> str:
         """What went wrong with a table that is not ok, to follow its name."""
         words = {"rejected": "was rejected", "crashed": "crashed", "blocked": "is blocked"}
         return words.get(self.outcome, "failed a check")

@@ -8,8 +8,8 @@ from click.testing import CliRunner
 import quality_pipeline as qp
 from quality_pipeline.cli.main import main
 from quality_pipeline.gate.gate import build
-from quality_pipeline.gate.planner import due_partitions
 from quality_pipeline.gate.request import Flags, Request
+from quality_pipeline.planning.planner import due_partitions
 from quality_pipeline.project.graph import load_project
 
 IMPORTS = "import pandas as pd\nimport quality_pipeline as qp\n"

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import quality_pipeline as qp
 
-_KEYS = ("stores.repeats", "stores.spool", "audit.tallies")
+_KEYS = ("engines.duckdb.repeats", "engines.duckdb.spool", "audit.value_counts")
 _LOADED_ON_USE = {"parquet": _KEYS, "pandas": _KEYS, "postgres": _KEYS, "csv": (*_KEYS, "audit.batches")}
 
 

@@ -11,11 +11,11 @@ import pyarrow as pa
 from quality_pipeline.audit.parsing import Parser
 from quality_pipeline.audit.plain_text import quick_parse, spelt_as_cast
 from quality_pipeline.contracts.types import STRING
+from quality_pipeline.engines.dialect import DUCKDB
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.duckdb.spool import Spool
+from quality_pipeline.engines.threads import in_order
 from quality_pipeline.sources.rows import LOCATORS
-from quality_pipeline.stores.dialect import DUCKDB
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.spool import Spool
-from quality_pipeline.stores.threads import in_order
 
 if TYPE_CHECKING:
     from quality_pipeline.audit.conform import Binding

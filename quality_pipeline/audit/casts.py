@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from quality_pipeline.contracts.types import DATE, FLOAT, INTEGER, MOMENTS, NUMBERS, TIMESTAMP, ColumnType
-from quality_pipeline.stores.dialect import Dialect
+from quality_pipeline.engines.dialect import Dialect
 
 _HOUR = "INTERVAL '1' HOUR"
 

@@ -11,11 +11,11 @@ from quality_pipeline.audit.parsing import Parser
 from quality_pipeline.contracts.model import ColumnSpec
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import NULL, STRING, TIMESTAMP, ColumnType
+from quality_pipeline.engines.dialect import Dialect
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import suggestion
 from quality_pipeline.sources.rows import LOCATORS, Rows
-from quality_pipeline.stores.dialect import Dialect
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.engine import Engine, Relation
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from typing import Any
 
 from quality_pipeline.audit import samples
 from quality_pipeline.audit.conform import Conformed
-from quality_pipeline.audit.offences import Plan
 from quality_pipeline.audit.scan import Counts
+from quality_pipeline.audit.violations import Plan
 from quality_pipeline.errors import QueryError
 
 MAX_SEPARATE_SAMPLES = 20
@@ -27,8 +27,8 @@ class Evidence:
         table, asked = self._table, {}
         for plan in plans:
             with suppress(QueryError):
-                if counts[plan.offence.condition]:
-                    asked[plan.rule.name] = (plan.offence.condition, [*self._naming, *plan.rule.columns])
+                if counts[plan.violation.condition]:
+                    asked[plan.rule.name] = (plan.violation.condition, [*self._naming, *plan.rule.columns])
         many = len(asked) > MAX_SEPARATE_SAMPLES and table.can_locate
         with suppress(QueryError):  # each rule then asks for its own
             if asked and (table.engine.distributed or many):
@@ -39,14 +39,14 @@ class Evidence:
         """`rows` is the size of the table."""
         if not plan.counts:
             return 0, []
-        table, condition = self._table, plan.offence.condition
+        table, condition = self._table, plan.violation.condition
         asked = (table, plan.counts.relation, condition, [*self._naming, *plan.rule.columns])
-        if plan.offence.mark and table.can_locate and rows > table.engine.few_rows:
+        if plan.violation.mark and table.can_locate and rows > table.engine.few_rows:
             return samples.located_rows(*asked)
-        if plan.offence.mark and not table.engine.distributed:
+        if plan.violation.mark and not table.engine.distributed:
             return samples.counted_rows(*asked, None)
         if not (count := plan.counts[condition]):
             return 0, []
-        if plan.offence.mark:
+        if plan.violation.mark:
             return samples.counted_rows(*asked, count)
         return count, self._samples.get(plan.rule.name) or samples.offending_rows(*asked)

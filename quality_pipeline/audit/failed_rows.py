@@ -9,12 +9,12 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from quality_pipeline.atomic import replacing
 from quality_pipeline.audit.audit import Audit
 from quality_pipeline.contracts.types import NUMBERS, STRING
+from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import QualityPipelineError, QueryError
 from quality_pipeline.results import MASK
-from quality_pipeline.stores.atomic import replacing
-from quality_pipeline.stores.engine import Engine, Relation
 
 # What a spreadsheet would run as a formula. A signed number is not among it.
 _FORMULA = "^[\t\r]|^[\\s\u00a0]*[=+\\-@\uff1d\uff0b\uff0d\uff20]"
@@ -40,7 +40,7 @@ def write_failed_rows(found: Audit, target: Path) -> None:
         with replacing(target) as staged:
             (_write_csv if as_csv else _write_parquet)(batches, staged)
     except QueryError as error:
-        raise QualityPipelineError(f"Cannot write {target}: {error.told(bool(found.sensitive))}") from None
+        raise QualityPipelineError(f"Cannot write {target}: {error.message(bool(found.sensitive))}") from None
 
 
 def _shown(engine: Engine, rows: Relation, sensitive: Collection[str], *, as_text: bool) -> Relation:

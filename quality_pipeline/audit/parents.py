@@ -5,24 +5,24 @@ from __future__ import annotations
 from dataclasses import replace
 
 from quality_pipeline.audit.conform import conform
+from quality_pipeline.audit.context import AuditContext
 from quality_pipeline.audit.scope import Columns
-from quality_pipeline.audit.surroundings import Surroundings
 from quality_pipeline.contracts.key_rules import References
 from quality_pipeline.contracts.model import ColumnSpec, Contract
 from quality_pipeline.contracts.types import NULL
+from quality_pipeline.engines.engine import Engine
 from quality_pipeline.errors import QueryError
 from quality_pipeline.sources.rows import Rows
-from quality_pipeline.stores.engine import Engine
 
 
-def find_parent(rule: References, contract: Contract, around: Surroundings) -> Rows:
+def find_parent(rule: References, contract: Contract, context: AuditContext) -> Rows:
     """A parent that is a file is read as the child is, but for the settings that belong to one file."""
     read = {k: v for k, v in (contract.declaration.get("read") or {}).items() if k not in ("header_row", "sheet")}
-    return around.parents(rule.table, Contract(columns={name: {} for name in rule.to}, read=read))
+    return context.parents(rule.table, Contract(columns={name: {} for name in rule.to}, read=read))
 
 
 def parent_keys(
-    rule: References, parent: Rows, child: Columns, contract: Contract, around: Surroundings, engine: Engine
+    rule: References, parent: Rows, child: Columns, contract: Contract, context: AuditContext, engine: Engine
 ) -> tuple[str, str]:
     """The key parts as k0, k1, ...: in `engine`, and over the parent's origin for a user to run."""
     specs = {}
@@ -34,7 +34,7 @@ def parent_keys(
     if absent := [name for name in rule.to if not parent.relation.find(name)]:
         raise QueryError(f"{rule.table} has no column `{absent[0]}`.")
     rows = replace(parent, relation=parent.engine.pick(parent.relation, narrow))
-    table = conform(rows, specs, contract.read, contract.timezone, local=around.local, engine=engine)
+    table = conform(rows, specs, contract.read, contract.timezone, local=context.local, engine=engine)
     if table.unusable:
         fault = next(iter(table.unusable.values())).split(" To parse")[0]
         raise QueryError(f"In {rule.table}, {fault} Give both sides of the reference the same `type`.")

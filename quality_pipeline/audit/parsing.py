@@ -22,8 +22,8 @@ from quality_pipeline.contracts.types import (
     TRUE_WORDS,
     ColumnType,
 )
+from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.sources.rows import FILE
-from quality_pipeline.stores.dialect import DUCKDB
 
 _EXPONENT = r"([eE][+-]?\d{1,3})?"
 _TWO_READINGS = r"[+-]?[1-9]\d{0,2}%s\d{3}"

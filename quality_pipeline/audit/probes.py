@@ -13,13 +13,13 @@ from typing import Any
 
 from quality_pipeline.audit.conform import is_present
 from quality_pipeline.contracts.types import INTEGER, MOMENTS, NUMBERS
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.engine import Engine, Relation
+from quality_pipeline.engines.frames import to_pandas
+from quality_pipeline.engines.handle import Table
 from quality_pipeline.errors import QueryError, did_you_mean
 from quality_pipeline.sources.frames import read_frame
 from quality_pipeline.sources.rows import ROW
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.engine import Engine, Relation
-from quality_pipeline.stores.frames import to_pandas
-from quality_pipeline.stores.handle import Table
 
 MAX_DISTINCT = 1_000_000
 MAX_DUPLICATES = 10_000

@@ -11,10 +11,10 @@ from typing import Any
 from quality_pipeline.audit.conform import Binding, Conformed
 from quality_pipeline.audit.scan import measure
 from quality_pipeline.contracts.types import STRING
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import QueryError
 from quality_pipeline.results import MASK
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.engine import Engine, Relation
 
 SAMPLE_ROWS = 5
 # A table this narrow is sampled whole. Of a wider one, only the columns that name a row or break the rule.

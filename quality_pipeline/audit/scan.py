@@ -6,9 +6,9 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from quality_pipeline.engines.engine import Engine, Relation
+from quality_pipeline.engines.threads import THREADS
 from quality_pipeline.errors import QueryError
-from quality_pipeline.stores.engine import Engine, Relation
-from quality_pipeline.stores.threads import THREADS
 
 # Past this many, planning a scan for each column costs more than reading all of them once.
 MAX_SEPARATE_SCANS = 50

@@ -11,8 +11,8 @@ from zoneinfo import ZoneInfo
 from quality_pipeline.audit.conform import Binding, is_present
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.contracts.types import FLOAT, MOMENTS, STRING, TIMESTAMPTZ, ColumnType, Value
+from quality_pipeline.engines.dialect import DUCKDB, Dialect
 from quality_pipeline.errors import QueryError, did_you_mean
-from quality_pipeline.stores.dialect import DUCKDB, Dialect
 
 if TYPE_CHECKING:
     from quality_pipeline.contracts.expressions import Expression

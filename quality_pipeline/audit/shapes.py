@@ -14,9 +14,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quality_pipeline.stores.dialect import DUCKDB
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.re2 import TOKEN, characters_up_to, literals
+from quality_pipeline.engines.dialect import DUCKDB
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.re2 import TOKEN, characters_up_to, literals
 
 
 def shaper(engine: DuckDB, patterns: Sequence[str]) -> Callable[[pa.Array], pa.Array] | None:

@@ -12,15 +12,15 @@ from pathlib import Path
 from typing import Any
 
 from quality_pipeline.audit.audit import Audit, audit
-from quality_pipeline.audit.surroundings import Surroundings
+from quality_pipeline.audit.context import AuditContext
 from quality_pipeline.contracts.key_rules import References
 from quality_pipeline.contracts.model import Contract
+from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import QueryError, SourceError, StoreError
 from quality_pipeline.results import TableResult
 from quality_pipeline.sources.files import find_files, read_files
 from quality_pipeline.sources.rows import Rows
 from quality_pipeline.sources.tables import read_table
-from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.store import Store
 
 
@@ -64,7 +64,7 @@ def validate(
                 raise QueryError(str(error)) from None
 
         rows = read_table(session, name, contract) if session else read_data(local, data, contract, name)
-        found = audit(rows, contract, Surroundings(table=name, local=local, parents=parent, now=now))
+        found = audit(rows, contract, AuditContext(table=name, local=local, parents=parent, now=now))
         if failed_rows:
             write_failed_rows(found, Path(failed_rows))
         return checked(name, contract, found, start)

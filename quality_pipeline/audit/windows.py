@@ -9,9 +9,9 @@ from quality_pipeline.audit.scope import in_window
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.contracts.types import STRING
+from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import SourceError
 from quality_pipeline.sources.rows import Rows
-from quality_pipeline.stores.duckdb_engine import DuckDB
 
 
 def within(rows: Rows, contract: Contract, window: Window, local: DuckDB) -> Rows:

@@ -49,12 +49,12 @@ def command(
     from quality_pipeline.cli.progress import BuildProgress
     from quality_pipeline.gate.request import Flags
     from quality_pipeline.orchestration.build import run_build
-    from quality_pipeline.orchestration.steps import Order
+    from quality_pipeline.orchestration.steps import BuildOptions
 
     if sample:
         notifying.mute()
     flags = Flags(force=force, allow_stale=allow_stale, adopt=adopt)
-    order = Order(select=select, partitions=partition, flags=flags, run_config=location.run_config(config))
+    order = BuildOptions(select=select, partitions=partition, flags=flags, run_config=location.run_config(config))
     with location.definitions(folder, store, schema, wait) as defs:
         progress = StoppingAtCrashes() if pdb else BuildProgress()
         if sample:

@@ -43,15 +43,17 @@ def command(
 ) -> None:
     """Step through TABLE's function on its real inputs, in pdb. Nothing is published."""
     from quality_pipeline.orchestration.build import store_of
-    from quality_pipeline.orchestration.by_hand import provided, requests_of, selection_of
-    from quality_pipeline.orchestration.steps import Order
+    from quality_pipeline.orchestration.direct_invocation import provided, requests_of, selection_of
+    from quality_pipeline.orchestration.steps import BuildOptions
     from quality_pipeline.project.functions import Function
     from quality_pipeline.project.notebooks import Notebook
     from quality_pipeline.testing.rehearsal import Rehearsal, most_telling
     from quality_pipeline.testing.scratch import Scratch
 
     with location.definitions(folder, store, schema, wait) as defs:
-        order = Order(select=selection_of(defs, table), partitions=partition, run_config=location.run_config(config))
+        order = BuildOptions(
+            select=selection_of(defs, table), partitions=partition, run_config=location.run_config(config)
+        )
         if not (requests := requests_of(defs, order)):
             raise ProjectError(f"{table} has no partition that is due. Name one with --partition.")
         opened, body = store_of(defs), requests[0].table.body

@@ -43,14 +43,16 @@ def command(
 ) -> None:
     """Test the checks: inject faults into a copy of each published table, and see which get through."""
     from quality_pipeline.orchestration.build import store_of
-    from quality_pipeline.orchestration.by_hand import requests_of
-    from quality_pipeline.orchestration.steps import Order
+    from quality_pipeline.orchestration.direct_invocation import requests_of
+    from quality_pipeline.orchestration.steps import BuildOptions
     from quality_pipeline.reports.drill import caught, drill_json, drill_text, score
     from quality_pipeline.testing.drill import drill
 
     trials = []
     with location.definitions(folder, store, schema, wait) as defs:
-        requests = requests_of(defs, Order(select=select, partitions=partition, run_config=location.run_config(config)))
+        requests = requests_of(
+            defs, BuildOptions(select=select, partitions=partition, run_config=location.run_config(config))
+        )
         for name in dict.fromkeys(request.table.name for request in requests):
             own = [request for request in requests if request.table.name == name]
             found = list(drill(own, store_of(defs), defs.resources or {}, any_partition=not partition))

@@ -24,8 +24,8 @@ def command(source: str, table: str | None, suggest: bool, read: tuple[str, ...]
     from quality_pipeline.discovery import suggest as suggestions
     from quality_pipeline.discovery.inputs import one_table
     from quality_pipeline.discovery.profile import profile
+    from quality_pipeline.engines.duckdb.engine import DuckDB
     from quality_pipeline.reports.profile import profile_text
-    from quality_pipeline.stores.duckdb_engine import DuckDB
 
     with reading.settings(read) as settings, DuckDB() as engine:
         found = profile(engine, one_table(source, table, settings))

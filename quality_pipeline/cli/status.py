@@ -30,10 +30,12 @@ def command(
 ) -> None:
     """Say what `build` would run and why, and which rejections stand. Nothing is written."""
     from quality_pipeline.orchestration.build import forecast
-    from quality_pipeline.orchestration.steps import Order
+    from quality_pipeline.orchestration.steps import BuildOptions
     from quality_pipeline.reports.status import TableStatus, status_json, status_text
 
     with location.definitions(folder, store, schema, wait) as defs:
-        decisions = forecast(defs, Order(select=select, partitions=partition, run_config=location.run_config(config)))
+        decisions = forecast(
+            defs, BuildOptions(select=select, partitions=partition, run_config=location.run_config(config))
+        )
     statuses = [TableStatus.of(decision) for decision in decisions]
     click.echo(status_json(statuses) if output_format == "json" else status_text(statuses))

@@ -47,7 +47,7 @@ History = Callable[["Rule"], Sequence[Observation]]
 
 
 @dataclass(frozen=True)
-class Occasion:
+class EvaluationTime:
     """When, and for which partition, a table is judged. Without a store there is no `history`."""
 
     now: datetime

@@ -9,7 +9,7 @@ from decimal import ROUND_CEILING, ROUND_FLOOR, Context, Decimal
 from typing import Any
 from zoneinfo import ZoneInfo
 
-from quality_pipeline.contracts.rule import Declared, Observation, Occasion, parse_expression
+from quality_pipeline.contracts.rule import Declared, EvaluationTime, Observation, parse_expression
 from quality_pipeline.contracts.table_rules import AggregateRule
 from quality_pipeline.contracts.usual_range import MIN_OF_SEASON, MIN_VALUES, usual_range
 
@@ -49,7 +49,7 @@ class Steady(AggregateRule):
     def promise(self) -> str:
         return f"{self.label} stays within its usual range"
 
-    def judge(self, value: Any, occasion: Occasion) -> tuple[bool, str]:
+    def judge(self, value: Any, occasion: EvaluationTime) -> tuple[bool, str]:
         number, window = self.number(value), occasion.window
         found = f"{self.label} " + ("has nothing to measure" if number is None else f"is {number:,f}")
         if not occasion.history:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from zoneinfo import ZoneInfo
 
 from quality_pipeline.contracts.row_rules import BOUNDS
-from quality_pipeline.contracts.rule import Declared, Occasion, Rule, Scope, parse_expression
+from quality_pipeline.contracts.rule import Declared, EvaluationTime, Rule, Scope, parse_expression
 from quality_pipeline.contracts.types import MOMENTS, parse_number
 from quality_pipeline.errors import QueryError
 
@@ -36,7 +36,7 @@ class TableRule(Rule):
         """The aggregate to judge."""
 
     @abstractmethod
-    def judge(self, value: Any, occasion: Occasion) -> tuple[bool, str]:
+    def judge(self, value: Any, occasion: EvaluationTime) -> tuple[bool, str]:
         """Whether the measure passes, and a sentence that says so. Raises QueryError if that cannot be told."""
 
 
@@ -100,7 +100,7 @@ class RowCount(TableRule):
     def measure(self, scope: Scope) -> str:
         return "count(*)"
 
-    def judge(self, value: Any, occasion: Occasion) -> tuple[bool, str]:
+    def judge(self, value: Any, occasion: EvaluationTime) -> tuple[bool, str]:
         return _within(value, self.bounds), f"{value:,} rows; expected {_spell(self.bounds)}"
 
 
@@ -122,7 +122,7 @@ class Metric(AggregateRule):
     def promise(self) -> str:
         return f"{self.aggregate.text} is {_spell(self.bounds)}"
 
-    def judge(self, value: Any, occasion: Occasion) -> tuple[bool, str]:
+    def judge(self, value: Any, occasion: EvaluationTime) -> tuple[bool, str]:
         if (number := self.number(value)) is None:
             return False, f"{self.aggregate.text} has nothing to measure"
         return _within(number, self.bounds), f"{self.aggregate.text} is {number:,f}; expected {_spell(self.bounds)}"
@@ -160,7 +160,7 @@ class Fresh(TableRule):
             raise QueryError(f"{self.column} is not a date or timestamp. Give it a `type`.")
         return f"max({scope.value(self.column)})"
 
-    def judge(self, value: Any, occasion: Occasion) -> tuple[bool, str]:
+    def judge(self, value: Any, occasion: EvaluationTime) -> tuple[bool, str]:
         if value is None:
             return False, f"{self.column} has no value to measure"
         oldest = (min(occasion.now, occasion.window.end) if occasion.window else occasion.now) - self.within

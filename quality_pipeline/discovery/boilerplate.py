@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from quality_pipeline.contracts.json_schema import FILE_NAME, schema_text
 from quality_pipeline.discovery.profile import Profile
-from quality_pipeline.stores.dialect import DUCKDB
+from quality_pipeline.engines.dialect import DUCKDB
 
 # The first line of a contract, by which editors find the schema beside it.
 SCHEMA_LINE = f"# yaml-language-server: $schema={FILE_NAME}\n"

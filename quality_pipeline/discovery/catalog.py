@@ -6,8 +6,8 @@ from contextlib import closing
 from dataclasses import dataclass
 from itertools import groupby
 
-from quality_pipeline.discovery.inputs import Input
-from quality_pipeline.stores.dialect import DUCKDB
+from quality_pipeline.discovery.inputs import Dataset
+from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.stores.store import StoreOptions
 from quality_pipeline.stores.urls import local_path, open_store
 
@@ -21,7 +21,7 @@ class ForeignKey:
     to: tuple[str, ...]
 
 
-def declared_keys(source: Input) -> tuple[tuple[str, ...], list[ForeignKey]]:
+def declared_keys(source: Dataset) -> tuple[tuple[str, ...], list[ForeignKey]]:
     table = DUCKDB.text(source.table or "")
     if source.table and source.place.startswith("sqlite"):
         from quality_pipeline.stores.sqlite.engine import SqliteFile

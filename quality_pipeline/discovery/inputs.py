@@ -15,18 +15,18 @@ from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.discovery.headers import header_names
 from quality_pipeline.discovery.names import table_name
+from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import SourceError, did_you_mean
 from quality_pipeline.sources.files import DATABASES, READERS, find_files, reader_of
 from quality_pipeline.sources.rows import Rows
 from quality_pipeline.sources.tables import read_table
-from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.urls import open_store
 
 _DATA = (".csv", ".tsv", ".gz", *READERS, *DATABASES)
 
 
 @dataclass(frozen=True)
-class Input:
+class Dataset:
     """One table: the files of the path or glob `place`, or `table` of the store whose URL it is."""
 
     name: str
@@ -35,9 +35,9 @@ class Input:
     read: Mapping[str, Any] = field(default_factory=dict)
 
 
-def one_table(place: str, table: str | None, read: Mapping[str, Any]) -> Input:
+def one_table(place: str, table: str | None, read: Mapping[str, Any]) -> Dataset:
     if table and (url := _database_url(place)):
-        return Input(table_name(table), url, table, read)
+        return Dataset(table_name(table), url, table, read)
     if table and not any(reader_of(file) == "workbook" for file in find_files(place)):
         raise SourceError(f"`--table` chooses within a database or a workbook, and {place} is neither.")
     found = tables_at(place, {**read, "sheet": table} if table else read)
@@ -47,21 +47,21 @@ def one_table(place: str, table: str | None, read: Mapping[str, Any]) -> Input:
     return found[0]
 
 
-def tables_at(place: str, read: Mapping[str, Any]) -> list[Input]:
+def tables_at(place: str, read: Mapping[str, Any]) -> list[Dataset]:
     """A database's tables, a workbook's sheets, or else the one table of a file or glob."""
     if url := _database_url(place):
-        return [Input(table_name(table), url, table, read) for table in open_store(url).tables()]
+        return [Dataset(table_name(table), url, table, read) for table in open_store(url).tables()]
     files = find_files(place)
-    whole = Input(_name_of(place, several=files != [Path(place)]), place, read=read)
+    whole = Dataset(_name_of(place, several=files != [Path(place)]), place, read=read)
     if len(files) == 1 and reader_of(files[0]) == "workbook" and "sheet" not in read:
         from quality_pipeline.sources.workbook import first_sheet_rows
 
         if len(sheets := first_sheet_rows(files[0], Contract(read=read).read)) > 1:
-            return [Input(table_name(sheet).lower(), place, read={**read, "sheet": sheet}) for sheet in sheets]
+            return [Dataset(table_name(sheet).lower(), place, read={**read, "sheet": sheet}) for sheet in sheets]
     return [whole]
 
 
-def gather(places: Sequence[str], read: Mapping[str, Any]) -> list[Input]:
+def gather(places: Sequence[str], read: Mapping[str, Any]) -> list[Dataset]:
     """Files with the same columns are one table if a glob names them, or if their names differ only in digits."""
     options, inputs = Contract(read=read).read, []
     loose: dict[tuple[Path, str], list[Path]] = {}
@@ -81,7 +81,7 @@ def gather(places: Sequence[str], read: Mapping[str, Any]) -> list[Input]:
     return inputs
 
 
-def read_input(engine: DuckDB, source: Input) -> tuple[Rows, ReadOptions]:
+def read_input(engine: DuckDB, source: Dataset) -> tuple[Rows, ReadOptions]:
     """The rows, in `engine`, where they can be scanned again and again."""
     bare = Contract(read=source.read)
     if source.table:

@@ -7,13 +7,13 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from quality_pipeline.contracts.types import MOMENTS, NUMBERS, STRING, ColumnType
-from quality_pipeline.discovery.inputs import Input, read_input
+from quality_pipeline.discovery.inputs import Dataset, read_input
 from quality_pipeline.discovery.personal import personal_columns
 from quality_pipeline.discovery.readings import read_texts
 from quality_pipeline.discovery.values import Reading, Values
+from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import SourceError
 from quality_pipeline.sources.rows import FILE, LOCATORS
-from quality_pipeline.stores.duckdb_engine import DuckDB
 
 TOP_VALUES = 5
 BINS = 10
@@ -49,7 +49,7 @@ class ColumnProfile:
 class Profile:
     """`read` has the settings that the types need. `values` are usable while the engine is open."""
 
-    input: Input
+    input: Dataset
     rows: int
     read: Mapping[str, Any]
     columns: Mapping[str, ColumnProfile]
@@ -68,7 +68,7 @@ class Profile:
         return {"table": self.input.name, "rows": self.rows, "read": dict(self.read), "columns": columns}
 
 
-def profile(engine: DuckDB, source: Input) -> Profile:
+def profile(engine: DuckDB, source: Dataset) -> Profile:
     rows, given = read_input(engine, source)
     total = engine.count(rows.relation)
     found = {name: kind for name, kind in rows.relation.columns.items() if name not in LOCATORS}

@@ -10,7 +10,7 @@ from quality_pipeline.contracts.types import BOOLEAN, STRING
 from quality_pipeline.discovery.dates import read_dates
 from quality_pipeline.discovery.numbers import looks_numeric, read_numbers, with_units
 from quality_pipeline.discovery.values import Reading, Values, matches
-from quality_pipeline.stores.dialect import DUCKDB
+from quality_pipeline.engines.dialect import DUCKDB
 
 # Words that mean nothing but "missing", and words that a text column may well mean as they are.
 _GAPS = ("NA", "N/A", "n/a", "#N/A", "NULL", "null", "\\N", "<NA>", "NaN", "nan", "NaT")

@@ -12,13 +12,13 @@ from typing import Any
 from quality_pipeline.contracts.rule import check_name
 from quality_pipeline.contracts.yaml_text import portable
 from quality_pipeline.discovery.boilerplate import SCHEMA_LINE, project_files, sample_check
-from quality_pipeline.discovery.inputs import Input, gather
+from quality_pipeline.discovery.inputs import Dataset, gather
 from quality_pipeline.discovery.keys import Keys, find_keys
 from quality_pipeline.discovery.profile import Profile, profile
 from quality_pipeline.discovery.suggest import suggest
+from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import ProjectError, SourceError
 from quality_pipeline.project.folder import is_ours
-from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.store import quarantine_name
 from quality_pipeline.stores.urls import local_path
 
@@ -71,7 +71,7 @@ def _refuse_existing(folder: Path, names: Sequence[str]) -> None:
                 raise ProjectError(f"{path} exists already, and nothing is overwritten. Choose another folder.")
 
 
-def _named(inputs: Sequence[Input]) -> Iterator[Input]:
+def _named(inputs: Sequence[Dataset]) -> Iterator[Dataset]:
     """Each under a name of its own, which a pipeline folder does not take for something else."""
     taken: set[str] = set()
     for source in inputs:
@@ -82,7 +82,7 @@ def _named(inputs: Sequence[Input]) -> Iterator[Input]:
         yield replace(source, name=name)
 
 
-def _suggested(folder: Path, inputs: Sequence[Input], result: Scaffold) -> dict[str, str]:
+def _suggested(folder: Path, inputs: Sequence[Dataset], result: Scaffold) -> dict[str, str]:
     files = {}
     with DuckDB() as engine:
         profiles = {source.name: profile(engine, source) for source in inputs}
@@ -93,7 +93,7 @@ def _suggested(folder: Path, inputs: Sequence[Input], result: Scaffold) -> dict[
     return files | sample_check(max(profiles.values(), key=lambda table: table.rows))
 
 
-def _source(source: Input, folder: Path) -> Any:
+def _source(source: Dataset, folder: Path) -> Any:
     """The data stays where it is, so that the next build sees its next version."""
     if not source.table:
         return _relative(Path(source.place).expanduser(), folder)

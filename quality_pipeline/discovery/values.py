@@ -11,9 +11,9 @@ from quality_pipeline.audit.conform import is_present
 from quality_pipeline.audit.parsing import Parser
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import INTEGER, STRING, ColumnType
+from quality_pipeline.engines.dialect import DUCKDB
+from quality_pipeline.engines.engine import Relation
 from quality_pipeline.sources.rows import FILE, Rows
-from quality_pipeline.stores.dialect import DUCKDB
-from quality_pipeline.stores.engine import Relation
 
 COMMONEST = 50
 

@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from quality_pipeline.engines.engine import Engine, Relation
+from quality_pipeline.engines.handle import Table
 from quality_pipeline.gate.request import Request
 from quality_pipeline.project.functions import Function
-from quality_pipeline.stores.engine import Engine, Relation
-from quality_pipeline.stores.handle import Table
 
 
 class OwnCodeError(Exception):
@@ -35,7 +35,7 @@ def as_argument(engine: Engine, rows: Relation, name: str, annotation: Any) -> A
         return table
     if library == "polars":
         return annotation(table)
-    from quality_pipeline.stores.frames import to_pandas
+    from quality_pipeline.engines.frames import to_pandas
 
     return to_pandas(table)
 

@@ -12,20 +12,20 @@ from quality_pipeline.audit.windows import within
 from quality_pipeline.contracts.key_rules import Unique
 from quality_pipeline.contracts.reading import TableSource
 from quality_pipeline.contracts.types import INTEGER
+from quality_pipeline.engines.handle import Table
 from quality_pipeline.errors import QueryError, SourceError
 from quality_pipeline.gate.calls import OwnCodeError, arguments, as_arguments
-from quality_pipeline.gate.decision import Decision, inputs_of
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.notebook_pages import keep_page
 from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import no_such_file, source_store
+from quality_pipeline.planning.decision import Decision, inputs_of
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.modules import own_traceback
 from quality_pipeline.project.notebooks import Notebook
 from quality_pipeline.sources.files import read_files
 from quality_pipeline.sources.rows import ROW, Rows
 from quality_pipeline.sources.tables import read_table
-from quality_pipeline.stores.handle import Table
 from quality_pipeline.stores.records import Version
 
 
@@ -49,8 +49,8 @@ def from_source(request: Request, decision: Decision, reader: Reader, resources:
 
 def from_query(request: Request, reader: Reader) -> tuple[Rows, frozenset[str]]:
     """The query's rows, evaluated once, and which of its columns are sensitive by lineage."""
+    from quality_pipeline.engines.select import bind
     from quality_pipeline.project.lineage import sensitive_outputs
-    from quality_pipeline.stores.translate import bind
 
     table, query, engine = request.table, request.table.body, reader.session.engine
     assert query and not isinstance(query, Function)
@@ -64,7 +64,7 @@ def from_query(request: Request, reader: Reader) -> tuple[Rows, frozenset[str]]:
             numbered = engine.select(rows.sql, columns | {ROW: (engine.dialect.row_number(), INTEGER)})
         staged = engine.stage(numbered)
     except QueryError as error:
-        raise OwnCodeError(error.told(any(secrets.values()) or bool(table.contract.sensitive))) from None
+        raise OwnCodeError(error.message(any(secrets.values()) or bool(table.contract.sensitive))) from None
     names = {name: [column.lower() for column in relation.columns] for name, relation in tables.items()}
     return Rows(engine, staged, origin=rows.sql), sensitive_outputs(query, list(rows.columns), names, secrets)
 

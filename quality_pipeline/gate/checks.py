@@ -8,17 +8,17 @@ from typing import Any
 
 from quality_pipeline.audit import verdicts
 from quality_pipeline.audit.samples import SAMPLE_ROWS, first_rows, json_value
+from quality_pipeline.engines.engine import Relation
+from quality_pipeline.engines.handle import Table
+from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError
 from quality_pipeline.gate.calls import arguments, as_arguments
-from quality_pipeline.gate.inputs import Input, Reader
+from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.request import Request
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import Check
 from quality_pipeline.project.modules import own_traceback
 from quality_pipeline.results import CheckResult
-from quality_pipeline.stores.engine import Relation
-from quality_pipeline.stores.handle import Table
-from quality_pipeline.stores.time_limit import TimeLimit
 
 _RETURNS = "A check returns a bool, a boolean Series of the valid rows, or a frame of the offending rows"
 
@@ -33,20 +33,20 @@ def run_checks(
         secret = (sensitive and own in check.tables.values()) or any(map(reader.sensitive, others))
         try:
             relations = {
-                name: candidate if table == own else reader.rows(Input.of(tables[table], request.window))
+                name: candidate if table == own else reader.rows(TableInput.of(tables[table], request.window))
                 for name, table in check.tables.items()
             }
             run = _python if isinstance(check.body, Function) else _sql
             result = run(check, relations, request, reader, rows, secret)
         except QueryError as error:
-            result = verdicts.verdict(check, "error", error.told(secret))
+            result = verdicts.verdict(check, "error", error.message(secret))
         yield replace(result, sample=[]) if secret else result
 
 
 def _sql(
     check: Check, relations: Mapping[str, Relation], request: Request, reader: Reader, rows: int, secret: bool
 ) -> CheckResult:
-    from quality_pipeline.stores.translate import bind
+    from quality_pipeline.engines.select import bind
 
     assert not isinstance(check.body, Function)
     engine = reader.session.engine

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from quality_pipeline.audit.audit import Audit
 from quality_pipeline.contracts.reading import FileSource
-from quality_pipeline.gate.decision import Decision
-from quality_pipeline.gate.fingerprints import CHECKS, ROW_RULES
-from quality_pipeline.gate.inputs import Input, Reader, content_of, digest
+from quality_pipeline.gate.inputs import Reader, TableInput, content_of, digest
 from quality_pipeline.gate.request import Request
+from quality_pipeline.planning.decision import Decision
+from quality_pipeline.planning.fingerprints import CHECKS, ROW_RULES
 from quality_pipeline.sources.rows import LOCATORS, Rows
 
 # Below this, hashing and writing the rows take no time to speak of.
@@ -32,7 +32,7 @@ def content(request: Request, decision: Decision, found: Audit, reader: Reader) 
         return before.content
     if not reader.session.exists(request.table.name, decision.state.partition):
         return digest(made_from)
-    published = reader.rows(Input.of(request.table, request.window))
+    published = reader.rows(TableInput.of(request.table, request.window))
     same = content_of(found.engine, found.accepted) == content_of(found.engine, published)
     return before.content if same else digest(made_from)
 

@@ -13,18 +13,18 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from quality_pipeline.atomic import put_in_place, writing
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.rule import check_name
 from quality_pipeline.errors import QualityPipelineError, QueryError, StoreError
-from quality_pipeline.gate.decision import decide
 from quality_pipeline.gate.gate import reading
-from quality_pipeline.gate.inputs import Input, Reader, digest
+from quality_pipeline.gate.inputs import Reader, TableInput, digest
 from quality_pipeline.gate.request import Flags, Request
 from quality_pipeline.gate.source_files import expanded, refuse_if_touched, stamp
 from quality_pipeline.gate.targets import refuse_unsafe_export
-from quality_pipeline.project.model import Project, Table, shown
+from quality_pipeline.planning.decision import decide
+from quality_pipeline.project.model import Project, TableSpec, shown
 from quality_pipeline.results import TableResult
-from quality_pipeline.stores.atomic import put_in_place, writing
 from quality_pipeline.stores.csv_store import write_csv
 from quality_pipeline.stores.parquet_store import write_parquet
 from quality_pipeline.stores.records import State, Version
@@ -40,7 +40,7 @@ class Export:
     """`path` is as the contract has it."""
 
     name: str
-    table: Table
+    table: TableSpec
     path: str
 
     @property
@@ -48,7 +48,7 @@ class Export:
         return Path(self.path).suffix.lower()
 
 
-def exports_of(table: Table) -> list[Export]:
+def exports_of(table: TableSpec) -> list[Export]:
     exports: dict[str, Export] = {}
     for path in table.contract.exports:
         name = check_name(f"{table.name}_{Path(path).suffix[1:].lower()}", exports)
@@ -67,7 +67,7 @@ def run_export(project: Project, export: Export, store: Store, flags: Flags) -> 
         # To the gate, the file is a table that reads this one. No user's table can start with `_`.
         name = f"_export_{digest(table.name.lower(), os.path.relpath(target, folder))}"
         request = Request(
-            project, Table(name=name, contract=Contract(), file=table.file, inputs=(table.name,)), None, flags
+            project, TableSpec(name=name, contract=Contract(), file=table.file, inputs=(table.name,)), None, flags
         )
         with store.lock(table.name), store.lock(name), reading(store, table.contract.timezone) as reader:
             result = _export(request, export, target, store, reader, result)
@@ -79,7 +79,7 @@ def run_export(project: Project, export: Export, store: Store, flags: Flags) -> 
 def _export(
     request: Request, export: Export, target: Path, store: Store, reader: Reader, result: TableResult
 ) -> TableResult:
-    decision, source = decide(request, store, reader), Input(export.table)
+    decision, source = decide(request, store, reader), TableInput(export.table)
     if decision.action == "block":
         return replace(result, outcome="blocked", reason=decision.reason)
     before = decision.state.version or Version()

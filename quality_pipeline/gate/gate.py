@@ -14,23 +14,23 @@ from quality_pipeline.audit.samples import first_rows
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.types import STRING
+from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import QualityPipelineError, QueryError
 from quality_pipeline.gate import candidates
 from quality_pipeline.gate.calls import OwnCodeError, takes_handle
 from quality_pipeline.gate.content import content, verbatim_file
-from quality_pipeline.gate.decision import Decision, decide
-from quality_pipeline.gate.fingerprints import sees_whole_table
-from quality_pipeline.gate.inputs import Input, Reader
+from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.judging import judge, slice_of
 from quality_pipeline.gate.recording import attempted, history_of, new_version, whole_table
 from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import refuse_if_touched
 from quality_pipeline.gate.targets import refuse_unsafe_target
+from quality_pipeline.planning.decision import Decision, decide
+from quality_pipeline.planning.fingerprints import sees_whole_table
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import shown
 from quality_pipeline.results import Outcome, TableResult
 from quality_pipeline.sources.rows import Rows
-from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.records import Version
 from quality_pipeline.stores.store import QUARANTINE_PARTITION, Publication, Store
 
@@ -205,7 +205,7 @@ class Attempt:
 
     def _judge_published(self, reader: Reader, rules: list[Rule]) -> Audit:
         table = self.request.table
-        source = Input.of(table, self.request.window)
+        source = TableInput.of(table, self.request.window)
         self._sensitive |= reader.sensitive(table)
         if table.contract.external:
             rows = reader.raw(source)
@@ -255,7 +255,7 @@ class Attempt:
                 self._held.close()
 
     def _crash(self, error: Exception) -> None:
-        message = error.told(bool(self._sensitive)) if isinstance(error, QueryError) else str(error)
+        message = error.message(bool(self._sensitive)) if isinstance(error, QueryError) else str(error)
         own_fault = isinstance(error, OwnCodeError)
         self._publish, self.exception = None, error.__cause__ if own_fault else None
         self.result = replace(self._result("crashed"), error=message, own_fault=own_fault)

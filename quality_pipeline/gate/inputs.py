@@ -13,25 +13,25 @@ from quality_pipeline.audit.scope import in_window
 from quality_pipeline.audit.windows import within
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.contracts.types import NULL, STRING
-from quality_pipeline.project.model import Table
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.engine import Engine, Relation
+from quality_pipeline.project.model import TableSpec
 from quality_pipeline.sources.rows import Rows
 from quality_pipeline.sources.tables import read_table
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.engine import Engine, Relation
 from quality_pipeline.stores.records import State, Version
 from quality_pipeline.stores.store import Session
 
 
 @dataclass(frozen=True)
-class Input:
+class TableInput:
     """A table, or its rows within `window`. With `cumulative`, those before the window too."""
 
-    table: Table
+    table: TableSpec
     window: Window | None = None
     cumulative: bool = False
 
     @classmethod
-    def of(cls, table: Table, window: Window | None, *, cumulative: bool = False) -> Input:
+    def of(cls, table: TableSpec, window: Window | None, *, cumulative: bool = False) -> TableInput:
         """An unpartitioned table is always read whole."""
         partitions = table.contract.partitions
         if not partitions or not window:
@@ -66,8 +66,8 @@ class Reader:
         self.session, self.local = session, local
         self._states: dict[str, dict[str | None, State | None]] = {}
         self._complete: set[str] = set()
-        self._external: dict[Input, Relation] = {}
-        self._contents: dict[Input, str] = {}
+        self._external: dict[TableInput, Relation] = {}
+        self._contents: dict[TableInput, str] = {}
 
     def states(self, name: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
         seen = self._states.setdefault(name, {})
@@ -83,7 +83,7 @@ class Reader:
     def state(self, name: str, key: str | None = None) -> State:
         return self.states(name, [key]).get(key) or State(table=name, partition=key)
 
-    def parts(self, source: Input) -> list[State]:
+    def parts(self, source: TableInput) -> list[State]:
         """The states of what is read, a blank one for each partition of its window that was never tried."""
         name, keys, partitions = source.table.name, source.keys, source.table.contract.partitions
         if not partitions:
@@ -95,10 +95,10 @@ class Reader:
             return [replace(s, attempt=None) if s.failed and s.partition not in partitions else s for s in states]
         return [self.state(name, key) for key in keys]
 
-    def sensitive(self, table: Table) -> frozenset[str]:
+    def sensitive(self, table: TableSpec) -> frozenset[str]:
         return table.contract.sensitive | frozenset((self.state(table.name).version or Version()).sensitive)
 
-    def content(self, source: Input) -> str:
+    def content(self, source: TableInput) -> str:
         if not source.table.contract.external:
             return digest(
                 [
@@ -111,12 +111,12 @@ class Reader:
             self._contents[source] = content_of(self.session.engine, self.rows(source))
         return self._contents[source]
 
-    def raw(self, source: Input) -> Rows:
+    def raw(self, source: TableInput) -> Rows:
         """An external table, before its contract's types."""
         rows = read_table(self.session, source.table.name, source.table.contract)
         return within(rows, source.table.contract, source.window, self.local) if source.window else rows
 
-    def rows(self, source: Input) -> Relation:
+    def rows(self, source: TableInput) -> Relation:
         table, engine = source.table, self.session.engine
         contract, partitions = table.contract, table.contract.partitions
         if contract.external:
@@ -138,7 +138,7 @@ class Reader:
         value = f"t.{engine.dialect.name(column)}"
         return rows.where(in_window(engine.dialect, value, rows.columns[column], source.window, partitions.timezone))
 
-    def _conformed(self, source: Input) -> Relation:
+    def _conformed(self, source: TableInput) -> Relation:
         contract, engine = source.table.contract, self.session.engine
         table = conform(
             self.raw(source), contract.columns, contract.read, contract.timezone, local=self.local, engine=engine

@@ -7,18 +7,18 @@ from dataclasses import replace
 from functools import partial
 
 from quality_pipeline.audit.audit import Audit, audit
+from quality_pipeline.audit.context import AuditContext
 from quality_pipeline.audit.scope import in_window
-from quality_pipeline.audit.surroundings import Surroundings
 from quality_pipeline.contracts.key_rules import References, Unique
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.rule import Rule
+from quality_pipeline.engines.engine import Relation
 from quality_pipeline.gate.checks import run_checks
-from quality_pipeline.gate.inputs import Input, Reader
-from quality_pipeline.gate.learning import observations
+from quality_pipeline.gate.inputs import Reader, TableInput
+from quality_pipeline.gate.metric_history import observations
 from quality_pipeline.gate.request import Request
 from quality_pipeline.project.model import Check, shown
 from quality_pipeline.sources.rows import Rows
-from quality_pipeline.stores.engine import Relation
 from quality_pipeline.stores.records import Version
 from quality_pipeline.stores.store import Slice
 
@@ -36,11 +36,11 @@ def judge(
     table, engine, window = request.table, reader.session.engine, request.window
 
     def parent(name: str, _: Contract) -> Rows:
-        relation = reader.rows(Input.of(request.project.table(name), window, cumulative=True))
+        relation = reader.rows(TableInput.of(request.project.table(name), window, cumulative=True))
         return Rows(engine, relation, origin=relation.sql)
 
     stored = bool(window) and not table.contract.external and reader.session.exists(table.name)
-    around = Surroundings(
+    context = AuditContext(
         table=table.name,
         local=reader.local,
         engine=engine,
@@ -54,7 +54,7 @@ def judge(
         count_missing=True,
         history=partial(observations, request, reader.session, sensitive | table.contract.sensitive),
     )
-    found = audit(rows, table.contract, around, rules)
+    found = audit(rows, table.contract, context, rules)
     kept = found.rows - found.quarantined
     secret = bool(sensitive | table.contract.sensitive)
     files = {rule.name: rule.file if isinstance(rule, Check) else table.contract.path for rule in table.rules}
@@ -80,6 +80,6 @@ def _other_partitions(request: Request, reader: Reader) -> Relation | None:
         for rule in table.contract.rules
     ):
         return None
-    everything = reader.rows(Input(table))
+    everything = reader.rows(TableInput(table))
     own = slice_of(request, reader, everything)
     return everything.where(f"NOT {own.condition}") if own else None

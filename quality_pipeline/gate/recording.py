@@ -7,9 +7,9 @@ from math import isfinite
 
 from quality_pipeline.audit.audit import Audit
 from quality_pipeline.contracts.steady import Steady
-from quality_pipeline.gate.decision import Decision
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Request
+from quality_pipeline.planning.decision import Decision
 from quality_pipeline.results import TableResult
 from quality_pipeline.stores.records import FORMAT, HistoryRow, State, Version
 

@@ -11,7 +11,7 @@ from typing import Any
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate.inputs import Reader
-from quality_pipeline.project.model import Project, Table
+from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.sources.rows import Rows
 
 
@@ -32,7 +32,7 @@ class Request:
     """
 
     project: Project
-    table: Table
+    table: TableSpec
     partition: str | None = None
     flags: Flags = field(default_factory=Flags)
     config: Mapping[str, Any] = field(default_factory=dict)

@@ -14,7 +14,7 @@ from zoneinfo import ZoneInfo
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.contracts.reading import FileSource, TableSource
 from quality_pipeline.errors import SourceError
-from quality_pipeline.project.model import Table, shown
+from quality_pipeline.project.model import TableSpec, shown
 from quality_pipeline.sources.files import find_files
 from quality_pipeline.stores.store import Store
 from quality_pipeline.stores.urls import open_store
@@ -25,7 +25,7 @@ Stamps = dict[str, list[str]]
 CLOCK_SECONDS = 2
 
 
-def source_pattern(table: Table, window: Window | None) -> str:
+def source_pattern(table: TableSpec, window: Window | None) -> str:
     source = table.contract.source
     assert isinstance(source, FileSource)
     if not window:
@@ -34,17 +34,17 @@ def source_pattern(table: Table, window: Window | None) -> str:
     return expanded(source.of_partition(window.key, local), table)
 
 
-def source_files(table: Table, window: Window | None) -> list[Path]:
+def source_files(table: TableSpec, window: Window | None) -> list[Path]:
     return find_files(source_pattern(table, window), table.file.parent)
 
 
-def no_such_file(table: Table, window: Window | None) -> SourceError:
+def no_such_file(table: TableSpec, window: Window | None) -> SourceError:
     path = Path(os.path.normpath(table.file.parent / source_pattern(table, window)))
     fix = "Add it, or set `if_absent: empty` if a partition may have none" if window else "Correct `source`"
     return SourceError(f"{shown(table.file)}: no file matches {shown(path)}. {fix}.")
 
 
-def source_store(table: Table) -> Store:
+def source_store(table: TableSpec) -> Store:
     """The database of a table source. A relative path in its URL starts at the contract's folder."""
     source = table.contract.source
     assert isinstance(source, TableSource)
@@ -98,7 +98,7 @@ def _status(file: Path) -> str:
     return f"{found.st_size}-{found.st_mtime_ns}-{found.st_ctime_ns}"
 
 
-def expanded(text: str, table: Table, key: str = "source") -> str:
+def expanded(text: str, table: TableSpec, key: str = "source") -> str:
     """With each `${NAME}` or `${NAME:-default}` taken from the environment."""
 
     def value(variable: re.Match[str]) -> str:

@@ -12,7 +12,7 @@ from quality_pipeline.errors import SourceError, StoreError
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import source_pattern, source_store
-from quality_pipeline.project.model import Project, Table, shown
+from quality_pipeline.project.model import Project, TableSpec, shown
 from quality_pipeline.stores.store import Store, quarantine_name
 
 
@@ -72,11 +72,11 @@ def _holds(places: list[Path], file: Path) -> bool:
     return any(place.resolve() in (file, file.parent) for place in places)
 
 
-def _source_parts(table: Table) -> tuple[str, ...]:
+def _source_parts(table: TableSpec) -> tuple[str, ...]:
     return Path(os.path.realpath(table.file.parent / PARTITION_FIELD.sub("*", source_pattern(table, None)))).parts
 
 
-def _is_source_of(table: Table, target: str, store: Store) -> bool:
+def _is_source_of(table: TableSpec, target: str, store: Store) -> bool:
     source = table.contract.source
     try:
         if isinstance(source, TableSource):

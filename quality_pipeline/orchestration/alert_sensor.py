@@ -12,11 +12,11 @@ import dagster as dg
 
 from quality_pipeline.errors import StoreError
 from quality_pipeline.gate.inputs import digest
-from quality_pipeline.gate.staleness import stale_checks
-from quality_pipeline.gate.waves import States, read_states
 from quality_pipeline.orchestration import incidents, settings
 from quality_pipeline.orchestration.assets import STORE_KEY
 from quality_pipeline.orchestration.jobs import impatient_store, name_of
+from quality_pipeline.planning.run_planning import States, read_states
+from quality_pipeline.planning.staleness import stale_checks
 from quality_pipeline.project.model import Project
 from quality_pipeline.reports.alerts import Alert, Message, message
 from quality_pipeline.reports.delivery import NOTIFY_VARIABLE, Channel, channels
@@ -32,7 +32,7 @@ MAX_UNSENT = 100
 
 
 @dataclass
-class Ledger:
+class AlertCursor:
     """The sensor's cursor.
 
     `open` has what was said of each subject since it was last well, `stale` each table's last `fresh` verdict with
@@ -58,7 +58,7 @@ def alert_sensor(project: Project, job_names: Sequence[str]) -> dg.SensorDefinit
         deadline = time.monotonic() + SENDING_SECONDS
         if not (targets := channels(os.environ.get(NOTIFY_VARIABLE, "").split())):
             return dg.SkipReason(f"There is nobody to tell. Set {NOTIFY_VARIABLE}.")
-        ledger = Ledger(**json.loads(context.cursor or "{}"))
+        ledger = AlertCursor(**json.loads(context.cursor or "{}"))
         news = [asdict(found) for found in _news(project, job_names, ledger, context)]
         ledger.unsent = {to.id: [*ledger.unsent.get(to.id, ()), *news][-MAX_UNSENT:] for to in targets}
         refused = [to.name for to in targets if not _deliver(to, ledger.unsent[to.id], deadline)]
@@ -71,7 +71,9 @@ def alert_sensor(project: Project, job_names: Sequence[str]) -> dg.SensorDefinit
     return sensor
 
 
-def _news(project: Project, jobs: Sequence[str], ledger: Ledger, context: dg.SensorEvaluationContext) -> list[Message]:
+def _news(
+    project: Project, jobs: Sequence[str], ledger: AlertCursor, context: dg.SensorEvaluationContext
+) -> list[Message]:
     try:
         store = impatient_store(context, STORE_SECONDS)
         states = read_states(project, store)
@@ -93,14 +95,14 @@ def _news(project: Project, jobs: Sequence[str], ledger: Ledger, context: dg.Sen
     return [*_opened(standing, ledger), *([message(recovered, good_news=True)] if recovered else [])]
 
 
-def _opened(standing: Sequence[Alert], ledger: Ledger) -> list[Message]:
+def _opened(standing: Sequence[Alert], ledger: AlertCursor) -> list[Message]:
     new = [alert for alert in standing if alert.event not in ledger.open.get(alert.subject, ())]
     for alert in new:
         ledger.open.setdefault(alert.subject, []).append(alert.event)
     return [message(new)] if new else []
 
 
-def _stale(project: Project, store: Store, states: States, ledger: Ledger) -> Mapping[str, list[str]]:
+def _stale(project: Project, store: Store, states: States, ledger: AlertCursor) -> Mapping[str, list[str]]:
     now, deadline = datetime.now(UTC), time.monotonic() + MEASURING_SECONDS
     for name, table in project.tables.items():
         basis = digest(now.timestamp() // FRESH_SECONDS, sorted(state.attempted_at for state in states[name].values()))

@@ -8,12 +8,12 @@ from typing import Any
 
 import dagster as dg
 
-from quality_pipeline.gate.arrivals import Memory, arrivals
 from quality_pipeline.gate.inputs import digest
-from quality_pipeline.gate.waves import Run, Survey, read_states
 from quality_pipeline.orchestration import settings
 from quality_pipeline.orchestration.assets import STORE_KEY
 from quality_pipeline.orchestration.jobs import MAX_RUNS, Pipeline, impatient_store
+from quality_pipeline.planning.arrivals import ArrivalCursor, arrivals
+from quality_pipeline.planning.run_planning import PlannedRun, RunPlanner, read_states
 from quality_pipeline.stores.waiting import StoreBusy
 
 STORE_SECONDS = 2
@@ -48,21 +48,21 @@ def arrival_sensor(pipeline: Pipeline, jobs: Sequence[Any]) -> dg.SensorDefiniti
 
 def _tick(pipeline: Pipeline, context: dg.SensorEvaluationContext) -> dg.SensorResult:
     cursor = json.loads(context.cursor or "{}")
-    memory, store = Memory(**cursor.get("memory", {})), impatient_store(context, STORE_SECONDS)
-    survey = Survey(pipeline.project, store, read_states(pipeline.project, store), datetime.now(UTC))
-    arrived = arrivals(survey, memory, settings.quiet_seconds())
-    behind = survey.behind()
+    memory, store = ArrivalCursor(**cursor.get("memory", {})), impatient_store(context, STORE_SECONDS)
+    planner = RunPlanner(pipeline.project, store, read_states(pipeline.project, store), datetime.now(UTC))
+    arrived = arrivals(planner, memory, settings.quiet_seconds())
+    behind = planner.behind()
     # A run that dies leaves all this as it was, and so is not started again and again.
     situation = digest(
         [(part.label, content) for part, content in arrived.items()],
         [part.label for part in behind],
-        sorted(state.attempted_at for states in survey.states.values() for state in states.values()),
+        sorted(state.attempted_at for states in planner.states.values() for state in states.values()),
     )
-    runs: list[Run] = []
+    runs: list[PlannedRun] = []
     if situation != cursor.get("situation"):
-        runs = survey.runs([*arrived, *survey.outdated(behind)], list(pipeline.job_names))[:MAX_RUNS]
+        runs = planner.runs([*arrived, *planner.outdated(behind)], list(pipeline.job_names))[:MAX_RUNS]
     for part in (part for run in runs for part in run.parts if part in arrived):
-        memory.launched[part.label] = [arrived[part], survey.state(part).attempted_at]
+        memory.launched[part.label] = [arrived[part], planner.state(part).attempted_at]
     return dg.SensorResult(
         run_requests=pipeline.requests(runs),
         skip_reason=None if runs else "Nothing new can be built.",

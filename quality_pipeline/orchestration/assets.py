@@ -12,12 +12,12 @@ from weakref import WeakKeyDictionary
 import dagster as dg
 
 from quality_pipeline.errors import ProjectError, QualityPipelineError
-from quality_pipeline.gate.arrivals import wait_until_quiet
 from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.gate.request import Flags, Request
 from quality_pipeline.orchestration import metadata, observer
 from quality_pipeline.orchestration.partitions import partitions_definition
-from quality_pipeline.project.model import Project, Table
+from quality_pipeline.planning.arrivals import wait_until_quiet
+from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.results import TableResult
 from quality_pipeline.stores.store import Store
 
@@ -28,26 +28,26 @@ QUIET_TAG = TAG_PREFIX + "quiet_seconds"
 
 # Names that Dagster refuses for an op or its output.
 _RESERVED = {*keyword.kwlist, *"context conf config meta dict int str float bool input output type".split()}
-_gated: WeakKeyDictionary[dg.OpDefinition, tuple[Project, Table]] = WeakKeyDictionary()
+_gated: WeakKeyDictionary[dg.OpDefinition, tuple[Project, TableSpec]] = WeakKeyDictionary()
 
 
-def gated(definition: dg.AssetsDefinition) -> tuple[Project, Table] | None:
+def gated(definition: dg.AssetsDefinition) -> tuple[Project, TableSpec] | None:
     """The table behind an asset, if the toolkit made it."""
     node = definition.node_def if definition.is_executable else None
     return _gated.get(node) if isinstance(node, dg.OpDefinition) else None
 
 
-def asset_key(table: Table) -> dg.AssetKey:
+def asset_key(table: TableSpec) -> dg.AssetKey:
     """An external table's own key is left to the asset that writes it, so its audit is an asset downstream of that."""
     return dg.AssetKey(["audited", table.name] if table.contract.external else op_name(table))
 
 
-def writer_key(table: Table) -> dg.AssetKey:
+def writer_key(table: TableSpec) -> dg.AssetKey:
     """The asset that a store would keep under this table's name."""
     return dg.AssetKey(table.name.split("__") if table.name.strip("_") == table.name else table.name)
 
 
-def group_name(table: Table) -> str | None:
+def group_name(table: TableSpec) -> str | None:
     return re.sub("[^A-Za-z0-9_]", "_", table.group) or None
 
 
@@ -59,7 +59,7 @@ def flags_of(tags: Mapping[str, str]) -> Flags:
     return Flags(**{flag.name: tags.get(TAG_PREFIX + flag.name, "").lower() == "true" for flag in fields(Flags)})
 
 
-def table_asset(project: Project, table: Table, after: Sequence[Any] = ()) -> dg.AssetsDefinition:
+def table_asset(project: Project, table: TableSpec, after: Sequence[Any] = ()) -> dg.AssetsDefinition:
     """`after` has the user's own assets that must run first."""
     deps = [asset_key(project.tables[name]) for name in table.dependencies]
     partitions = partitions_definition(table.contract.partitions)
@@ -103,7 +103,7 @@ def table_asset(project: Project, table: Table, after: Sequence[Any] = ()) -> dg
     return step
 
 
-def op_name(table: Table) -> str:
+def op_name(table: TableSpec) -> str:
     if table.contract.external:
         return f"audit_{table.name}"
     return f"{table.name}_table" if table.name in _RESERVED else table.name
@@ -171,7 +171,7 @@ def fail(result: TableResult) -> None:
     raise dg.Failure(result.explain(), {"outcome": result.outcome}, allow_retries=result.outcome == "crashed")
 
 
-def _config_schema(table: Table) -> dict[str, Any]:
+def _config_schema(table: TableSpec) -> dict[str, Any]:
     """The fields of its functions' `dg.Config` classes, together."""
     schema: dict[str, Any] = {}
     owners: dict[str, Any] = {}

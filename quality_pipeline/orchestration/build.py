@@ -12,12 +12,12 @@ from typing import Any
 import dagster as dg
 
 from quality_pipeline.errors import ProjectError
-from quality_pipeline.gate.decision import Decision, Outlook
 from quality_pipeline.gate.gate import Attempt
-from quality_pipeline.gate.planner import plan, require_sources
 from quality_pipeline.orchestration.assets import STORE_KEY, gated, tags_of
 from quality_pipeline.orchestration.observer import Observer, observed_by
-from quality_pipeline.orchestration.steps import Order, Step, batches, refuse_unknown_config
+from quality_pipeline.orchestration.steps import BuildOptions, Step, batches, refuse_unknown_config
+from quality_pipeline.planning.decision import Decision, PlannedStates
+from quality_pipeline.planning.planner import plan, require_sources
 from quality_pipeline.reports.masking import masks_of
 from quality_pipeline.results import CheckResult, Status, TableResult
 from quality_pipeline.stores.store import Store
@@ -30,12 +30,12 @@ def store_of(defs: dg.Definitions, observer: Observer | None = None) -> Store:
     return store
 
 
-def run_build(defs: dg.Definitions, order: Order, observer: Observer | None = None) -> list[TableResult]:
+def run_build(defs: dg.Definitions, order: BuildOptions, observer: Observer | None = None) -> list[TableResult]:
     """A result for every selected table and partition, in build order."""
     return _Build(defs, order, observer or Observer()).run()
 
 
-def forecast(defs: dg.Definitions, order: Order) -> list[Decision]:
+def forecast(defs: dg.Definitions, order: BuildOptions) -> list[Decision]:
     """What `run_build` would do with each gated table and partition."""
     requests = [step.request for batch in batches(defs, order) for step in batch if step.request]
     store, masks = store_of(defs), cache(masks_of)
@@ -48,13 +48,13 @@ def forecast(defs: dg.Definitions, order: Order) -> list[Decision]:
 
 
 class _Build(Observer):
-    def __init__(self, defs: dg.Definitions, order: Order, observer: Observer) -> None:
+    def __init__(self, defs: dg.Definitions, order: BuildOptions, observer: Observer) -> None:
         self._defs, self._order, self._observer = defs, order, observer
         self._store = store_of(defs, observer)
         self._results: dict[tuple[str, str | None], TableResult] = {}
         self._names: dict[dg.AssetKey, str] = {}
         self._jobs: dict[frozenset[dg.AssetKey], dg.JobDefinition] = {}
-        self._outlook: Outlook = {}
+        self._outlook: PlannedStates = {}
         self._instance: dg.DagsterInstance | None = None
 
     def run(self) -> list[TableResult]:
@@ -127,7 +127,7 @@ class _Build(Observer):
             whole = not step.request and not step.partition
             for key in [key for key in self._results if key[0] == name] if whole else [(name, step.partition)]:
                 if (result := self._results.get(key)) and not result.ok:
-                    return f"{result.label} {result.setback}"
+                    return f"{result.label} {result.failure_phrase}"
         return None
 
     def _execute(self, steps: Sequence[Step]) -> None:

@@ -16,10 +16,10 @@ from quality_pipeline.orchestration.assets import (
     report,
     step_store,
 )
-from quality_pipeline.project.model import Project, Table
+from quality_pipeline.project.model import Project, TableSpec
 
 
-def export_keys(table: Table) -> list[dg.AssetKey]:
+def export_keys(table: TableSpec) -> list[dg.AssetKey]:
     return [_key(export) for export in exports_of(table)]
 
 

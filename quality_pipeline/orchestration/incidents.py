@@ -7,9 +7,9 @@ from datetime import UTC, datetime
 
 import dagster as dg
 
-from quality_pipeline.gate.waves import States
 from quality_pipeline.orchestration.assets import asset_key, op_name
 from quality_pipeline.orchestration.settings import run_link
+from quality_pipeline.planning.run_planning import States
 from quality_pipeline.project.model import Project
 from quality_pipeline.reports.alerts import Alert, of_result
 from quality_pipeline.stores.records import State

@@ -11,11 +11,11 @@ from typing import Any
 import dagster as dg
 
 from quality_pipeline.errors import ProjectError, did_you_mean
-from quality_pipeline.gate.waves import Calendar, Run, calendar_of
 from quality_pipeline.orchestration import settings
 from quality_pipeline.orchestration.assets import QUIET_TAG, STORE_KEY, asset_key
 from quality_pipeline.orchestration.exports import export_keys
-from quality_pipeline.project.model import Project, Table
+from quality_pipeline.planning.run_planning import Calendar, PlannedRun, calendar_of
+from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.stores.store import Store
 
 # The rest of a longer backlog follows at later ticks.
@@ -47,7 +47,7 @@ class Pipeline:
             jobs.append(_job(name, {key: assets[key] for key in keys}, description, executor_def=executor))
         return jobs
 
-    def requests(self, runs: Sequence[Run], *, scheduled: bool = False) -> list[dg.RunRequest]:
+    def requests(self, runs: Sequence[PlannedRun], *, scheduled: bool = False) -> list[dg.RunRequest]:
         """A schedule has one job, and its run keys last for one tick. A sensor's would last for ever."""
         return [
             dg.RunRequest(
@@ -61,7 +61,7 @@ class Pipeline:
         ]
 
 
-def _keys(tables: Iterable[Table]) -> list[dg.AssetKey]:
+def _keys(tables: Iterable[TableSpec]) -> list[dg.AssetKey]:
     """A table's exports run whenever it does."""
     return [key for table in tables for key in (asset_key(table), *export_keys(table))]
 

@@ -10,7 +10,7 @@ import dagster as dg
 
 from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.gate.notebook_pages import published_page
-from quality_pipeline.project.model import Table, shown
+from quality_pipeline.project.model import TableSpec, shown
 from quality_pipeline.project.notebooks import Notebook
 from quality_pipeline.results import CheckResult
 
@@ -19,7 +19,7 @@ PARTITION_COLUMN = "partition_expr"
 TABLE_NAME = "quality_pipeline/table"
 
 
-def of_table(table: Table) -> dict[str, Any]:
+def of_table(table: TableSpec) -> dict[str, Any]:
     metadata: dict[str, Any] = {"file": shown(table.file), TABLE_NAME: table.name}
     if table.contract.columns:
         declared = {name: str(column.type or "") for name, column in table.contract.columns.items()}
@@ -71,7 +71,7 @@ def check_result(asset: dg.AssetKey, check: CheckResult, audited: str) -> dg.Ass
     )
 
 
-def _schema(table: Table, types: Mapping[str, object], sensitive: frozenset[str]) -> dg.TableSchema:
+def _schema(table: TableSpec, types: Mapping[str, object], sensitive: frozenset[str]) -> dg.TableSchema:
     required = {rule.column for rule in table.contract.rules if rule.key == "required"}
     unique = {rule.column for rule in table.contract.rules if rule.key == "unique"}
     columns = [

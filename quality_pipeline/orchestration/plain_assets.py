@@ -12,6 +12,8 @@ import dagster as dg
 from quality_pipeline.audit.scope import in_window
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.partitions import Partitions, Window
+from quality_pipeline.engines.handle import OpenTables
+from quality_pipeline.engines.handle import Table as Handle
 from quality_pipeline.errors import StoreError
 from quality_pipeline.gate.calls import as_argument
 from quality_pipeline.gate.gate import Attempt
@@ -20,9 +22,7 @@ from quality_pipeline.orchestration.assets import flags_of
 from quality_pipeline.orchestration.metadata import PARTITION_COLUMN, TABLE_NAME, of_publish
 from quality_pipeline.project.code import Code
 from quality_pipeline.project.functions import Function
-from quality_pipeline.project.model import Project, Table
-from quality_pipeline.stores.handle import Place
-from quality_pipeline.stores.handle import Table as Handle
+from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.stores.store import Store
 
 _EVERY = {"HOURLY": "hour", "DAILY": "day", "MONTHLY": "month"}
@@ -35,7 +35,7 @@ def prepare(context: dg.OutputContext, frame: Any, store: Store) -> Attempt | No
     name, keys = _name(context), {"checks": [{"rows": {"min": 0}}]}
     window = _window(context, context.definition_metadata, name)
     contract = Contract(**keys, **(_partitions(context, name) if window else {}))  # type: ignore[arg-type]
-    table = Table(name=name, contract=contract, file=Path(name), body=Function(lambda: frame, Code(""), {}, {}))
+    table = TableSpec(name=name, contract=contract, file=Path(name), body=Function(lambda: frame, Code(""), {}, {}))
     key = _key(name, contract.partitions, window) if contract.partitions and window else None
     flags = flags_of(context.step_context.run_tags) if _in_run(context) else flags_of({})
     attempt = Attempt(Request(Project(Path.cwd(), {name: table}), table, key, flags), store).prepare()
@@ -52,13 +52,13 @@ def load(context: dg.InputContext, store: Store) -> Any:
     timezone = getattr(context.asset_partitions_def, "timezone", None) if window else None
 
     @contextmanager
-    def enter() -> Iterator[Place]:
+    def enter() -> Iterator[OpenTables]:
         with store.session(timezone, read_only=True) as session:
             engine, rows = session.engine, session.require(name)
             if window and (column := rows.find(metadata[PARTITION_COLUMN])):
                 value = f"t.{engine.dialect.name(column)}"
                 rows = rows.where(in_window(engine.dialect, value, rows.columns[column], window, timezone or "UTC"))
-            yield Place(engine, lambda table: rows if table.lower() == name.lower() else session.require(table))
+            yield OpenTables(engine, lambda table: rows if table.lower() == name.lower() else session.require(table))
 
     handle, annotation = Handle(name, enter), context.dagster_type.typing_type
     if annotation is Handle:

@@ -10,11 +10,11 @@ from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.contracts.yaml_file import YamlFile
 from quality_pipeline.errors import ContractError, ProjectError, StoreError
-from quality_pipeline.gate.waves import Calendar, Part, Run, Survey, calendar_of, read_states
 from quality_pipeline.orchestration import settings
 from quality_pipeline.orchestration.assets import STORE_KEY, gated
 from quality_pipeline.orchestration.jobs import Pipeline, impatient_store, pipelines_of, selected
-from quality_pipeline.project.model import Project, Table
+from quality_pipeline.planning.run_planning import Calendar, Part, PlannedRun, RunPlanner, calendar_of, read_states
+from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.stores.store import Store
 
 STORE_SECONDS = 20
@@ -23,7 +23,7 @@ STORE_SECONDS = 20
 def schedule(defs: dg.Definitions, name: str, cron: str, *, timezone: str, select: str = "*") -> dg.Definitions:
     """Definitions to merge with `defs`, which do for the selected tables what `schedule:` does in a contract."""
     Contract(schedule=cron, timezone=timezone)  # refuses a missing or unknown timezone
-    chosen: dict[Project, list[Table]] = {}
+    chosen: dict[Project, list[TableSpec]] = {}
     for key, definition in selected(defs, select).items():
         if not (found := gated(definition)):
             raise ProjectError(f"{key.to_user_string()} is not a gated table. Schedule a `qp.job` of it instead.")
@@ -57,7 +57,7 @@ def contract_schedules(pipeline: Pipeline) -> Iterator[dg.ScheduleDefinition]:
 
 
 def _schedules(
-    name: str, pipeline: Pipeline, tables: Sequence[Table], cron: str, timezone: str
+    name: str, pipeline: Pipeline, tables: Sequence[TableSpec], cron: str, timezone: str
 ) -> Iterator[dg.ScheduleDefinition]:
     """One for each set of partitions among the tables and their upstream, as a schedule has one job."""
     feeding = _upstream(pipeline.project, tables)
@@ -87,14 +87,16 @@ def _schedules(
             ) from None
 
 
-def _tick(pipeline: Pipeline, own: Sequence[Table], named: Sequence[Table], calendar: Calendar) -> Callable[..., Any]:
+def _tick(
+    pipeline: Pipeline, own: Sequence[TableSpec], named: Sequence[TableSpec], calendar: Calendar
+) -> Callable[..., Any]:
     def tick(context: dg.ScheduleEvaluationContext) -> Iterator[dg.RunRequest | dg.SkipReason]:
         store, now = impatient_store(context, STORE_SECONDS), context.scheduled_execution_time.astimezone(UTC)
         try:
             runs = _due_runs(pipeline.project, store, now, own, named, calendar)
         except StoreError as error:  # a tick that fails is lost, while a run can wait for the store
             context.log.warning(f"Asking for the latest partition alone. {error}")
-            runs = _latest_run(Survey(pipeline.project, store, {}, now), own, named, calendar)
+            runs = _latest_run(RunPlanner(pipeline.project, store, {}, now), own, named, calendar)
         if not runs:
             yield dg.SkipReason("Nothing has changed that can be built.")
         yield from pipeline.requests(runs, scheduled=True)
@@ -102,7 +104,7 @@ def _tick(pipeline: Pipeline, own: Sequence[Table], named: Sequence[Table], cale
     return tick
 
 
-def _upstream(project: Project, tables: Sequence[Table]) -> list[Table]:
+def _upstream(project: Project, tables: Sequence[TableSpec]) -> list[TableSpec]:
     """The tables and what feeds them, in build order, short of a table that has a schedule of its own."""
     names = {table.name for table in tables}
     for table in reversed(list(project.tables.values())):
@@ -112,30 +114,37 @@ def _upstream(project: Project, tables: Sequence[Table]) -> list[Table]:
 
 
 def _due_runs(
-    project: Project, store: Store, now: datetime, own: Sequence[Table], named: Sequence[Table], calendar: Calendar
-) -> list[Run]:
-    survey = Survey(project, store, read_states(project, store), now)
-    latest = [part for table in own for part in _latest(survey, table, table in named)]
-    earlier = {part for table in own for part in survey.due[table.name]} - set(latest)
+    project: Project,
+    store: Store,
+    now: datetime,
+    own: Sequence[TableSpec],
+    named: Sequence[TableSpec],
+    calendar: Calendar,
+) -> list[PlannedRun]:
+    planner = RunPlanner(project, store, read_states(project, store), now)
+    latest = [part for table in own for part in _latest(planner, table, table in named)]
+    earlier = {part for table in own for part in planner.due[table.name]} - set(latest)
     below = {table.name for table in named}
     for table in project.tables.values():
         if below.intersection(table.dependencies):
             below.add(table.name)
-            earlier.update(survey.due[table.name] if table not in own else ())
-    return survey.runs([*survey.outdated(latest, rerun=True), *survey.outdated(earlier)], [calendar])
+            earlier.update(planner.due[table.name] if table not in own else ())
+    return planner.runs([*planner.outdated(latest, rerun=True), *planner.outdated(earlier)], [calendar])
 
 
-def _latest(survey: Survey, table: Table, named: bool) -> list[Part]:
+def _latest(planner: RunPlanner, table: TableSpec, named: bool) -> list[Part]:
     """A schedule on a table of files says that the last partition to end has its file by now."""
-    partitions, parts = table.contract.partitions, survey.due[table.name][-1:]
+    partitions, parts = table.contract.partitions, planner.due[table.name][-1:]
     if named and partitions and isinstance(table.contract.source, FileSource):
-        parts = [*(Part(table, window) for window in partitions.complete(survey.now)[-1:]), *parts]
+        parts = [*(Part(table, window) for window in partitions.complete(planner.now)[-1:]), *parts]
     return list(dict.fromkeys(parts))
 
 
-def _latest_run(survey: Survey, own: Sequence[Table], named: Sequence[Table], calendar: Calendar) -> list[Run]:
+def _latest_run(
+    planner: RunPlanner, own: Sequence[TableSpec], named: Sequence[TableSpec], calendar: Calendar
+) -> list[PlannedRun]:
     """What can be asked for without the store."""
-    parts = [part for table in own for part in _latest(survey, table, table in named)[:1]]
+    parts = [part for table in own for part in _latest(planner, table, table in named)[:1]]
     key = next((part.key for part in reversed(parts) if part.key), None)
     parts = [part for part in parts if part.key in (None, key)]
-    return [Run(calendar if key else None, key, parts)] if parts else []
+    return [PlannedRun(calendar if key else None, key, parts)] if parts else []

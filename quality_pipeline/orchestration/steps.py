@@ -10,14 +10,14 @@ from typing import Any
 import dagster as dg
 
 from quality_pipeline.errors import ProjectError, did_you_mean
-from quality_pipeline.gate.planner import due_partitions
 from quality_pipeline.gate.request import Flags, Request
 from quality_pipeline.orchestration.assets import gated
-from quality_pipeline.project.model import Project, Table
+from quality_pipeline.planning.planner import due_partitions
+from quality_pipeline.project.model import Project, TableSpec
 
 
 @dataclass(frozen=True, kw_only=True)
-class Order:
+class BuildOptions:
     """`select` is in Dagster's selection syntax; `partitions` is KEY or FROM..TO; `run_config` is Dagster's."""
 
     select: str | None = None
@@ -39,7 +39,7 @@ class Step:
     name: str
 
 
-def batches(defs: dg.Definitions, order: Order) -> list[list[Step]]:
+def batches(defs: dg.Definitions, order: BuildOptions) -> list[list[Step]]:
     """Steps in build order. A batch's assets share their partitions, and need only themselves and earlier batches."""
     try:
         graph = defs.resolve_asset_graph()
@@ -65,7 +65,7 @@ def batches(defs: dg.Definitions, order: Order) -> list[list[Step]]:
     return found
 
 
-def refuse_unknown_config(defs: dg.Definitions, order: Order, steps: Iterable[Step]) -> None:
+def refuse_unknown_config(defs: dg.Definitions, order: BuildOptions, steps: Iterable[Step]) -> None:
     ops = {assets.node_def.name for assets in defs.resolve_asset_graph().assets_defs if assets.is_executable}
     for op in order.run_config.get("ops", {}):
         if op not in ops:
@@ -95,7 +95,7 @@ def _selected(graph: Any, select: str | None) -> set[dg.AssetKey]:
     return chosen
 
 
-def _steps(node: Any, order: Order) -> Iterator[Step]:
+def _steps(node: Any, order: BuildOptions) -> Iterator[Step]:
     op, ours = node.assets_def.node_def.name, gated(node.assets_def)
     config = (order.run_config.get("ops", {}).get(op) or {}).get("config") or {}
     keys: list[Any] = [None]
@@ -109,7 +109,7 @@ def _steps(node: Any, order: Order) -> Iterator[Step]:
         yield Step(node.key, key, frozenset(node.parent_keys), op, request, name)
 
 
-def _table_keys(project: Project, table: Table, order: Order) -> list[str]:
+def _table_keys(project: Project, table: TableSpec, order: BuildOptions) -> list[str]:
     partitions = table.contract.partitions
     assert partitions
     if not order.partitions:
@@ -122,7 +122,7 @@ def _table_keys(project: Project, table: Table, order: Order) -> list[str]:
     return [window.key for window in partitions.between(start, min(end, order.now))]
 
 
-def _asset_keys(definition: dg.PartitionsDefinition[str], order: Order) -> list[str]:
+def _asset_keys(definition: dg.PartitionsDefinition[str], order: BuildOptions) -> list[str]:
     keys = list(definition.get_partition_keys())
     if not order.partitions:
         return keys

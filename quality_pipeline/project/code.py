@@ -33,10 +33,10 @@ _sources: WeakKeyDictionary[ModuleType, ast.Module] = WeakKeyDictionary()
 
 @dataclass(frozen=True)
 class Code:
-    """`unknowable` says why equal code and inputs may give another result."""
+    """`volatile_reason` says why equal code and inputs may give another result."""
 
     digest: str
-    unknowable: str | None = None
+    volatile_reason: str | None = None
 
 
 def code_of(function: Callable[..., Any], root: Path) -> Code:
@@ -58,13 +58,13 @@ def code_of(function: Callable[..., Any], root: Path) -> Code:
     values += [cell.cell_contents for cell in plain.__closure__ or ()]
     constants = [value for value in values if isinstance(value, str | int | float)]
     text = "\n".join([*map(ast.dump, trees), repr(constants)])
-    return Code(hashlib.sha256(text.encode()).hexdigest(), _unknowable(trees))
+    return Code(hashlib.sha256(text.encode()).hexdigest(), _volatile_reason(trees))
 
 
 def code_of_script(script: ast.Module, file: Path, root: Path) -> Code:
     """Of statements that run in `file`'s folder, and so import the modules beside it by their bare names."""
     trees = [script, *_imported([script], file, "", root, {file}, file.parent)]
-    return Code(hashlib.sha256("\n".join(map(ast.dump, trees)).encode()).hexdigest(), _unknowable(trees))
+    return Code(hashlib.sha256("\n".join(map(ast.dump, trees)).encode()).hexdigest(), _volatile_reason(trees))
 
 
 def _first_line(node: ast.stmt) -> int:
@@ -162,7 +162,7 @@ def _is_first_party(file: Path, root: Path) -> bool:
     return not installed or (file.is_relative_to(root) and all(root.is_relative_to(folder) for folder in installed))
 
 
-def _unknowable(trees: Iterable[ast.AST]) -> str | None:
+def _volatile_reason(trees: Iterable[ast.AST]) -> str | None:
     for node in (node for tree in trees for node in ast.walk(tree)):
         if isinstance(node, ast.Call):
             called = ast.unparse(node.func)

@@ -14,7 +14,7 @@ from quality_pipeline.contracts.model import Contract, table_name
 from quality_pipeline.errors import ContractError, ProjectError, suggestion
 from quality_pipeline.project.decorators import MARK, CheckMark, TableMark
 from quality_pipeline.project.functions import Function, file_of
-from quality_pipeline.project.model import CHECK_TIMEOUT, Check, Table
+from quality_pipeline.project.model import CHECK_TIMEOUT, Check, TableSpec
 from quality_pipeline.project.modules import Importer
 from quality_pipeline.project.notebooks import Notebook, is_table_notebook
 from quality_pipeline.project.sql_file import SqlFile, sql_files
@@ -35,7 +35,7 @@ _DECORATES = re.compile(rb"\b(qp|quality_pipeline)\.(table|check)\b|@(\w+\.)?(ta
 class Declarations:
     """Each check comes with the table that it says it gates, if it does."""
 
-    tables: list[Table] = field(default_factory=list)
+    tables: list[TableSpec] = field(default_factory=list)
     checks: list[tuple[Check, str | None]] = field(default_factory=list)
 
 
@@ -126,7 +126,7 @@ def _query(file: Path) -> Query:
 
 def _built(
     name: str, file: Path, body: Query | Function, description: str | None, given: object, files: Mapping[str, Path]
-) -> Table:
+) -> TableSpec:
     if isinstance(given, Contract):
         contract = given
     else:
@@ -137,10 +137,12 @@ def _built(
             f"{contract.path or file}: `{name}` is built by {file.name}, so its contract takes no `source` or "
             "`external`. Remove that key, or give the loaded table a name of its own."
         )
-    return Table(name=name, contract=contract, file=file, body=body, description=contract.description or description)
+    return TableSpec(
+        name=name, contract=contract, file=file, body=body, description=contract.description or description
+    )
 
 
-def _loaded(file: Path, built: list[Table]) -> Table:
+def _loaded(file: Path, built: list[TableSpec]) -> TableSpec:
     contract, name = Contract.load(file), table_name(file)
     if not contract.source and not contract.external:
         near = suggestion(name, (table.name for table in built))
@@ -148,7 +150,7 @@ def _loaded(file: Path, built: list[Table]) -> Table:
             f"{file}: nothing builds `{name}`. Add `source:` or `external: true`, or write {name}.sql or a "
             f"@qp.table function of that name. {near}".rstrip()
         )
-    return Table(name=name, contract=contract, file=file, description=contract.description)
+    return TableSpec(name=name, contract=contract, file=file, description=contract.description)
 
 
 def _check(name: str, key: str, file: Path, body: Query | Function, settings: Mapping[str, str]) -> Check:

@@ -51,11 +51,11 @@ class Function:
         return tuple(name for name in self.provided if name != "context")
 
     @property
-    def unknowable(self) -> str | None:
+    def volatile_reason(self) -> str | None:
         """Why equal code, configuration and inputs may give another result."""
         if self.resources:
             return f"it uses the resource {self.resources[0]}"
-        return self.code.unknowable if self.tables else "it has no input tables"
+        return self.code.volatile_reason if self.tables else "it has no input tables"
 
     def configured(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Its `dg.Config` arguments. A table and its checks share one set of values, by field name."""

@@ -13,7 +13,7 @@ from quality_pipeline.contracts.rule import check_name
 from quality_pipeline.errors import ProjectError, did_you_mean
 from quality_pipeline.project.folder import read_folder
 from quality_pipeline.project.functions import Function
-from quality_pipeline.project.model import Check, Project, Table
+from quality_pipeline.project.model import Check, Project, TableSpec
 
 # PostgreSQL's names have 63 bytes, and the quarantine's is 11 longer than its table's.
 MAX_NAME = 52
@@ -31,7 +31,7 @@ def load_project(folder: str | os.PathLike[str]) -> Project:
     return link(root, found.tables, found.checks)
 
 
-def link(folder: Path, declared: Iterable[Table], checks: Iterable[tuple[Check, str | None]]) -> Project:
+def link(folder: Path, declared: Iterable[TableSpec], checks: Iterable[tuple[Check, str | None]]) -> Project:
     tables = _by_name(declared)
     for key, table in tables.items():
         inputs = [_find(tables, name, table.file).name for name in (table.body.inputs if table.body else ())]
@@ -47,8 +47,8 @@ def link(folder: Path, declared: Iterable[Table], checks: Iterable[tuple[Check, 
     return Project(folder, {table.name: table for table in _in_order(tables)})
 
 
-def _by_name(declared: Iterable[Table]) -> dict[str, Table]:
-    tables: dict[str, Table] = {}
+def _by_name(declared: Iterable[TableSpec]) -> dict[str, TableSpec]:
+    tables: dict[str, TableSpec] = {}
     for table in declared:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", table.name) or len(table.name) > MAX_NAME:
             raise ProjectError(
@@ -63,7 +63,7 @@ def _by_name(declared: Iterable[Table]) -> dict[str, Table]:
     return tables
 
 
-def _find(tables: Mapping[str, Table], name: str, file: Path) -> Table:
+def _find(tables: Mapping[str, TableSpec], name: str, file: Path) -> TableSpec:
     if name.lower() not in tables:
         raise ProjectError(
             f"{file}: there is no table `{name}`. {did_you_mean(name, (table.name for table in tables.values()))} "
@@ -72,7 +72,7 @@ def _find(tables: Mapping[str, Table], name: str, file: Path) -> Table:
     return tables[name.lower()]
 
 
-def _in_order(tables: Mapping[str, Table]) -> list[Table]:
+def _in_order(tables: Mapping[str, TableSpec]) -> list[TableSpec]:
     needs = {table.name: table.dependencies for table in tables.values()}
     try:
         return [tables[name.lower()] for name in graphlib.TopologicalSorter(needs).static_order()]
@@ -85,8 +85,8 @@ def _in_order(tables: Mapping[str, Table]) -> list[Table]:
 
 
 def _place(
-    check: Check, named: str | None, tables: Mapping[str, Table], ancestors: Mapping[str, set[str]]
-) -> tuple[Table, dict[str, str]]:
+    check: Check, named: str | None, tables: Mapping[str, TableSpec], ancestors: Mapping[str, set[str]]
+) -> tuple[TableSpec, dict[str, str]]:
     """The table that a check gates, and the table behind each name that it reads."""
     names = list(check.body.inputs)
     table = _find(tables, named, check.file) if named else None

@@ -9,8 +9,8 @@ from sqlglot.errors import SqlglotError
 from sqlglot.lineage import Node, lineage
 from sqlglot.optimizer.qualify import qualify
 
+from quality_pipeline.engines.select import tables_read
 from quality_pipeline.project.queries import Query
-from quality_pipeline.stores.translate import tables_read
 
 
 def sensitive_outputs(

@@ -36,7 +36,7 @@ class Check(Rule):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
-class Table:
+class TableSpec:
     """Without a `body`, the contract's `source` or `external` says where the rows are.
 
     `inputs` are the tables that the body reads, and `parents` those that `references` rules name.
@@ -62,14 +62,14 @@ class Table:
         return self.file.parent.name
 
     @property
-    def witnesses(self) -> tuple[str, ...]:
+    def check_inputs(self) -> tuple[str, ...]:
         """The other tables that its SQL and Python checks read."""
         names = (name for check in self.checks for name in check.tables.values())
         return tuple(dict.fromkeys(name for name in names if name != self.name))
 
     @property
     def dependencies(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys((*self.inputs, *self.parents, *self.witnesses)))
+        return tuple(dict.fromkeys((*self.inputs, *self.parents, *self.check_inputs)))
 
     @property
     def rules(self) -> tuple[Rule, ...]:
@@ -99,9 +99,9 @@ class Project:
     """`tables` is in an order in which they can be built."""
 
     folder: Path
-    tables: Mapping[str, Table]
+    tables: Mapping[str, TableSpec]
 
-    def table(self, name: str) -> Table:
+    def table(self, name: str) -> TableSpec:
         found = self.tables.get(name) or next((t for t in self.tables.values() if t.name.lower() == name.lower()), None)
         if not found:
             raise ProjectError(f"{shown(self.folder)} has no table `{name}`. {did_you_mean(name, self.tables)}")

@@ -8,9 +8,9 @@ from sqlglot import Dialects, exp
 
 from quality_pipeline.contracts.expressions import reads_clock
 from quality_pipeline.contracts.partitions import Window
+from quality_pipeline.engines.select import Select, parse_select
 from quality_pipeline.errors import ProjectError, QueryError, did_you_mean
 from quality_pipeline.project.sql_file import SqlFile
-from quality_pipeline.stores.translate import Select, parse_select
 
 _ALIASES = {"postgresql": "postgres", "mssql": "tsql", "sqlserver": "tsql"}
 _GENERATORS = {"range", "generate_series", "exploding_generate_series", "unnest", "json_each", "repeat"}
@@ -18,10 +18,10 @@ _GENERATORS = {"range", "generate_series", "exploding_generate_series", "unnest"
 
 @dataclass(frozen=True, eq=False)
 class Query(Select):
-    """`unknowable` says why equal inputs may give another result."""
+    """`volatile_reason` says why equal inputs may give another result."""
 
     file: SqlFile
-    unknowable: str | None
+    volatile_reason: str | None
 
     @classmethod
     def parse(cls, file: SqlFile) -> Query:
@@ -30,7 +30,7 @@ class Query(Select):
             select = parse_select(file.text, dialect)
         except ValueError as error:
             raise ProjectError(f"{file.path}: {error}") from None
-        return cls(dialect, select.tree, select.inputs, file, _unknowable(select.tree))
+        return cls(dialect, select.tree, select.inputs, file, _volatile_reason(select.tree))
 
     @property
     def code(self) -> str:
@@ -60,7 +60,7 @@ def dialect_of(file: SqlFile) -> str | None:
     return _ALIASES.get(name, name) or None
 
 
-def _unknowable(tree: exp.Expr) -> str | None:
+def _volatile_reason(tree: exp.Expr) -> str | None:
     if reads_clock(tree):
         return "it reads the clock"
     if tree.find(exp.Rand, exp.Uuid, exp.TableSample):

@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from quality_pipeline.audit.counting import FAILED_CHECKS
+from quality_pipeline.audit.rule_evaluator import FAILED_CHECKS
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.table_rules import TableRule
 from quality_pipeline.project.functions import Function
-from quality_pipeline.project.model import Check, Project, Table
+from quality_pipeline.project.model import Check, Project, TableSpec
 from quality_pipeline.results import MASK, CheckResult
 from quality_pipeline.stores.records import State, Version
 from quality_pipeline.stores.store import QUARANTINE_PARTITION, Store
@@ -26,13 +26,13 @@ _OWN_COLUMNS = {"_file", "_line", "_row", FAILED_CHECKS, QUARANTINE_PARTITION}
 class Mask:
     """Of a table's known `columns`, those that are `sensitive`; `upstream` are its inputs'. All are in lower case."""
 
-    table: Table
+    table: TableSpec
     columns: tuple[str, ...]
     sensitive: frozenset[str]
     upstream: frozenset[str]
 
     @classmethod
-    def of(cls, table: Table, version: Version | None, earlier: Mapping[str, Mask]) -> Mask:
+    def of(cls, table: TableSpec, version: Version | None, earlier: Mapping[str, Mask]) -> Mask:
         """`earlier` has the masks of the tables that it depends on."""
         version, inputs = version or Version(), [earlier[name] for name in table.inputs]
         declared = [name.lower() for name in table.contract.columns]
@@ -68,7 +68,7 @@ class Mask:
         return [{name: MASK if self.hides(name) else value for name, value in row.items()} for row in rows]
 
     def state(self, state: State, masks: Mapping[str, Mask]) -> State:
-        if not state.attempt or not (self.wary or any(masks[name].sensitive for name in self.table.witnesses)):
+        if not state.attempt or not (self.wary or any(masks[name].sensitive for name in self.table.check_inputs)):
             return state
         rules = {rule.name: rule for rule in self.table.rules}
         checks = [self._check(check, rules.get(check.name), state, masks) for check in state.attempt.checks]

@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.types import INTEGER, NUMBERS, STRING
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.engine import Relation
 from quality_pipeline.sources.rows import FILE
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.engine import Relation
 
 Row = TypeVar("Row")
 RUN_BYTES = 4 << 20

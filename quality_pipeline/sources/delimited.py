@@ -12,6 +12,9 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from quality_pipeline.contracts.model import Contract
+from quality_pipeline.engines.dialect import DUCKDB
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.threads import in_order
 from quality_pipeline.errors import SourceError
 from quality_pipeline.sources.cells import TextTable, filled, integers, strings, tidied, tidy
 from quality_pipeline.sources.files import file_list
@@ -20,9 +23,6 @@ from quality_pipeline.sources.layout import Layout, find_layout
 from quality_pipeline.sources.quoting import quoting
 from quality_pipeline.sources.rows import LINE, Rows
 from quality_pipeline.sources.text_stream import BLOCK_BYTES, blocks
-from quality_pipeline.stores.dialect import DUCKDB
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.threads import in_order
 
 
 def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:

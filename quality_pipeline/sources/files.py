@@ -9,10 +9,10 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from quality_pipeline.contracts.model import Contract
+from quality_pipeline.engines.dialect import DUCKDB
+from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import SourceError
 from quality_pipeline.sources.rows import Rows
-from quality_pipeline.stores.dialect import DUCKDB
-from quality_pipeline.stores.duckdb_engine import DuckDB
 
 # The module of this package that reads each ending. Any other file is delimited text.
 READERS = {".parquet": "parquet", ".pq": "parquet", ".jsonl": "json_lines", ".ndjson": "json_lines"}

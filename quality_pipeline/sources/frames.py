@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.threads import in_order
 from quality_pipeline.errors import SourceError
 from quality_pipeline.sources.rows import ROW, Rows
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.threads import in_order
 
 # Small batches are what lets DuckDB scan one frame with several threads.
 BATCH_ROWS = 122_880

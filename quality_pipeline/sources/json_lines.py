@@ -11,14 +11,14 @@ from typing import Any
 import pyarrow as pa
 
 from quality_pipeline.contracts.model import Contract
+from quality_pipeline.engines.dialect import DUCKDB
+from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import SourceError
 from quality_pipeline.sources.cells import TextTable, decimal_marks, integers, runs, strings, tidied, tidy
 from quality_pipeline.sources.files import file_list
 from quality_pipeline.sources.header import HeaderSearch, check_names, check_width
 from quality_pipeline.sources.rows import LINE, Rows
 from quality_pipeline.sources.text_stream import MAX_LINE_BYTES, blocks, too_long
-from quality_pipeline.stores.dialect import DUCKDB
-from quality_pipeline.stores.duckdb_engine import DuckDB
 
 
 class _Number(str):

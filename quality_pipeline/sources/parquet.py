@@ -9,13 +9,13 @@ from pathlib import Path
 
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.types import INTEGER, NULL, STRING, ColumnType
+from quality_pipeline.engines.dialect import DUCKDB, PARQUET_OPTIONS
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import QueryError, SourceError
 from quality_pipeline.sources.files import file_list
 from quality_pipeline.sources.header import check_names, shared_columns
 from quality_pipeline.sources.rows import FILE, ROW, Rows
-from quality_pipeline.stores.dialect import DUCKDB, PARQUET_OPTIONS
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.engine import Engine, Relation
 
 # Up to this size, reading every column once is quicker than planning a scan for each.
 SMALL_BYTES = 1 << 20

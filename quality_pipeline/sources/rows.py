@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from quality_pipeline.stores.engine import Engine, Relation
+from quality_pipeline.engines.engine import Engine, Relation
 
 # Columns that say where a row came from. Samples show them without the `_qp`.
 FILE, LINE, ROW = "_qp_file", "_qp_line", "_qp_row"

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from quality_pipeline.contracts.model import Contract
+from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.sources.files import read_files
 from quality_pipeline.sources.rows import Rows
-from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline.stores.store import Session
 
 

@@ -18,6 +18,7 @@ import pyarrow as pa
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import FLOAT
+from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import QualityPipelineError, SourceError, did_you_mean, import_extra
 from quality_pipeline.sources.cells import TextTable, decimal_marks, integers, runs, strings, tidy
 from quality_pipeline.sources.header import (
@@ -29,7 +30,6 @@ from quality_pipeline.sources.header import (
     used_width,
 )
 from quality_pipeline.sources.rows import ROW, Rows
-from quality_pipeline.stores.duckdb_engine import DuckDB
 
 MAX_UNPACKED_BYTES = 2 << 30
 # Sheets are streamed. The other parts, such as the table of distinct texts, are held in memory.

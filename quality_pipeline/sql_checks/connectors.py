@@ -9,17 +9,17 @@ from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
 from typing import Any, Protocol
 
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.engine import Relation
+from quality_pipeline.engines.native import Returned
+from quality_pipeline.engines.select import bind, tables_read
+from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import ProjectError, QueryError, StoreError
 from quality_pipeline.project.queries import Query
 from quality_pipeline.sql_checks.double_quotes import refuse_unknown_names
 from quality_pipeline.sql_checks.files import FileCheck
 from quality_pipeline.sql_checks.statement import only_query
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.engine import Relation
-from quality_pipeline.stores.native import Returned
 from quality_pipeline.stores.store import Session, Store, quarantine_name
-from quality_pipeline.stores.time_limit import TimeLimit
-from quality_pipeline.stores.translate import bind, tables_read
 from quality_pipeline.stores.urls import open_store
 
 _ALL_ROWS = 1_000_000  # of a plan, or of a list of columns

@@ -15,8 +15,8 @@ from sqlglot import exp, tokenize
 from sqlglot.tokens import TokenType
 
 from quality_pipeline.contracts.expressions import parse_statements
+from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.errors import QueryError
-from quality_pipeline.stores.dialect import DUCKDB
 
 # What does not start as a name does, and the words of SQLite's date functions.
 _NO_NAME = re.compile(r"([\W\d].*)?|now|utc|localtime|unixepoch|start of \w+|weekday \d", re.DOTALL | re.IGNORECASE)
@@ -70,16 +70,16 @@ def _is_near(word: str, known: Collection[str]) -> bool:
 
 def _stands_as_text(word: exp.Column, known: Collection[str]) -> bool:
     """It is matched against a real column, joined to one, or a later argument beside one; or it labels the result."""
-    around = word.parent.parent if isinstance(word.parent, exp.If) and word.parent.arg_key == "ifs" else word.parent
-    if isinstance(around, exp.Alias | exp.Select):
+    context = word.parent.parent if isinstance(word.parent, exp.If) and word.parent.arg_key == "ifs" else word.parent
+    if isinstance(context, exp.Alias | exp.Select):
         used = {column.name.lower() for column in word.root().find_all(exp.Column) if column is not word}
-        return _labels_result(around) and around.alias.lower() not in used
-    matched = isinstance(around, exp.Case) and around.this and around.this is not word  # CASE status WHEN "paid"
-    either_side = matched or isinstance(around, exp.EQ | exp.NEQ | exp.DPipe)
-    later = isinstance(around, exp.In | exp.Like | exp.Glob | exp.Is | exp.Func) and word.arg_key != "this"
-    if not around or isinstance(around, exp.Connector) or not (either_side or later):
+        return _labels_result(context) and context.alias.lower() not in used
+    matched = isinstance(context, exp.Case) and context.this and context.this is not word  # CASE status WHEN "paid"
+    either_side = matched or isinstance(context, exp.EQ | exp.NEQ | exp.DPipe)
+    later = isinstance(context, exp.In | exp.Like | exp.Glob | exp.Is | exp.Func) and word.arg_key != "this"
+    if not context or isinstance(context, exp.Connector) or not (either_side or later):
         return False
-    others = around.find_all(exp.Column)
+    others = context.find_all(exp.Column)
     return any(not other.this.args.get("quoted") or _letters(other.name) in known for other in others)
 
 

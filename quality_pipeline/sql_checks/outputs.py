@@ -11,7 +11,7 @@ from quality_pipeline.reports.terminal import check_evidence, coloured, printabl
 from quality_pipeline.results import CheckResult
 
 
-class Rows(list[Any]):
+class CheckRows(list[Any]):
     """A check's first rows, or one row with its message if it has none to show. `result` has the whole count."""
 
     def __init__(self, rows: Iterable[Any], result: CheckResult) -> None:
@@ -30,11 +30,11 @@ class Output(Protocol):
 class ConsoleOutput:
     """Progress on standard output, and failures on standard error."""
 
-    def log(self, test_name: str, test_result: Rows | None = None, code: str | None = None) -> None:
+    def log(self, test_name: str, test_result: CheckRows | None = None, code: str | None = None) -> None:
         if test_result:
             click.echo("\n".join(check_evidence(test_result.result)))
         else:
             click.echo(f"  {coloured('running' if test_result is None else 'passed')} {printable(test_name)}")
 
-    def error(self, test_name: str, test_result: Rows, code: str) -> None:
+    def error(self, test_name: str, test_result: CheckRows, code: str) -> None:
         click.echo("\n".join(check_evidence(test_result.result)), err=True)

@@ -17,14 +17,14 @@ from sqlglot.errors import SqlglotError
 
 from quality_pipeline.audit import verdicts
 from quality_pipeline.audit.samples import json_value
+from quality_pipeline.engines.native import Returned
+from quality_pipeline.engines.select import tables_read
+from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QualityPipelineError, QueryError
 from quality_pipeline.results import TableResult
 from quality_pipeline.sql_checks.connectors import Connector, InStore, ThroughPlugin, connected, values_of
 from quality_pipeline.sql_checks.files import FileCheck, read_checks
-from quality_pipeline.sql_checks.outputs import ConsoleOutput, Output, Rows
-from quality_pipeline.stores.native import Returned
-from quality_pipeline.stores.time_limit import TimeLimit
-from quality_pipeline.stores.translate import tables_read
+from quality_pipeline.sql_checks.outputs import CheckRows, ConsoleOutput, Output
 
 TIMEOUT, MAX_ROWS, JOBS = 600.0, 10, 4
 
@@ -49,7 +49,7 @@ def run_sql_checks(
     checks, told = read_checks(place), _Told([ConsoleOutput()] if outputs is None else list(outputs))
     with connected(connector) as target, ThreadPoolExecutor(jobs) as pool:
 
-        def run(check: FileCheck) -> Rows:
+        def run(check: FileCheck) -> CheckRows:
             return _run(check, target, max_rows, TimeLimit(check.seconds or timeout, called_off))
 
         try:
@@ -76,7 +76,7 @@ class _Told:
         self._call("log", check.label, None, None)
         return check
 
-    def end(self, check: FileCheck, rows: Rows) -> Rows:
+    def end(self, check: FileCheck, rows: CheckRows) -> CheckRows:
         self._call("error" if rows.result.blocks else "log", check.label, rows, check.file.text)
         return rows
 
@@ -88,7 +88,7 @@ class _Told:
                 self.failure = self.failure or error
 
 
-def _run(check: FileCheck, target: InStore | ThroughPlugin, keep: int, limit: TimeLimit) -> Rows:
+def _run(check: FileCheck, target: InStore | ThroughPlugin, keep: int, limit: TimeLimit) -> CheckRows:
     secret, rows = True, []
     try:
         if check.problem:
@@ -102,9 +102,11 @@ def _run(check: FileCheck, target: InStore | ThroughPlugin, keep: int, limit: Ti
         if secret and returned.total:
             result = replace(result, message=f"{result.message} (withheld: they may hold sensitive values)")
     except QualityPipelineError as error:
-        result = verdicts.verdict(check, "error", error.told(secret) if isinstance(error, QueryError) else str(error))
+        result = verdicts.verdict(
+            check, "error", error.message(secret) if isinstance(error, QueryError) else str(error)
+        )
     result = replace(result, file=str(check.file.path), sql=check.file.text.strip() or None)
-    return Rows([] if result.status == "passed" else rows or [(result.message,)], result)
+    return CheckRows([] if result.status == "passed" else rows or [(result.message,)], result)
 
 
 def _size_query(check: FileCheck, dialect: str | None) -> str:

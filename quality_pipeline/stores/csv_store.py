@@ -9,11 +9,11 @@ from collections.abc import Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 
+from quality_pipeline.atomic import replacing
 from quality_pipeline.contracts.types import ColumnType
-from quality_pipeline.stores.atomic import replacing
-from quality_pipeline.stores.dialect import DUCKDB
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.engine import Relation
+from quality_pipeline.engines.dialect import DUCKDB
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.engine import Relation
 from quality_pipeline.stores.folder_store import RECORDS, FolderSession, FolderStore
 from quality_pipeline.stores.records import FORMAT
 

@@ -11,16 +11,16 @@ from typing import Any
 import duckdb
 
 from quality_pipeline.contracts.types import ColumnType
+from quality_pipeline.engines.dialect import DUCKDB
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.duckdb.spill import sweep_beside
+from quality_pipeline.engines.engine import Relation
+from quality_pipeline.engines.native import Returned
+from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import StoreError
-from quality_pipeline.stores.dialect import DUCKDB
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.engine import Relation
 from quality_pipeline.stores.file_store import FileStore
-from quality_pipeline.stores.native import Returned
-from quality_pipeline.stores.spill import sweep_beside
 from quality_pipeline.stores.sql_session import SqlSession
 from quality_pipeline.stores.store import Session, StoreOptions
-from quality_pipeline.stores.time_limit import TimeLimit
 from quality_pipeline.stores.urls import local_path
 from quality_pipeline.stores.waiting import CLIENT_SECONDS, Busy, file_lock, wait_for
 

@@ -11,15 +11,15 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import ClassVar
 
+from quality_pipeline.atomic import put_in_place, writing
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.engine import Relation
+from quality_pipeline.engines.native import Returned
+from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import StoreError
-from quality_pipeline.stores.atomic import put_in_place, writing
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.engine import Relation
 from quality_pipeline.stores.folder_records import FolderRecords, staging_folder
-from quality_pipeline.stores.native import Returned
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
 from quality_pipeline.stores.store import Publication, Session, Store, StoreOptions, quarantine_name
-from quality_pipeline.stores.time_limit import TimeLimit
 from quality_pipeline.stores.urls import local_path
 from quality_pipeline.stores.waiting import file_lock
 

@@ -10,9 +10,9 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from quality_pipeline.contracts.types import FLOAT, INTEGER, STRING, TIMESTAMPTZ, ColumnType
+from quality_pipeline.engines.dialect import Dialect
 from quality_pipeline.errors import StoreError
 from quality_pipeline.results import TableResult
-from quality_pipeline.stores.dialect import Dialect
 
 FORMAT = 1
 RETENTION = timedelta(days=400)
@@ -49,7 +49,7 @@ class Version:
         return {name: ColumnType.recorded(kind) for name, kind in self.columns.items()}
 
 
-class Outline(NamedTuple):
+class StateSummary(NamedTuple):
     """What differs between partitions that fared alike. `verdicts` is equal for those: it has each check's status."""
 
     partition: str | None
@@ -61,7 +61,7 @@ class Outline(NamedTuple):
     published_at: str
 
     @classmethod
-    def from_json(cls, state: str) -> Outline:
+    def from_json(cls, state: str) -> StateSummary:
         if not state.startswith(_HEAD):
             return State.from_json(state).outline
         return cls(*_DECODER.raw_decode(state, len(_HEAD))[0])
@@ -100,12 +100,12 @@ class State:
         return replace(self, version=None, attempt=self.attempt if self.failed else None)
 
     @property
-    def outline(self) -> Outline:
+    def outline(self) -> StateSummary:
         attempt, version = self.attempt, self.version or Version()
         checks = attempt and (attempt.outcome, [(check.name, check.status) for check in attempt.checks])
         verdicts = hashlib.sha256(repr((checks, self.version and version.absent)).encode()).hexdigest()[:16]
         counts = (attempt.rows if attempt else None, version.rows, version.quarantined)
-        return Outline(self.partition, verdicts, self.attempted_at, *counts, version.published_at)
+        return StateSummary(self.partition, verdicts, self.attempted_at, *counts, version.published_at)
 
     def to_json(self) -> str:
         return json.dumps({"format": FORMAT, "outline": self.outline, **asdict(self)})

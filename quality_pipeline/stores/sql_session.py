@@ -7,8 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from quality_pipeline.contracts.types import INTEGER, STRING, ColumnType
-from quality_pipeline.stores.dialect import Dialect
-from quality_pipeline.stores.engine import Relation
+from quality_pipeline.engines.dialect import Dialect
+from quality_pipeline.engines.engine import Relation
 from quality_pipeline.stores.records import (
     EVERYTHING,
     FORMAT,

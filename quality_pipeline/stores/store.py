@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from quality_pipeline.contracts.types import ColumnType
+from quality_pipeline.engines.engine import Engine, Relation
+from quality_pipeline.engines.handle import OpenTables, Table
+from quality_pipeline.engines.native import Returned
+from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import StoreError, did_you_mean
-from quality_pipeline.stores.engine import Engine, Relation
-from quality_pipeline.stores.handle import Place, Table
-from quality_pipeline.stores.native import Returned
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
-from quality_pipeline.stores.time_limit import TimeLimit
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -164,9 +164,9 @@ class Store(ABC):
         """A handle on a published table. The store is open, read-only, only while a question is being answered."""
 
         @contextmanager
-        def enter() -> Iterator[Place]:
+        def enter() -> Iterator[OpenTables]:
             with self.session(timezone, read_only=True) as session:
-                yield Place(session.engine, session.require)
+                yield OpenTables(session.engine, session.require)
 
         return Table(name, enter)
 

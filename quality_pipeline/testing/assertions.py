@@ -9,21 +9,21 @@ from typing import Any
 import pandas as pd
 
 from quality_pipeline.audit.audit import audit
+from quality_pipeline.audit.context import AuditContext
 from quality_pipeline.audit.probes import handle_on
-from quality_pipeline.audit.surroundings import Surroundings
 from quality_pipeline.audit.validate import read_data, validate
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.types import ColumnType
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.frames import FLOAT_DIGITS
+from quality_pipeline.engines.handle import Table
 from quality_pipeline.errors import QualityPipelineError, did_you_mean
 from quality_pipeline.results import TableResult
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.frames import FLOAT_DIGITS
-from quality_pipeline.stores.handle import Table
 from quality_pipeline.stores.store import Store
 from quality_pipeline.stores.urls import open_store
 from quality_pipeline.testing.differences import Closeness, column_differences, row_differences
+from quality_pipeline.testing.input_overrides import as_data
 from quality_pipeline.testing.run import Run, explained
-from quality_pipeline.testing.stand_ins import as_data
 
 __tracebackhide__ = True
 
@@ -144,10 +144,10 @@ def _read_as(file: str | os.PathLike[str], kinds: Mapping[str, str]) -> Any:
     columns = {name: {} if kind.kind == "other" else {"type": kind} for name, kind in types.items()}
     contract = Contract(columns=columns, checks=[{"rows": {"min": 0}}], extra_columns="keep")
     with DuckDB() as local:
-        around = Surroundings(
+        context = AuditContext(
             table="expected", local=local, parents=lambda name, keys: read_data(local, name, keys, name)
         )
-        found = audit(read_data(local, file, contract, "expected"), contract, around)
+        found = audit(read_data(local, file, contract, "expected"), contract, context)
         wrong = [f"{check.name}: {check.message}" for check in found.checks if check.status == "failed"]
         _refuse(f"The table does not have the columns and types of {os.fspath(file)}:", wrong)
         return local.collect(found.accepted, "expected")

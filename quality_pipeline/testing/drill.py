@@ -7,15 +7,15 @@ from dataclasses import replace
 from typing import Any
 
 from quality_pipeline.contracts.types import INTEGER
+from quality_pipeline.engines.engine import Relation
 from quality_pipeline.errors import ContractError
-from quality_pipeline.gate.inputs import Input, Reader
+from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.judging import judge
 from quality_pipeline.gate.request import Request
-from quality_pipeline.orchestration.by_hand import provided
+from quality_pipeline.orchestration.direct_invocation import provided
 from quality_pipeline.reports.drill import Trial
 from quality_pipeline.results import CheckResult
 from quality_pipeline.sources.rows import ROW, Rows
-from quality_pipeline.stores.engine import Relation
 from quality_pipeline.stores.store import Store
 from quality_pipeline.testing.faults import Fault, faults_of
 from quality_pipeline.testing.fixes import Fix
@@ -33,7 +33,7 @@ def drill(
             return
         # Only the checks run, so the resources of the table's own function are not set up.
         with provided(replace(request, table=replace(table, body=None)), resources) as request:
-            published = reader.rows(Input.of(table, request.window))
+            published = reader.rows(TableInput.of(table, request.window))
             columns = {name: (reader.local.dialect.name(name), kind) for name, kind in published.columns.items()}
             numbered = reader.local.select(published.sql, columns | {ROW: ("row_number() OVER ()", INTEGER)})
             trials = _Trials(request, scratch, scratch.keep(reader.local, numbered), reader.sensitive(table))
@@ -48,7 +48,7 @@ def _with_rows(requests: Sequence[Request], reader: Reader, any_partition: bool)
         filled = [key for key, state in reader.states(table.name).items() if state.version and state.version.rows]
         keys = [key for key in filled if key and (any_partition or any(key == r.partition for r in requests))]
         return replace(requests[0], partition=max(keys)) if keys else None
-    filled_requests = (r for r in reversed(requests) if reader.local.count(reader.rows(Input.of(table, r.window))))
+    filled_requests = (r for r in reversed(requests) if reader.local.count(reader.rows(TableInput.of(table, r.window))))
     return next(filled_requests, None)
 
 

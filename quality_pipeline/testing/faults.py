@@ -15,11 +15,11 @@ from typing import Any
 from quality_pipeline.audit.conform import is_present
 from quality_pipeline.contracts.key_rules import KeyRule, References
 from quality_pipeline.contracts.types import INTEGER, NUMBERS, STRING, ColumnType
-from quality_pipeline.gate.inputs import Input, Reader
+from quality_pipeline.engines.dialect import DUCKDB
+from quality_pipeline.engines.engine import Relation
+from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.request import Request
 from quality_pipeline.sources.rows import ROW
-from quality_pipeline.stores.dialect import DUCKDB
-from quality_pipeline.stores.engine import Relation
 from quality_pipeline.testing.fixes import Fix
 
 # A text column with more distinct values than this is not taken for a set of categories.
@@ -152,7 +152,7 @@ class _Column:
 
     def _keys_of(self, name: str, column: str) -> Relation | None:
         table = self.request.project.table(name)
-        rows = self.reader.rows(Input(table)) if self.reader.session.exists(table.name) else None
+        rows = self.reader.rows(TableInput(table)) if self.reader.session.exists(table.name) else None
         if not rows or not (own := rows.find(column)) or rows.columns[own].kind != self.type.kind:
             return None
         return self.reader.local.select(rows.sql, {"k": (DUCKDB.name(own), rows.columns[own])})

@@ -10,26 +10,26 @@ from typing import Any
 
 import pandas as pd
 
-from quality_pipeline.audit.counting import FAILED_CHECKS
+from quality_pipeline.audit.rule_evaluator import FAILED_CHECKS
 from quality_pipeline.audit.validate import checked
+from quality_pipeline.engines.engine import Relation
+from quality_pipeline.engines.frames import to_pandas
+from quality_pipeline.engines.handle import Table
+from quality_pipeline.engines.select import bind
 from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate import candidates
 from quality_pipeline.gate.calls import arguments, as_arguments
-from quality_pipeline.gate.decision import decide
-from quality_pipeline.gate.inputs import Input, Reader
+from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.judging import judge
 from quality_pipeline.gate.notebook_kernel import run_notebook
 from quality_pipeline.gate.request import Flags, Request
+from quality_pipeline.planning.decision import decide
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import Check
 from quality_pipeline.project.notebooks import Notebook
 from quality_pipeline.results import TableResult
 from quality_pipeline.sources.rows import LOCATORS, Rows
-from quality_pipeline.stores.engine import Relation
-from quality_pipeline.stores.frames import to_pandas
-from quality_pipeline.stores.handle import Table
 from quality_pipeline.stores.store import Store
-from quality_pipeline.stores.translate import bind
 
 
 def most_telling(requests: Sequence[Request], reader: Reader) -> Request:
@@ -74,7 +74,7 @@ class Rehearsal:
             return rows
         with ExitStack() as source:
             if request.table.contract.external:
-                rows = reader.raw(Input.of(request.table, request.window))
+                rows = reader.raw(TableInput.of(request.table, request.window))
             else:
                 rows = candidates.from_source(request, self._decision, reader, source)
             copy = reader.local.stage(reader.local.bring(rows.engine, rows.relation))
@@ -125,7 +125,7 @@ class Rehearsal:
         return rows.loc[bad] if bad.name is None and bad.isin(rows.index).all() else bad.to_frame(index=False)
 
     def _rows_of(self, name: str) -> Relation:
-        return self._reader.rows(Input.of(self.request.project.tables[name], self.request.window))
+        return self._reader.rows(TableInput.of(self.request.project.tables[name], self.request.window))
 
     def _frame(self, rows: Relation) -> pd.DataFrame:
         return to_pandas(self._reader.local.collect(rows, self.label))

@@ -18,8 +18,8 @@ from quality_pipeline.project.model import Project
 from quality_pipeline.reports.terminal import evidence
 from quality_pipeline.results import CheckResult, TableResult
 from quality_pipeline.stores.store import Store, quarantine_name
+from quality_pipeline.testing.input_overrides import StandIn, needed, partition_keys
 from quality_pipeline.testing.sandbox import Sandbox
-from quality_pipeline.testing.stand_ins import StandIn, needed, partition_keys
 
 
 @dataclass(frozen=True, repr=False)

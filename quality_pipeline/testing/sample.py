@@ -22,26 +22,26 @@ from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.table_rules import TableRule
 from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate.inputs import Reader
-from quality_pipeline.gate.planner import require_sources
 from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import source_store
 from quality_pipeline.orchestration.build import store_of
-from quality_pipeline.orchestration.by_hand import requests_of, selection_of
+from quality_pipeline.orchestration.direct_invocation import requests_of, selection_of
 from quality_pipeline.orchestration.observer import Observer
-from quality_pipeline.orchestration.steps import Order
-from quality_pipeline.project.model import Check, Project, Table
+from quality_pipeline.orchestration.steps import BuildOptions
+from quality_pipeline.planning.planner import require_sources
+from quality_pipeline.project.model import Check, Project, TableSpec
 from quality_pipeline.results import TableResult
 from quality_pipeline.sources.rows import Rows
 from quality_pipeline.sources.tables import read_table
 from quality_pipeline.stores.store import Store
 from quality_pipeline.stores.urls import local_path
+from quality_pipeline.testing.input_overrides import detached
 from quality_pipeline.testing.sandbox import Sandbox
-from quality_pipeline.testing.stand_ins import detached
 
 R = TypeVar("R", bound=Rule)
 
 
-def run_sample(defs: dg.Definitions, order: Order, rows: int, observer: Observer) -> list[TableResult]:
+def run_sample(defs: dg.Definitions, order: BuildOptions, rows: int, observer: Observer) -> list[TableResult]:
     """The selected tables and all that they need. The configured store is only read, for external tables."""
     if order.select:
         asked = dict.fromkeys(request.table.name for request in requests_of(defs, replace(order, partitions=None)))
@@ -71,7 +71,7 @@ def run_sample(defs: dg.Definitions, order: Order, rows: int, observer: Observer
     return results
 
 
-def _in_database(table: Table) -> bool:
+def _in_database(table: TableSpec) -> bool:
     return table.contract.external or isinstance(table.contract.source, TableSource)
 
 
@@ -97,7 +97,7 @@ def _looked_up(project: Project) -> set[str]:
     return {name for table in tables for parent in table.parents for name in origins[parent] - origins[table.name]}
 
 
-def _adapted(project: Project, whole: Collection[str]) -> Iterator[tuple[str, Table]]:
+def _adapted(project: Project, whole: Collection[str]) -> Iterator[tuple[str, TableSpec]]:
     """Each table, on which the rules that a few rows cannot be held to only warn."""
     cut: set[str] = set()
     for table in project.tables.values():
@@ -112,7 +112,7 @@ def _adapted(project: Project, whole: Collection[str]) -> Iterator[tuple[str, Ta
         yield table.name, replace(table, contract=contract, checks=checks)
 
 
-def _relaxed(rule: R, table: Table, cut: Collection[str]) -> R:
+def _relaxed(rule: R, table: TableSpec, cut: Collection[str]) -> R:
     if isinstance(rule, References):
         unfair = rule.table.lower() in map(str.lower, cut)
     elif isinstance(rule, Check) and len(read := set(rule.tables.values())) > 1:
@@ -122,7 +122,7 @@ def _relaxed(rule: R, table: Table, cut: Collection[str]) -> R:
     return replace(rule, on_failure="warn") if unfair else rule
 
 
-def _resources(table: Table, configured: Mapping[str, Any], store: Store, sandbox: Sandbox) -> dict[str, Any]:
+def _resources(table: TableSpec, configured: Mapping[str, Any], store: Store, sandbox: Sandbox) -> dict[str, Any]:
     """The configured resources, but none that leads to the configured store."""
     resources = {}
     for name in (name for function in table.functions for name in function.resources):

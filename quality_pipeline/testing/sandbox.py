@@ -15,7 +15,7 @@ from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.gate.notebook_pages import NOTEBOOKS_VARIABLE
 from quality_pipeline.gate.request import Flags, Request
-from quality_pipeline.project.model import Table
+from quality_pipeline.project.model import TableSpec
 from quality_pipeline.project.notebooks import Notebook
 from quality_pipeline.results import TableResult
 from quality_pipeline.stores.duckdb_store import DuckDBStore
@@ -32,11 +32,12 @@ class Sandbox:
         self.store = DuckDBStore(f"duckdb:///{folder / 'sandbox.duckdb'}", StoreOptions())
         self._blocked: list[TableResult] = []
 
-    def held_open(self, tables: Iterable[Table]) -> AbstractContextManager[object]:
+    def held_open(self, tables: Iterable[TableSpec]) -> AbstractContextManager[object]:
         """Opening the file takes longer than building a small table, so it stays open, unless others may need it."""
         functions = (function for table in tables for function in table.functions)
         if any(
-            function.resources or function.code.unknowable or isinstance(function, Notebook) for function in functions
+            function.resources or function.code.volatile_reason or isinstance(function, Notebook)
+            for function in functions
         ):
             return nullcontext()
         return duckdb.connect(self.store.path)
@@ -50,7 +51,7 @@ class Sandbox:
         ]
         with self._isolated(), ExitStack() as stack:
             if any(function.provided for function in table.functions):
-                from quality_pipeline.orchestration.by_hand import provided
+                from quality_pipeline.orchestration.direct_invocation import provided
 
                 request = stack.enter_context(provided(request, {**self._defaults(table, resources), **resources}))
             attempt = Attempt(replace(request, flags=Flags(force=True)), self.store)
@@ -79,7 +80,7 @@ class Sandbox:
             return kind(database=str(self.store.path))
         return StoreIOManager(url=self.store.url) if kind is StoreIOManager else None
 
-    def _defaults(self, table: Table, given: Mapping[str, Any]) -> dict[str, Any]:
+    def _defaults(self, table: TableSpec, given: Mapping[str, Any]) -> dict[str, Any]:
         wanted = {name: function.provided[name] for function in table.functions for name in function.resources}
         twins = {name: self.twin(kind) for name, kind in wanted.items() if name not in given}
         for name in (name for name, twin in twins.items() if twin is None):

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
 from quality_pipeline.contracts.types import ColumnType
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import StoreError
 from quality_pipeline.gate.inputs import Reader
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.engine import Engine, Relation
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
 from quality_pipeline.stores.store import Session, Store
 

@@ -4,11 +4,12 @@ from contextlib import contextmanager
 
 import pytest
 
-from quality_pipeline.audit import evidence, tallies
+from quality_pipeline.audit import evidence
+from quality_pipeline.audit import value_counts as tallies
+from quality_pipeline.engines.dialect import DUCKDB
+from quality_pipeline.engines.duckdb import bit_sets, repeats, spool
+from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.sources import cells, parquet, text_stream
-from quality_pipeline.stores import bit_sets, repeats, spool
-from quality_pipeline.stores.dialect import DUCKDB
-from quality_pipeline.stores.duckdb_engine import DuckDB
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import pytest
 from quality_pipeline.audit.parsing import Parser, hint
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import ColumnType
-from quality_pipeline.stores.duckdb_engine import DuckDB
+from quality_pipeline.engines.duckdb.engine import DuckDB
 
 
 @pytest.fixture(scope="module")

@@ -10,7 +10,7 @@ from quality_pipeline.audit.parsing import Parser
 from quality_pipeline.audit.plain_text import quick_parse, spelt_as_cast
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import ColumnType
-from quality_pipeline.stores.duckdb_engine import DuckDB
+from quality_pipeline.engines.duckdb.engine import DuckDB
 
 
 def mutations(texts, alphabet):

@@ -10,10 +10,10 @@ import pytest
 
 import quality_pipeline as qp
 from quality_pipeline.audit.audit import audit
-from quality_pipeline.audit.surroundings import Surroundings
+from quality_pipeline.audit.context import AuditContext
+from quality_pipeline.engines.duckdb import repeats
+from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.sources.frames import read_frame
-from quality_pipeline.stores import repeats
-from quality_pipeline.stores.duckdb_engine import DuckDB
 from quality_pipeline_tests.audit.shortcuts import as_if_large
 
 
@@ -103,7 +103,7 @@ def test_a_long_list_of_allowed_values_shuffles_neither_sample_nor_rows():
         columns={"id": {"max": 999_998}, "code": {"allowed": list(range(9))}}, on_failure="quarantine"
     )
     with as_if_large(bits=False), DuckDB() as engine:
-        found = audit(read_frame(engine, table, "t"), contract, Surroundings(table="t", local=engine, parents=None))
+        found = audit(read_frame(engine, table, "t"), contract, AuditContext(table="t", local=engine, parents=None))
         assert np.array_equal(engine.stream(found.accepted).read_all()["id"], np.flatnonzero(codes == 1))
     sample = qp.validate(table, contract).check("code_allowed").sample
     assert [row["id"] for row in sample] == np.flatnonzero(codes == 99)[:5].tolist()

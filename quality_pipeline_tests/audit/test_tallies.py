@@ -12,10 +12,10 @@ from hypothesis import strategies as st
 
 import quality_pipeline as qp
 from quality_pipeline.audit.shapes import shaper
-from quality_pipeline.audit.tallies import COPIES
+from quality_pipeline.audit.value_counts import COPIES
+from quality_pipeline.engines.dialect import DUCKDB
+from quality_pipeline.engines.duckdb.engine import DuckDB, reference_duckdb
 from quality_pipeline.sources import parquet
-from quality_pipeline.stores.dialect import DUCKDB
-from quality_pipeline.stores.duckdb_engine import DuckDB, reference_duckdb
 
 CHARACTERS = "abkKA019_ -.:[]{}\\\n\té\u212a😀"
 PARTS = [

@@ -6,9 +6,9 @@ import pytest
 
 import quality_pipeline as qp
 from quality_pipeline.contracts.partitions import Window
-from quality_pipeline.contracts.rule import Observation, Occasion
+from quality_pipeline.contracts.rule import EvaluationTime, Observation
 from quality_pipeline.errors import ContractError
-from quality_pipeline.gate.learning import LOOKBACK
+from quality_pipeline.gate.metric_history import LOOKBACK
 
 MONDAY = datetime(2024, 1, 1, tzinfo=UTC)
 
@@ -24,7 +24,7 @@ class Watch:
     def judge(self, value):
         window = Window("", self.now, self.now + timedelta(days=1)) if self.daily else None
         recent = [seen for seen in self.seen[-LOOKBACK:] if (self.now - seen.when).days <= LOOKBACK]
-        return self.rule.judge(value, Occasion(self.now, "UTC", window, lambda _: recent))
+        return self.rule.judge(value, EvaluationTime(self.now, "UTC", window, lambda _: recent))
 
     def add(self, value):
         passed, _ = self.judge(value)

@@ -9,7 +9,7 @@ import duckdb
 import pytest
 
 from quality_pipeline.contracts.partitions import Partitions
-from quality_pipeline.gate.learning import earlier_windows
+from quality_pipeline.gate.metric_history import earlier_windows
 from quality_pipeline.stores.records import FORMAT, RETENTION, HistoryFilter, HistoryRow
 from quality_pipeline_tests.folders import Folder
 

@@ -4,7 +4,7 @@ import sys
 import dagster as dg
 import pytest
 
-from quality_pipeline.gate import arrivals
+from quality_pipeline.planning import arrivals
 from quality_pipeline_tests.orchestration.daemon import SALES, asked, day
 
 SHOP = {"sales.yml": SALES, "total.sql": "SELECT sum(amount) AS total FROM sales"}

@@ -1,8 +1,8 @@
 import pytest
 
 from quality_pipeline.contracts.model import Contract
+from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.sources.files import find_files, read_files
-from quality_pipeline.stores.duckdb_engine import DuckDB
 
 
 @pytest.fixture(scope="package")

@@ -10,7 +10,7 @@ from contextlib import closing
 import pytest
 
 import quality_pipeline as qp
-from quality_pipeline.stores.time_limit import TimeLimit
+from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline_tests.folders import Folder
 
 ITEMS = {

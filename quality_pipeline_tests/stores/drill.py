@@ -14,10 +14,10 @@ import tempfile
 import time
 from contextlib import contextmanager, suppress
 
+from quality_pipeline.engines.engine import SQL_LOG
 from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.gate.request import Flags, Request
 from quality_pipeline.project.graph import load_project
-from quality_pipeline.stores.engine import SQL_LOG
 from quality_pipeline.stores.urls import open_store
 from quality_pipeline_tests.stores.outsiders import Locked, leftovers, query
 

@@ -12,11 +12,11 @@ import pytest
 
 import quality_pipeline as qp
 from quality_pipeline.contracts.partitions import Partitions
+from quality_pipeline.engines.dialect import DUCKDB
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.engine import SQL_LOG
 from quality_pipeline.errors import StoreError
 from quality_pipeline.gate.inputs import content_of
-from quality_pipeline.stores.dialect import DUCKDB
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.engine import SQL_LOG
 from quality_pipeline_tests.folders import Folder
 from quality_pipeline_tests.servers.postgres import COLLATED
 from quality_pipeline_tests.stores.test_round_trip import AWKWARD, publish
@@ -28,8 +28,8 @@ pytestmark = pytest.mark.integration
 @pytest.mark.parametrize("listed", [1, 100])
 @pytest.mark.parametrize("fetched", [1, 100])
 def test_repeated_keys_are_counted_wherever_their_hashes_are_sorted(store, postgres_url, monkeypatch, listed, fetched):
-    monkeypatch.setattr("quality_pipeline.stores.postgres.engine.FETCHED_HASHES", fetched)
-    monkeypatch.setattr("quality_pipeline.stores.postgres.engine.LISTED_HASHES", listed)
+    monkeypatch.setattr("quality_pipeline.engines.postgres.engine.FETCHED_HASHES", fetched)
+    monkeypatch.setattr("quality_pipeline.engines.postgres.engine.LISTED_HASHES", listed)
     with psycopg.connect(postgres_url) as connection:
         connection.execute("CREATE TABLE t AS SELECT unnest(ARRAY[1, 1, 1, 2, 2, 3, NULL, NULL]) AS id")
     result = qp.validate(store, qp.Contract(columns={"id": {"unique": True}}), name="t")

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.select import bind
 from quality_pipeline.errors import QueryError
 from quality_pipeline.project.queries import Query
 from quality_pipeline.project.sql_file import SqlFile
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.translate import bind
 from quality_pipeline.stores.urls import open_store
 from quality_pipeline_tests.servers.postgres import COLLATED
 from quality_pipeline_tests.stores.test_round_trip import spelt

@@ -6,7 +6,7 @@ import pytest
 
 from quality_pipeline.audit.scope import in_window
 from quality_pipeline.contracts.partitions import Partitions
-from quality_pipeline.stores.duckdb_engine import DuckDB
+from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.stores.records import HistoryRow, State, Version
 from quality_pipeline.stores.store import Publication, Slice
 from quality_pipeline.stores.urls import open_store

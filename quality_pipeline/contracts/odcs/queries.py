@@ -21,8 +21,8 @@ def check_of(draft: Draft, query: str, column: str | None, limits: Limits) -> di
         measure, where = select.expressions[0].unalias(), select.args.get("where")
         tolerance = None if limits.percent else limits.tolerance()
         if where and tolerance is not None and write(measure, "duckdb") in ("COUNT(*)", "COUNT(1)"):
-            offence = where.this.unnest()
-            kept = offence.this.unnest() if isinstance(offence, exp.Not) else exp.not_(offence)
+            violation = where.this.unnest()
+            kept = violation.this.unnest() if isinstance(violation, exp.Not) else exp.not_(violation)
             return {"expect": write(kept, "duckdb"), **tolerance}
         return limits.metric(write(measure, "duckdb")) | ({"where": write(where.this, "duckdb")} if where else {})
     except (ValueError, QueryError) as error:

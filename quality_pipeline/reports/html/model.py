@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from quality_pipeline.results import CheckResult, TableResult
 
 if TYPE_CHECKING:
-    from quality_pipeline.project.model import Table
+    from quality_pipeline.project.model import TableSpec
     from quality_pipeline.reports.html.calendar import Month
     from quality_pipeline.reports.html.trends import Trend
 
@@ -91,7 +91,7 @@ class Sheet:
     rows: int | None = None
     waits_for: list[str] = field(default_factory=list)
     file: str | None = None
-    table: Table | None = None
+    table: TableSpec | None = None
     checked_at: str = ""
     published_at: str = ""
     columns: dict[str, str] = field(default_factory=dict)

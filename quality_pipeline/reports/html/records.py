@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from quality_pipeline.stores.records import HistoryFilter, HistoryRow, Outline, State
+from quality_pipeline.stores.records import HistoryFilter, HistoryRow, State, StateSummary
 from quality_pipeline.stores.sql_session import SqlSession
 from quality_pipeline.stores.store import Session
 
@@ -18,7 +18,7 @@ class Alike:
     """Partitions with the same outcome and verdicts, oldest first, and the state of the latest; or a whole table."""
 
     state: State
-    outlines: list[Outline]
+    outlines: list[StateSummary]
 
     @property
     def keys(self) -> list[str]:
@@ -27,14 +27,14 @@ class Alike:
 
 def states_of(session: Session, table: str) -> list[Alike]:
     if isinstance(session, SqlSession):
-        texts = {Outline.from_json(text): text for text in session.states_as_json(table)}
+        texts = {StateSummary.from_json(text): text for text in session.states_as_json(table)}
         return _grouped(list(texts), lambda outline: State.from_json(texts[outline]))
     states = session.states(table)
     return _grouped([state.outline for state in states.values()], lambda outline: states[outline.partition])
 
 
-def _grouped(outlines: list[Outline], state_of: Callable[[Outline], State]) -> list[Alike]:
-    groups: dict[str | None, list[Outline]] = {}
+def _grouped(outlines: list[StateSummary], state_of: Callable[[StateSummary], State]) -> list[Alike]:
+    groups: dict[str | None, list[StateSummary]] = {}
     for outline in sorted(outlines, key=lambda outline: outline.partition or ""):
         groups.setdefault(outline.partition and outline.verdicts, []).append(outline)
     return [Alike(state_of(alike[-1]), alike) for alike in groups.values()]

@@ -9,16 +9,16 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import repeat
 
-from quality_pipeline.audit.counting import FAILED_CHECKS
+from quality_pipeline.audit.rule_evaluator import FAILED_CHECKS
 from quality_pipeline.audit.samples import first_rows
-from quality_pipeline.gate.planner import due_partitions
-from quality_pipeline.project.model import Project, Table
+from quality_pipeline.planning.planner import due_partitions
+from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.reports.html.calendar import calendar_of
 from quality_pipeline.reports.html.model import Quarantine, Sheet, Standing, findings_of, standing_of, worst
 from quality_pipeline.reports.html.records import Alike, histories_of, states_of
 from quality_pipeline.reports.html.trends import trends_of
 from quality_pipeline.reports.masking import Mask
-from quality_pipeline.stores.records import HistoryRow, Outline, State
+from quality_pipeline.stores.records import HistoryRow, State, StateSummary
 from quality_pipeline.stores.store import QUARANTINE_PARTITION, Session, Store, quarantine_name
 
 QUARANTINE_ROWS = 10
@@ -52,7 +52,7 @@ class _Survey:
         # Of each table: the failed tables that hold it up, itself included, and which of its partitions they hold up.
         self._stuck: dict[str, tuple[list[str], set[str | None]]] = {}
 
-    def sheet(self, project: Project, table: Table, history: Iterable[HistoryRow]) -> Sheet:
+    def sheet(self, project: Project, table: TableSpec, history: Iterable[HistoryRow]) -> Sheet:
         session, partitions = self._session, table.contract.partitions
         recorded = states_of(session, table.name) if session else []
         whole = next((alike.state.version for alike in recorded if not alike.keys), None)
@@ -99,7 +99,7 @@ class _Survey:
             trends=trends_of((row for row in history if standings.get(row.partition_key) != "closed"), mask),
         )
 
-    def _hold_up(self, table: Table, standings: dict[str | None, Standing]) -> list[str]:
+    def _hold_up(self, table: TableSpec, standings: dict[str | None, Standing]) -> list[str]:
         """Mark what waits for a failed input, which leaves no record of its own, and give the tables at fault."""
         causes: list[str] = []
         failed = {key for key, standing in standings.items() if standing in ("failed", "error")}
@@ -114,7 +114,7 @@ class _Survey:
         self._stuck[table.name] = ([*causes, *([table.name] if failed else [])], failed | waiting)
         return causes
 
-    def _quarantine(self, mask: Mask, held: Sequence[Outline]) -> Quarantine | None:
+    def _quarantine(self, mask: Mask, held: Sequence[StateSummary]) -> Quarantine | None:
         counts = {outline.partition: outline.quarantined for outline in held if outline.quarantined}
         if not counts or not self._session:
             return None
@@ -139,12 +139,14 @@ def _recent_from(latest: str) -> str:
     return f"{datetime.fromisoformat(latest[:10]) - RECENT + timedelta(days=1):%Y-%m-%d}" if latest else ""
 
 
-def _external_rows(table: Table, parts: Iterable[Alike]) -> int | None:
+def _external_rows(table: TableSpec, parts: Iterable[Alike]) -> int | None:
     counts = [outline.rows_in for part in parts for outline in part.outlines if outline.rows_in is not None]
     return sum(counts) if counts and table.contract.external else None
 
 
-def _reached(source: Table, stuck: set[str | None], table: Table, keys: Iterable[str | None]) -> set[str | None]:
+def _reached(
+    source: TableSpec, stuck: set[str | None], table: TableSpec, keys: Iterable[str | None]
+) -> set[str | None]:
     """Those of a table's `keys` that would read a stuck partition of `source`."""
     theirs, own = source.contract.partitions, table.contract.partitions
     if not stuck or not theirs or not own:

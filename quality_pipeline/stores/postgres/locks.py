@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 import psycopg
 
-from quality_pipeline.stores.postgres.dialect import POSTGRES
-from quality_pipeline.stores.postgres.engine import Postgres
+from quality_pipeline.engines.postgres.dialect import POSTGRES
+from quality_pipeline.engines.postgres.engine import Postgres
 from quality_pipeline.stores.store import StoreOptions
 from quality_pipeline.stores.waiting import CLIENT_SECONDS, Busy, wait_for
 

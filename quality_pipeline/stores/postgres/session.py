@@ -6,18 +6,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from quality_pipeline.contracts.types import ColumnType
+from quality_pipeline.engines.engine import Relation
+from quality_pipeline.engines.native import Returned
+from quality_pipeline.engines.postgres.connection import Server
+from quality_pipeline.engines.postgres.dialect import POSTGRES, fitted
+from quality_pipeline.engines.postgres.engine import Postgres, exact_type
+from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError, StoreError
-from quality_pipeline.stores.engine import Relation
-from quality_pipeline.stores.native import Returned
-from quality_pipeline.stores.postgres.connection import Server
-from quality_pipeline.stores.postgres.dialect import POSTGRES, fitted
-from quality_pipeline.stores.postgres.engine import Postgres, exact_type
 from quality_pipeline.stores.postgres.locks import oid
 from quality_pipeline.stores.postgres.swap import Swap, drop_columns
 from quality_pipeline.stores.records import HistoryRow, State
 from quality_pipeline.stores.sql_session import SqlSession
 from quality_pipeline.stores.store import Publication, StoreOptions
-from quality_pipeline.stores.time_limit import TimeLimit
 from quality_pipeline.stores.waiting import CLIENT_SECONDS
 
 _KINDS = {"r": "TABLE", "p": "TABLE", "v": "VIEW", "m": "MATERIALIZED VIEW", "f": "FOREIGN TABLE"}

@@ -7,10 +7,10 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from quality_pipeline.engines.postgres.connection import Server
+from quality_pipeline.engines.postgres.dialect import POSTGRES
+from quality_pipeline.engines.postgres.engine import Postgres
 from quality_pipeline.errors import StoreError
-from quality_pipeline.stores.postgres.connection import Server
-from quality_pipeline.stores.postgres.dialect import POSTGRES
-from quality_pipeline.stores.postgres.engine import Postgres
 from quality_pipeline.stores.postgres.locks import holders
 from quality_pipeline.stores.postgres.session import PostgresSession, find_schema
 from quality_pipeline.stores.store import Store, StoreOptions

@@ -14,12 +14,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
+from quality_pipeline.atomic import writing
 from quality_pipeline.contracts.types import INTEGER, STRING
+from quality_pipeline.engines.engine import SQL_LOG, Relation
+from quality_pipeline.engines.postgres.dialect import POSTGRES, fitted
+from quality_pipeline.engines.postgres.engine import Postgres, exact_type, type_name
 from quality_pipeline.errors import StoreError
-from quality_pipeline.stores.atomic import writing
-from quality_pipeline.stores.engine import SQL_LOG, Relation
-from quality_pipeline.stores.postgres.dialect import POSTGRES, fitted
-from quality_pipeline.stores.postgres.engine import Postgres, exact_type, type_name
 from quality_pipeline.stores.postgres.locks import NO_READERS, NO_WRITERS, lock_tables, oid
 from quality_pipeline.stores.store import StoreOptions
 

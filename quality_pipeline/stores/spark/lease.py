@@ -19,10 +19,10 @@ from pathlib import Path
 
 import filelock
 
+from quality_pipeline.engines.spark.catalog import Catalog
+from quality_pipeline.engines.spark.connection import Connection, Refused
+from quality_pipeline.engines.spark.dialect import SPARK
 from quality_pipeline.errors import QueryError, StoreError
-from quality_pipeline.stores.spark.catalog import Catalog
-from quality_pipeline.stores.spark.connection import Connection, Refused
-from quality_pipeline.stores.spark.dialect import SPARK
 from quality_pipeline.stores.store import StoreOptions
 from quality_pipeline.stores.waiting import WRITER_SECONDS, Busy, wait_for
 

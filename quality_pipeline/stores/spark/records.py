@@ -12,10 +12,10 @@ from typing import Any
 import pyarrow as pa
 
 from quality_pipeline.contracts.types import STRING
-from quality_pipeline.stores.engine import Relation
+from quality_pipeline.engines.engine import Relation
+from quality_pipeline.engines.spark.dialect import SPARK
+from quality_pipeline.engines.spark.engine import Spark
 from quality_pipeline.stores.records import FORMAT, HISTORY_COLUMNS, RETENTION, HistoryFilter, HistoryRow, State
-from quality_pipeline.stores.spark.dialect import SPARK
-from quality_pipeline.stores.spark.engine import Spark
 
 PREFIX = "_quality_records_"
 # A row's `phase` is `during` if it is shown only while a publish switches views, and `after` if only once it has.

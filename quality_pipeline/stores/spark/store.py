@@ -11,15 +11,16 @@ from datetime import timedelta
 from typing import Any
 
 from quality_pipeline.contracts.types import ColumnType
+from quality_pipeline.engines.engine import Relation
+from quality_pipeline.engines.native import Returned, first_and_count
+from quality_pipeline.engines.spark.catalog import Catalog, storable
+from quality_pipeline.engines.spark.connection import Connection, Refused
+from quality_pipeline.engines.spark.dialect import SPARK
+from quality_pipeline.engines.spark.engine import Spark
+from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError, StoreError
-from quality_pipeline.stores.engine import Relation
-from quality_pipeline.stores.native import Returned, first_and_count
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
 from quality_pipeline.stores.spark import records
-from quality_pipeline.stores.spark.catalog import Catalog, storable
-from quality_pipeline.stores.spark.connection import Connection, Refused
-from quality_pipeline.stores.spark.dialect import SPARK
-from quality_pipeline.stores.spark.engine import Spark
 from quality_pipeline.stores.spark.lease import Lease, long_broken
 from quality_pipeline.stores.spark.versions import Versions
 from quality_pipeline.stores.store import (
@@ -30,7 +31,6 @@ from quality_pipeline.stores.store import (
     StoreOptions,
     quarantine_name,
 )
-from quality_pipeline.stores.time_limit import TimeLimit
 
 # The URL's parameters that are the toolkit's, with their defaults. Spark's client gets the others.
 PARAMETERS = {"grace_hours": 24.0, "frame_mb": 1000.0}

@@ -14,9 +14,9 @@ from datetime import datetime
 from itertools import groupby
 
 from quality_pipeline.contracts.types import STRING, ColumnType
-from quality_pipeline.stores.engine import Relation
-from quality_pipeline.stores.spark.dialect import SPARK
-from quality_pipeline.stores.spark.engine import Spark
+from quality_pipeline.engines.engine import Relation
+from quality_pipeline.engines.spark.dialect import SPARK
+from quality_pipeline.engines.spark.engine import Spark
 from quality_pipeline.stores.spark.lease import Lease
 
 # A metastore cannot filter on a name that starts with an underscore.

@@ -10,16 +10,16 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from quality_pipeline.contracts.types import NUMBERS, STRING, ColumnType
-from quality_pipeline.stores.dialect import DUCKDB
-from quality_pipeline.stores.engine import Relation
+from quality_pipeline.engines.dialect import DUCKDB
+from quality_pipeline.engines.engine import Relation
+from quality_pipeline.engines.native import Returned
+from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.stores.file_store import FileStore
-from quality_pipeline.stores.native import Returned
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow
 from quality_pipeline.stores.sql_session import SqlSession
 from quality_pipeline.stores.sqlite.engine import SqliteEngine, SqliteFile
 from quality_pipeline.stores.sqlite.values import SQLITE, fits, readings, stored
 from quality_pipeline.stores.store import Publication, Session, StoreOptions
-from quality_pipeline.stores.time_limit import TimeLimit
 from quality_pipeline.stores.urls import local_path
 from quality_pipeline.stores.waiting import file_lock
 

@@ -21,7 +21,7 @@ from quality_pipeline.contracts.types import (
     ColumnType,
     Value,
 )
-from quality_pipeline.stores.dialect import DUCKDB, Dialect
+from quality_pipeline.engines.dialect import DUCKDB, Dialect
 
 BLOB = ColumnType("other", native="BLOB")
 _FLOAT_DIGITS = 15

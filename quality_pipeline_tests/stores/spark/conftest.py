@@ -26,7 +26,7 @@ def statements(caplog):
 
 
 def connected(url):
-    from quality_pipeline.stores.spark.connection import Connection
+    from quality_pipeline.engines.spark.connection import Connection
 
     address, _, schema = url.partition("/;schema=")
     connection = Connection(address, address)

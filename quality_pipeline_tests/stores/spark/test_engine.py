@@ -103,7 +103,7 @@ def test_parquet_files_are_read_by_the_cluster_if_it_can(on_spark, outsider, sta
 
 
 def test_an_upload_in_pieces_loses_no_row(spark_url, monkeypatch):
-    from quality_pipeline.stores.spark import engine
+    from quality_pipeline.engines.spark import engine
 
     monkeypatch.setattr(engine, "PIECE_BYTES", 1_000_000)
     monkeypatch.setattr(engine, "SMALL_BYTES", 100_000)
@@ -115,7 +115,7 @@ def test_an_upload_in_pieces_loses_no_row(spark_url, monkeypatch):
 
 
 def test_nested_columns_come_back_and_others_are_refused(spark_url):
-    from quality_pipeline.stores.duckdb_engine import DuckDB
+    from quality_pipeline.engines.duckdb.engine import DuckDB
 
     query = (
         r"""SELECT [1, NULL] AS l, {'A b': 'x', 'n': [1.5::DOUBLE]} AS s, MAP {'k': 1} AS m, '\xff'::BLOB AS "`b.c" """

@@ -53,7 +53,7 @@ def test_a_killed_worker_gives_the_new_table_or_the_old(folder, spark_server, st
 
 
 def test_nothing_is_lost_when_the_server_dies_between_two_views(folder, spark_server, monkeypatch):
-    from quality_pipeline.stores.spark.connection import Connection
+    from quality_pipeline.engines.spark.connection import Connection
 
     assert write(folder, 1, 10).outcomes() == {"things": "published"}
     folder.write({"other.sql": "SELECT 1 AS n"}).build("other")
@@ -97,7 +97,7 @@ def test_a_bad_url_is_refused_without_being_shown(spark_address, url):
 
 
 def test_a_catalog_other_than_the_metastore_is_not_written_to(folder, monkeypatch):
-    from quality_pipeline.stores.spark import connection
+    from quality_pipeline.engines.spark import connection
 
     monkeypatch.setitem(connection.SETTINGS, "spark.sql.defaultCatalog", "another")
     with pytest.raises(StoreError, match="catalogImplementation=hive"), folder.store.lock("things"):

@@ -126,8 +126,8 @@ def test_a_killed_writer_frees_the_table_at_once_on_its_own_machine(spark_url):
 
 
 def test_a_live_writer_keeps_its_lease_past_the_term(spark_url, outsider, monkeypatch):
+    from quality_pipeline.engines.spark.connection import Connection
     from quality_pipeline.stores.spark import lease
-    from quality_pipeline.stores.spark.connection import Connection
 
     monkeypatch.setattr(lease, "RENEW_SECONDS", 0.2)
     with open_store(spark_url).lock("things"), ThreadPoolExecutor() as pool:

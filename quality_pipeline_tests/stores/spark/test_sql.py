@@ -2,9 +2,9 @@
 
 import pytest
 
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.select import bind, parse_select
 from quality_pipeline.errors import QueryError
-from quality_pipeline.stores.duckdb_engine import DuckDB
-from quality_pipeline.stores.translate import bind, parse_select
 from quality_pipeline.stores.urls import open_store
 from quality_pipeline_tests.stores.test_postgres_sql import outputs
 from quality_pipeline_tests.stores.test_round_trip import spelt

@@ -1,0 +1,42 @@
+"""What an audit needs to know beyond the rows and their contract."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
+
+from quality_pipeline.contracts.model import Contract
+from quality_pipeline.contracts.partitions import Window
+from quality_pipeline.contracts.rule import History
+from quality_pipeline.contracts.types import ColumnType
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.engine import Engine, Relation
+from quality_pipeline.sources.rows import Rows
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditContext:
+    """
+    local:         where text is parsed.
+    engine:        where the rules run; by default where the rows are.
+    parents:       the table that `references` names, given a contract for its key. Raises QueryError if there is none.
+    sensitive:     lower-case names of the columns that are sensitive without the contract saying so.
+    others:        the published rows of the other partitions, in `engine`; `known_types` are their types.
+    closed:        the partition may be empty, and then has no row-count, `fresh` or `metric` verdict.
+    count_missing: also count each column's missing values.
+    history:       the earlier values of a rule's measure.
+    """
+
+    table: str
+    local: DuckDB
+    engine: Engine | None = None
+    parents: Callable[[str, Contract], Rows]
+    sensitive: frozenset[str] = frozenset()
+    now: datetime | None = None
+    window: Window | None = None
+    others: Relation | None = None
+    known_types: Mapping[str, ColumnType] | None = None
+    closed: bool = False
+    count_missing: bool = False
+    history: History | None = None

@@ -1,0 +1,153 @@
+"""The pieces of SQL that differ between engines. This class is DuckDB's; another engine lists its differences.
+
+Names and values enter a query through `name` and `literal` alone, and users' SQL through sqlglot.
+"""
+
+from __future__ import annotations
+
+import builtins
+import glob
+import os
+import re
+from collections.abc import Callable, Sequence
+from datetime import date, datetime
+from decimal import Decimal
+from typing import TYPE_CHECKING, ClassVar
+
+from quality_pipeline.contracts.types import DATE, FLOAT, TIMESTAMP, TIMESTAMPTZ, ColumnType, Value
+
+if TYPE_CHECKING:
+    from quality_pipeline.contracts.expressions import Expression
+    from quality_pipeline.engines.translation.rewrite import Rewriter
+
+# Most writers leave NaN out of a column's statistics, and DuckDB would conclude from those that there is none.
+PARQUET_OPTIONS = "hive_partitioning = false, can_have_nan = true"
+
+
+class Dialect:
+    sqlglot: ClassVar[str] = "duckdb"
+    # The function for a text's size in bytes, where that costs less than counting its characters.
+    count_bytes: ClassVar[str | None] = None
+    types: ClassVar[dict[str, str]] = {
+        "string": "VARCHAR",
+        "integer": "BIGINT",
+        "float": "DOUBLE",
+        "boolean": "BOOLEAN",
+        "date": "DATE",
+        "timestamp": "TIMESTAMP",
+        "timestamptz": "TIMESTAMPTZ",
+        "null": "VARCHAR",
+    }
+
+    def name(self, identifier: str) -> str:
+        return '"' + identifier.replace('"', '""') + '"'
+
+    def text(self, value: str) -> str:
+        return "'" + value.replace("'", "''") + "'"
+
+    def literal(self, value: Value | int | None) -> str:
+        if value is None or isinstance(value, bool):
+            return {None: "NULL", True: "TRUE", False: "FALSE"}[value]
+        if isinstance(value, str):
+            return self.text(value)
+        if isinstance(value, float):
+            return self.cast(self.text(repr(value)), FLOAT)
+        if isinstance(value, datetime):
+            return self.cast(self.text(value.isoformat(" ")), TIMESTAMPTZ if value.tzinfo else TIMESTAMP)
+        if isinstance(value, date):
+            return self.cast(self.text(value.isoformat()), DATE)
+        return f"{Decimal(value):f}"
+
+    def type(self, kind: ColumnType) -> str:
+        if kind.kind == "decimal":
+            return f"DECIMAL({kind.precision},{kind.scale})"
+        return kind.native or self.types[kind.kind]
+
+    def cast(self, value: str, kind: ColumnType) -> str:
+        return f"CAST({value} AS {self.type(kind)})"
+
+    def try_cast(self, number: str, kind: ColumnType) -> str:
+        """A number as an integer or decimal; NULL if it is out of range, infinite or NaN."""
+        return f"TRY_CAST({number} AS {self.type(kind)})"
+
+    def count_if(self, condition: str) -> str:
+        return f"count(CASE WHEN {condition} THEN 1 END)"
+
+    def is_nan(self, value: str) -> str:
+        return f"isnan({value})"
+
+    def length(self, value: str) -> str:
+        return f"length({value})"
+
+    def longer(self, value: str, characters: int) -> str:
+        longer = f"{self.length(value)} > {characters}"
+        # No text has more characters than bytes.
+        return f"({self.count_bytes}({value}) > {characters} AND {longer})" if self.count_bytes else longer
+
+    def is_in(self, value: str, kind: ColumnType, literals: Sequence[str]) -> str:
+        return f"({value} IN ({', '.join(literals)}))"
+
+    def among(self, value: str, query: str) -> str | None:
+        """Whether a query's one column has the value, where that test is better than a join; else None."""
+        return None
+
+    def reorders(self, condition: str) -> bool:
+        """Whether a filter may shuffle rows that would otherwise keep their order."""
+        return False
+
+    def matches(self, value: str, pattern: str) -> str:
+        """Whether the whole of `value` matches `pattern`, as RE2 reads it."""
+        return f"regexp_full_match({value}, {self.text(pattern)})"
+
+    def rewriter(self) -> builtins.type[Rewriter] | None:
+        """What gives users' SQL the meaning here that it has in DuckDB. Without one, sqlglot alone translates."""
+        return None
+
+    def expression(self, expression: Expression, resolve: Callable[[str], tuple[str, str]]) -> str:
+        """A contract's expression. `resolve` gives a column's SQL, and the DuckDB name of its type."""
+        rewriter = self.rewriter()
+        return rewriter.expression_sql(expression, resolve) if rewriter else expression.sql(self.sqlglot, resolve)
+
+    def hash(self, values: Sequence[str]) -> str:
+        """A 64-bit hash, equal for equal values. NULLs count, and so do their positions."""
+        return f"hash({', '.join(values)})"
+
+    def digest(self, values: Sequence[str]) -> str:
+        """An aggregate that is equal for equal rows, in any order."""
+        # DuckDB combines columns' hashes almost linearly; hashing again keeps swapped cells from cancelling out.
+        return f"sum(hash({self.hash(values)}))"
+
+    def path(self, path: os.PathLike[str]) -> str:
+        """One file for a `read_` function, which would take `[`, `*` and `?` for a glob."""
+        return self.text(glob.escape(os.fspath(path)))
+
+    def parquet(self, paths: Sequence[os.PathLike[str]]) -> str:
+        """What follows FROM to read Parquet files."""
+        return f"read_parquet([{', '.join(map(self.path, paths))}], union_by_name = true, {PARQUET_OPTIONS})"
+
+    def row_number(self) -> str:
+        """Numbers a query's rows in the order that they come."""
+        return "row_number() OVER ()"
+
+
+class _DuckDB(Dialect):
+    """What is quicker in DuckDB alone."""
+
+    count_bytes = "strlen"
+
+    def is_in(self, value: str, kind: ColumnType, literals: Sequence[str]) -> str:
+        # Searching a short list is as quick as the join that IN would become, and keeps the order of the rows.
+        if kind.kind == "string" and 5 <= len(literals) <= 16:
+            return f"list_contains([{', '.join(literals)}], {value})"
+        return super().is_in(value, kind, literals)
+
+    def among(self, value: str, query: str) -> str:
+        # DuckDB takes an Arrow stream for one row, and would make it the side of a join that is held in memory.
+        return f"CASE WHEN {value} IN ({query}) THEN TRUE ELSE FALSE END"
+
+    def reorders(self, condition: str) -> bool:
+        # DuckDB makes a join of a list of five values or more. Commas after a shorter one only cost a needless sort.
+        return bool(re.search(r"IN \((?:[^,]*+,){4}", condition))
+
+
+DUCKDB = _DuckDB()

@@ -1,0 +1,253 @@
+"""DuckDB as the engine of files, frames and every embedded store."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from functools import cache
+from itertools import chain
+from typing import TYPE_CHECKING, Any, Self
+
+import duckdb
+
+from quality_pipeline.contracts import types
+from quality_pipeline.contracts.types import ColumnType
+from quality_pipeline.engines.dialect import DUCKDB
+from quality_pipeline.engines.duckdb.spill import spill_folder
+from quality_pipeline.engines.engine import SQL_LOG, Engine, Relation
+from quality_pipeline.engines.native import Returned, first_and_count
+from quality_pipeline.engines.time_limit import TimeLimit
+from quality_pipeline.errors import QueryError, StoreError
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+# DuckDB spills to disk past this. A statement that cannot is run again with more.
+MEMORY_MB = 512
+BATCH_ROWS = 65_536
+
+_EXACT = {name: ColumnType(kind) for kind, name in DUCKDB.types.items() if kind != "null"} | {
+    "TIMESTAMP WITH TIME ZONE": types.TIMESTAMPTZ,
+    "TIMESTAMP_NS": ColumnType("timestamp", precision=9),
+}
+_WIDENED = {
+    **dict.fromkeys(("TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT", "UINTEGER"), types.INTEGER),
+    "HUGEINT": types.INTEGER,  # what sum() gives
+    "UBIGINT": ColumnType("decimal", 20, 0),
+    **dict.fromkeys(("UUID", "JSON", "ENUM"), types.STRING),
+    **dict.fromkeys(("TIMESTAMP_S", "TIMESTAMP_MS"), types.TIMESTAMP),
+    '"NULL"': types.NULL,
+}
+_ABOUT_THE_QUERY = (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException)
+
+
+class _Stream:
+    """Shows DuckDB only the C interface of Arrow data. Given the object itself it imports pandas, and scans slower."""
+
+    def __init__(self, data: Any) -> None:
+        self.__arrow_c_stream__ = data.__arrow_c_stream__
+        self.__arrow_c_schema__ = data.schema.__arrow_c_schema__
+
+
+class DuckDB(Engine):
+    dialect = DUCKDB
+    few_rows = 250_000
+
+    def __init__(self, timezone: str | None = None, connection: duckdb.DuckDBPyConnection | None = None) -> None:
+        self.connection = connection or duckdb.connect(config={"temp_directory": spill_folder()})
+        self._private = connection is None
+        self._memory_mb = max(MEMORY_MB, 64 * (os.cpu_count() or 1))
+        self.timezone = timezone
+        self._scratch = 0
+        self._fed: dict[str, tuple[pa.Schema, Iterable[pa.RecordBatch]]] = {}
+        self._feed_error: BaseException | None = None
+        self._feeding = False
+        self.execute(
+            f"SET TimeZone = {DUCKDB.text(timezone or 'UTC')}; SET autoinstall_known_extensions = false; "
+            f"SET enable_progress_bar = false; SET memory_limit = '{self._memory_mb}MB'"
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.connection.close()
+
+    def execute(self, sql: str) -> None:
+        self.fetch(sql)
+
+    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
+        SQL_LOG.debug(sql)
+        with self._translated():
+            while True:
+                try:
+                    return self.connection.execute(sql).fetchall()
+                except duckdb.OutOfMemoryException as error:
+                    if self._feeding or "temp" in str(error).split("\n")[0] or self._memory_mb > 1_000_000:
+                        raise
+                    self._grow(sql)
+
+    def interrupt(self) -> None:
+        self.connection.interrupt()
+
+    def remember_footers(self) -> None:
+        """Only in a database that ends with this engine: DuckDB cannot tell a new file of the same time and size."""
+        if self._private:
+            self.execute("SET parquet_metadata_cache = true")
+
+    def sibling(self, timezone: str | None = None) -> DuckDB:
+        """Another connection to the same database, for another thread."""
+        with self._translated():
+            return DuckDB(timezone, self.connection.cursor())
+
+    def run_read_only(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
+        """As a subquery, since a read-only DuckDB still takes COPY TO and ATTACH."""
+
+        def fetch(query: str) -> tuple[list[str], list[Any]]:
+            rows = self.fetch(f"BEGIN TRANSACTION READ ONLY; {query}")
+            columns = [column[0] for column in self.connection.description]
+            self.execute("ROLLBACK")
+            return columns, rows
+
+        with self._translated():
+            if len(self.connection.extract_statements(sql)) != 1:
+                raise QueryError("Expected exactly one SELECT.")
+        with limit.watch(self.interrupt):
+            return first_and_count(sql, keep, fetch)
+
+    def _grow(self, sql: str) -> None:
+        if sql.startswith("BEGIN"):
+            self.connection.execute("ROLLBACK")
+        self._memory_mb *= 4
+        self.connection.execute(f"SET memory_limit = '{self._memory_mb}MB'")
+
+    def transaction(self, statements: Iterable[str], confirm: Callable[[], None]) -> None:
+        """Run all of the statements, or none. `confirm` has the last word."""
+        try:
+            self.execute(";\n".join(("BEGIN", *statements)))
+            confirm()
+            self.execute("COMMIT")
+        except BaseException:
+            with suppress(duckdb.Error):  # a failed commit has rolled back already
+                self.connection.execute("ROLLBACK")
+            raise
+
+    def stream(self, relation: Relation, batch_rows: int = BATCH_ROWS) -> pa.RecordBatchReader:
+        import pyarrow as pa
+
+        SQL_LOG.debug(sql := f"SELECT * FROM {relation.sql} AS t")
+        with self._translated():
+            reader = self.connection.sql(sql).to_arrow_reader(batch_rows)
+
+        def batches() -> Iterator[pa.RecordBatch]:
+            try:
+                yield from reader
+            except (OSError, pa.ArrowException, duckdb.Error) as error:
+                raise self._feed_error or QueryError(str(error), "A value could not be read.") from None
+
+        return pa.RecordBatchReader.from_batches(reader.schema, batches())
+
+    def relation(self, sql: str) -> Relation:
+        described = [row[:2] for row in self.fetch(f"DESCRIBE SELECT * FROM {sql} AS t")]
+        columns = {name: _widen(DUCKDB.name(name), native) for name, native in described}
+        if all(value == DUCKDB.name(name) for name, (value, _) in columns.items()):
+            return Relation(sql, {name: kind for name, (_, kind) in columns.items()})
+        return self.select(sql, columns)
+
+    def stage(self, relation: Relation) -> Relation:
+        name = self._scratch_name()
+        self.execute(f"CREATE TEMP TABLE {name} AS SELECT * FROM {relation.sql} AS t")
+        self._feeding = False
+        return Relation(name, relation.columns)
+
+    def load(self, batches: pa.RecordBatchReader, columns: Mapping[str, ColumnType]) -> Relation:
+        typed = {name: (DUCKDB.cast(DUCKDB.name(name), kind), kind) for name, kind in columns.items()}
+        return self.stage(self.select(self.feed(batches.schema, batches), typed))
+
+    def repeated(self, rows: Relation, hashed: str, most: int) -> str | None:
+        from quality_pipeline.engines.duckdb.repeats import BATCH_HASHES, KEPT_BITS, repeats
+        from quality_pipeline.engines.duckdb.spool import Spool
+
+        found = repeats(self.stream(self.select(rows.sql, {"h": (hashed, types.INTEGER)}), BATCH_HASHES))
+        if (first := next(found, None)) is None:
+            return None
+        kept = f"CAST({hashed} & CAST({KEPT_BITS} AS UBIGINT) AS UINTEGER)"
+        return DUCKDB.among(kept, f"SELECT h FROM {self.register(Spool(chain([first], found)))}")
+
+    def register(self, data: Any) -> str:
+        """A name for an Arrow table, or anything else with a `schema` and a C stream. It is scanned where it is."""
+        name = self._scratch_name()
+        with self._translated():
+            self.connection.register(name, _Stream(data))
+        return name
+
+    def feed(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> str:
+        """A name for batches that can be scanned once, by `stage`. What they raise reaches its caller unchanged."""
+        import pyarrow as pa
+
+        def guarded() -> Iterator[pa.RecordBatch]:
+            try:
+                yield from batches
+            except Exception as error:
+                self._feed_error = error
+                raise
+
+        self._feeding = True
+        name = self.register(pa.RecordBatchReader.from_batches(schema, guarded()))
+        self._fed = {name: (schema, batches)}  # the latest alone, so that none is kept alive
+        return name
+
+    def read_once(self, relation: Relation) -> Iterator[pa.RecordBatch] | None:
+        """The batches behind a name from `feed`, instead of a scan of it. There is at least one."""
+        if relation.sql not in self._fed:
+            return None
+        import pyarrow as pa
+
+        (schema, batches), self._feeding = self._fed.pop(relation.sql), False
+        rest = iter(batches)
+        return chain([next(rest, pa.record_batch([pa.nulls(0, field.type) for field in schema], schema=schema))], rest)
+
+    def _scratch_name(self) -> str:
+        self._scratch += 1
+        return f"_quality_scratch_{self._scratch}"
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except duckdb.Error as error:
+            failure, self._feed_error = self._feed_error, None
+            raise failure or _translate(error) from None
+
+
+def reference_duckdb() -> DuckDB:
+    """For asking what DuckDB makes of an expression. These share an empty database, as starting one is slow."""
+    return DuckDB(connection=_empty_database(os.getpid()).cursor())
+
+
+@cache
+def _empty_database(process: int) -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(config={"threads": 1, "temp_directory": ""})  # with no threads of its own, forking is safe
+
+
+def _translate(error: duckdb.Error) -> Exception:
+    message = re.split(r"\n+LINE \d+:", str(error))[0].strip()
+    if isinstance(error, duckdb.FatalException | duckdb.TransactionException) or "No space left" in message:
+        return StoreError(f"DuckDB could not write: {message.splitlines()[0]}")
+    if isinstance(error, (*_ABOUT_THE_QUERY, duckdb.IOException, duckdb.OutOfMemoryException)):
+        return QueryError(message)
+    return QueryError(message, f"{message.split(':')[0]} (the rest is withheld: it may quote a sensitive value)")
+
+
+def _widen(column: str, native: str) -> tuple[str, ColumnType]:
+    if native in _EXACT:
+        return column, _EXACT[native]
+    if native == "FLOAT":  # through its shortest spelling, so that a float32 0.1 is not above 0.1
+        return DUCKDB.cast(DUCKDB.cast(column, types.STRING), types.FLOAT), types.FLOAT
+    if re.fullmatch(r"DECIMAL\(\d+,\d+\)", native):
+        return column, ColumnType.named(native)
+    if kind := _WIDENED.get("ENUM" if re.fullmatch(r"ENUM\(.*\)", native, re.DOTALL) else native):
+        return DUCKDB.cast(column, kind), kind
+    return column, ColumnType("other", native=native)

@@ -1,0 +1,63 @@
+"""Arrow batches that can be scanned again and again, in bounded memory."""
+
+from __future__ import annotations
+
+import mmap
+import tempfile
+import weakref
+from collections.abc import Iterable, Iterator
+from typing import IO
+
+import pyarrow as pa
+
+from quality_pipeline.engines.duckdb.spill import HELD_BYTES, spilling
+
+
+class Spool:
+    """The first batches stay in memory, and the rest go to a temporary file that has no name.
+
+    A scan maps one batch at a time, so it reads only the columns that it uses and keeps none of them. A column
+    with no value is not written.
+    """
+
+    def __init__(self, batches: Iterable[pa.RecordBatch]) -> None:
+        """There must be at least one batch."""
+        self._held: list[pa.RecordBatch] = []
+        self._spans: list[tuple[int, int]] = []
+        self._file: IO[bytes] | None = None
+        size = 0
+        for batch in batches:
+            if size < HELD_BYTES or not self._held:
+                self._held.append(batch)
+                size += batch.get_total_buffer_size()
+            else:
+                self._write(batch)
+        self.schema = self._held[0].schema
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return pa.RecordBatchReader.from_batches(self.schema, self._batches()).__arrow_c_stream__(requested_schema)
+
+    def _write(self, batch: pa.RecordBatch) -> None:
+        with spilling():
+            if not self._file:
+                self._file = tempfile.TemporaryFile()
+                weakref.finalize(self, self._file.close)
+            start = self._file.seek(self._file.tell() + -self._file.tell() % mmap.ALLOCATIONGRANULARITY)
+            filled = [
+                index for index, column in enumerate(batch.columns) if not index or column.null_count < len(batch)
+            ]
+            batch = batch.select(filled)
+            with pa.ipc.new_stream(self._file, batch.schema) as writer:
+                writer.write_batch(batch)
+            self._file.flush()
+            self._spans.append((start, self._file.tell() - start))
+
+    def _batches(self) -> Iterator[pa.RecordBatch]:
+        yield from self._held
+        for start, length in self._spans:
+            assert self._file
+            mapped = mmap.mmap(self._file.fileno(), length, access=mmap.ACCESS_READ, offset=start)
+            kept = pa.ipc.open_stream(pa.py_buffer(mapped)).read_next_batch()
+            found = dict(zip(kept.schema.names, kept.columns, strict=True))
+            columns = [found[f.name] if f.name in found else pa.nulls(len(kept), f.type) for f in self.schema]
+            yield pa.RecordBatch.from_arrays(columns, schema=self.schema)

@@ -1,0 +1,129 @@
+"""What audits and builds need of something that runs SQL."""
+
+from __future__ import annotations
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from quality_pipeline.contracts.types import ColumnType
+from quality_pipeline.engines.dialect import Dialect
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    import pyarrow as pa
+
+# Every statement that an engine runs is logged here, at DEBUG level.
+SQL_LOG = logging.getLogger("quality_pipeline.sql")
+
+
+@dataclass(frozen=True)
+class Relation:
+    """Rows in an engine. `sql` can follow FROM and take an alias: a name, a call or a bracketed query."""
+
+    sql: str
+    columns: Mapping[str, ColumnType]
+
+    def find(self, column: str) -> str | None:
+        """The column's own spelling, given one in any letter case."""
+        if column in self.columns:
+            return column
+        return next((name for name in self.columns if name.lower() == column.lower()), None)
+
+    def where(self, condition: str) -> Relation:
+        return Relation(f"(SELECT * FROM {self.sql} AS t WHERE {condition})", self.columns)
+
+
+class Engine(ABC):
+    """One connection. A query that it refuses raises QueryError and leaves it usable; losing it raises StoreError."""
+
+    dialect: Dialect
+    # The most expressions that one SELECT may have.
+    max_outputs = 1000
+    # False for a read-only session of a server, which has no scratch space.
+    stages = True
+    # Every query is a job on a cluster, and rows have no order: ask few questions, and each about all rows.
+    distributed = False
+    # Up to this many rows, comparing keys at once is quicker than finding the repeated hashes first.
+    few_rows = 0
+
+    @abstractmethod
+    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
+        """A small result, as Python values."""
+
+    @abstractmethod
+    def interrupt(self) -> None:
+        """From another thread, make the running query raise."""
+
+    @abstractmethod
+    def stream(self, relation: Relation) -> pa.RecordBatchReader:
+        """All rows, in bounded memory. Run nothing else on the engine until they are read."""
+
+    def collect(self, relation: Relation, what: str) -> pa.Table:
+        """All rows, in this process's memory. An engine for tables that may not fit there refuses, naming `what`."""
+        return self.stream(relation).read_all()
+
+    @abstractmethod
+    def relation(self, sql: str) -> Relation:
+        """Describe a table or query, widening its columns to the toolkit's types (an int32 to `integer`, say)."""
+
+    @abstractmethod
+    def stage(self, relation: Relation) -> Relation:
+        """Evaluate once, into scratch space that is gone when the session ends.
+
+        A read-only session of a server has no such space, and gives the relation back as it is.
+        """
+
+    @abstractmethod
+    def load(self, batches: pa.RecordBatchReader, columns: Mapping[str, ColumnType]) -> Relation:
+        """Stage rows that another engine streams."""
+
+    def read_parquet(
+        self, files: Mapping[str, Path], columns: Mapping[str, ColumnType], file: str, row: str
+    ) -> Relation | None:
+        """Local files of one schema, if the engine can open them itself and finds exactly these columns.
+
+        Of `columns`, `row` numbers each file's rows from 0, and `file`, if it is there, has the file's key.
+        """
+        return None
+
+    def bring(self, origin: Engine, relation: Relation) -> Relation:
+        """A relation of any engine, in this one."""
+        return relation if origin is self else self.load(origin.stream(relation), relation.columns)
+
+    def select(self, source: str, columns: Mapping[str, tuple[str, ColumnType]], tail: str = "") -> Relation:
+        """A relation of named expressions over `source`, which they know as `t`."""
+        outputs = ", ".join(f"{sql} AS {self.dialect.name(name)}" for name, (sql, _) in columns.items())
+        types = {name: kind for name, (_, kind) in columns.items()}
+        return Relation(f"(SELECT {outputs} FROM {source} AS t{' ' + tail if tail else ''})", types)
+
+    def pick(self, relation: Relation, columns: Mapping[str, ColumnType], tail: str = "") -> Relation:
+        """The given columns, in their order. Those that the relation lacks are NULL."""
+        found = {name: relation.find(name) for name in columns}
+        outputs = {
+            name: (self.dialect.name(own) if own else self.dialect.cast("NULL", columns[name]), columns[name])
+            for name, own in found.items()
+        }
+        return self.select(relation.sql, outputs, tail)
+
+    def repeated(self, rows: Relation, hashed: str, most: int) -> str | None:
+        """A condition that all rows meet whose hash occurs more than once, and few others; None if no hash does.
+
+        There are at `most` so many rows.
+        """
+        hashes = f"(SELECT {hashed} AS h FROM {rows.sql} AS t)"
+        found = self._kept(f"(SELECT h FROM {hashes} AS t GROUP BY h HAVING count(*) > 1)")
+        return f"{hashed} IN (SELECT h FROM {found.sql} AS r)" if self.count(found) else None
+
+    def _kept(self, query: str) -> Relation:
+        """A small result that the next queries need."""
+        return self.stage(self.relation(query))
+
+    def names(self, columns: Iterable[str]) -> str:
+        return ", ".join(map(self.dialect.name, columns))
+
+    def count(self, relation: Relation) -> int:
+        return int(self.fetch(f"SELECT count(*) FROM {relation.sql} AS t")[0][0])

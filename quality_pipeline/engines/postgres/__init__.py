@@ -1,0 +1,1 @@
+"""PostgreSQL as the engine of its own tables."""

@@ -1,0 +1,165 @@
+"""One Spark Connect session: every statement leaves through it, and its errors come back as the toolkit's."""
+
+from __future__ import annotations
+
+import re
+import warnings
+from collections.abc import Iterator
+from concurrent import futures
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+import grpc
+import pyarrow as pa
+
+from quality_pipeline.engines.engine import SQL_LOG
+from quality_pipeline.errors import QueryError, StoreError
+
+with warnings.catch_warnings():
+    # The client's warning is about its own conversions to pandas 3. Only Arrow crosses this connection.
+    warnings.filterwarnings("ignore", "PySpark does not yet fully support pandas")
+    from pyspark.errors import AnalysisException, PySparkException
+    from pyspark.logger import PySparkLogger
+    from pyspark.sql.connect import proto
+    from pyspark.sql.connect.client.retries import DefaultPolicy
+    from pyspark.sql.connect.session import SparkSession
+    from pyspark.sql.types import StructType
+
+warnings.filterwarnings("ignore", r"\[RETRIES_EXCEEDED\]")  # an error follows
+# The client logs failed queries whole, with the values that they quote.
+for _logger in ("SQLQueryContextLogger", "DataFrameQueryContextLogger", "pyspark.sql.connect.logging"):
+    PySparkLogger.getLogger(_logger).disabled = True
+
+# What a verdict depends on, whatever the server's own settings are.
+SETTINGS = {
+    "spark.sql.ansi.enabled": "true",
+    "spark.sql.caseSensitive": "false",
+    "spark.sql.decimalOperations.allowPrecisionLoss": "false",
+    "spark.sql.files.ignoreCorruptFiles": "false",
+    "spark.sql.files.ignoreMissingFiles": "false",
+    "spark.sql.legacy.allowHashOnMapType": "true",
+    "spark.sql.parquet.outputTimestampType": "TIMESTAMP_MICROS",
+    "spark.sql.parser.escapedStringLiterals": "false",
+    "spark.sql.scripting.enabled": "true",
+    "spark.sql.timestampType": "TIMESTAMP_LTZ",
+    "spark.sql.variable.substitute": "false",
+}
+_CLUSTER_FAULT = re.compile(
+    r"ExecutorLostFailure|FetchFailed|OutOfMemoryError|No space left on device|SparkContext was shut down"
+    r"|stopped SparkContext|INVALID_HANDLE\.\w+|NO_ACTIVE_SESSION"
+)
+
+
+class Refused(QueryError):
+    """`condition` is Spark's name for the fault, such as SCHEMA_NOT_FOUND."""
+
+    def __init__(self, condition: str, message: str, without_values: str | None) -> None:
+        super().__init__(message, without_values)
+        self.condition = condition
+
+
+class Connection:
+    def __init__(self, address: str, shown: str, timezone: str | None = None) -> None:
+        """`shown` is the address without its secrets."""
+        self._shown, self._lost = shown, False
+        with self._translated():
+            self._session = SparkSession(address)
+        self._client = self._session.client
+        # The client's own policy retries in silence for ten minutes.
+        self._client.set_retry_policies([DefaultPolicy(max_retries=4, jitter=0)])
+        settings = SETTINGS | {"spark.sql.session.timeZone": timezone or "UTC"}
+        pairs = [proto.KeyValue(key=key, value=value) for key, value in settings.items()]
+        try:
+            with self._translated():
+                self._client.config(proto.ConfigRequest.Operation(set=proto.ConfigRequest.Set(pairs=pairs)))
+        except BaseException:
+            self.close()
+            raise
+        self._client.set_retry_policies([DefaultPolicy(max_retries=7, max_backoff=5000, jitter=0)])
+
+    def close(self) -> None:
+        """Also stops whatever the session is still running."""
+        # The client frees results in the background, and the server logs an error for each that comes too late.
+        futures.wait(self._client._release_futures, timeout=0 if self._lost else 2)
+        self._session.release_session_on_close = not self._lost
+        self._session.stop()
+
+    def interrupt(self) -> None:
+        self._client.interrupt_all()
+
+    def fetch(self, sql: str) -> list[tuple[Any, ...]]:
+        batches = list(self.batches(sql))
+        return [row for table in batches for row in zip(*(column.to_pylist() for column in table.columns), strict=True)]
+
+    def script(self, *statements: str) -> None:
+        """The server runs the statements in order until one fails, even if this process dies meanwhile."""
+        self.fetch(f"BEGIN {'; '.join(statements)}; END")
+
+    def batches(self, sql: str) -> Iterator[pa.Table]:
+        with self._translated():
+            yield from (
+                part for part in self._client.to_table_as_iterator(_plan(sql), {}) if isinstance(part, pa.Table)
+            )
+
+    def describe(self, sql: str) -> StructType:
+        with self._translated():
+            return self._client.schema(_plan(sql))
+
+    def upload(self, table: pa.Table, view: str) -> None:
+        """Make the rows a view of this session alone."""
+        SQL_LOG.debug("-- %s rows are uploaded as %s", table.num_rows, view)
+        from pyspark.sql.pandas.types import from_arrow_schema
+
+        with self._translated():
+            schema = from_arrow_schema(table.schema, prefer_timestamp_ntz=True)
+            self._session.createDataFrame(table, schema).coalesce(1).createOrReplaceTempView(view)
+
+    def parquet(self, paths: list[str], view: str) -> None:
+        """Make files a view of this session alone, with Spark's facts about each row's file as `_metadata`."""
+        SQL_LOG.debug("-- %s Parquet files are opened as %s", len(paths), view)
+        with self._translated():
+            reader = self._session.read.option("recursiveFileLookup", "true")  # so `day=1/` makes no column
+            reader.parquet(*paths).select("*", "_metadata").createOrReplaceTempView(view)
+
+    def setting(self, key: str) -> str | None:
+        with self._translated():
+            return self._client.get_configs(key)[0]
+
+    def now(self) -> datetime:
+        """By the server's clock, which all writers share. The query needs no worker."""
+        return datetime.fromtimestamp(self.fetch("SELECT unix_micros(now()) FROM VALUES (1)")[0][0] / 1e6, UTC)
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        if self._lost:
+            raise StoreError(f"The connection to {self._shown} was lost. Run again when the server is back.")
+        try:
+            yield
+        except (PySparkException, grpc.RpcError) as error:
+            raise self._translate(error) from None
+
+    def _translate(self, error: Exception) -> Exception:
+        condition = (error.getCondition() if isinstance(error, PySparkException) else None) or ""
+        text = str(error).split("\n\nJVM stacktrace")[0]
+        status = re.search(r"status = StatusCode\.(\w+)", text)
+        if condition in ("RETRIES_EXCEEDED", "INVALID_CONNECT_URL") or status:
+            self._lost = True
+            cause = status[1] if status else "no answer" if condition == "RETRIES_EXCEEDED" else "the URL is not valid"
+            return StoreError(
+                f"Cannot reach {self._shown}: {cause.lower()}. Check the URL, as in sc://host:15002/;token=SECRET, "
+                "and that the Spark Connect server is running."
+            )
+        if fault := _CLUSTER_FAULT.search(text):
+            return StoreError(f"The cluster at {self._shown} failed: {fault[0]}. Its log says why. Run again.")
+        message = re.split(r" SQLSTATE: |\n", text.strip())[0]
+        if isinstance(error, AnalysisException):
+            return Refused(condition, message, None)
+        kind = condition or type(error).__name__
+        return Refused(condition, message, f"{kind} (the rest is withheld: it may quote a sensitive value)")
+
+
+def _plan(sql: str) -> proto.Plan:
+    """`SparkSession.sql` would take three round trips for this one, and cannot stream Arrow."""
+    SQL_LOG.debug(sql)
+    return proto.Plan(root=proto.Relation(sql=proto.SQL(query=sql)))

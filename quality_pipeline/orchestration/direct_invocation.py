@@ -1,0 +1,70 @@
+"""What a table needs from the definitions in order to run outside a Dagster run: in a test, a drill or a debugger."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import dagster as dg
+
+from quality_pipeline.errors import ProjectError, did_you_mean
+from quality_pipeline.gate.request import Request
+from quality_pipeline.orchestration.assets import asset_key, gated
+from quality_pipeline.orchestration.steps import BuildOptions, batches
+
+
+def requests_of(defs: dg.Definitions, order: BuildOptions) -> list[Request]:
+    """A request for each selected gated table and partition, in build order."""
+    return [step.request for batch in batches(defs, order) for step in batch if step.request]
+
+
+def selection_of(defs: dg.Definitions, name: str) -> str:
+    """One gated table, in Dagster's selection syntax."""
+    assets = defs.resolve_asset_graph().assets_defs
+    keys = {ours[1].name: each.key for each in assets if (ours := gated(each))}
+    for table, key in keys.items():
+        if table.lower() == name.lower():
+            return f'key:"{key.to_user_string()}"'
+    raise ProjectError(f"There is no table `{name}`. {did_you_mean(name, keys)}")
+
+
+@contextmanager
+def provided(request: Request, resources: Mapping[str, Any]) -> Iterator[Request]:
+    """The request with a context and with the resources of its functions, set up for as long as the block lasts."""
+    wanted = {name for function in request.table.functions for name in function.provided}
+    with ExitStack() as stack:
+        values: dict[str, Any] = {}
+        if names := wanted - {"context"}:
+            for name in names - resources.keys():
+                raise ProjectError(f"{request.table.name} uses the resource `{name}`, which is not defined.")
+            try:
+                built = stack.enter_context(dg.build_resources({name: resources[name] for name in names}))
+            except dg.DagsterError as error:
+                raise ProjectError(f"A resource of {request.table.name} cannot be set up: {error}") from None
+            values = {name: getattr(built, name) for name in names}
+        if "context" in wanted:
+            direct = stack.enter_context(dg.build_asset_context(partition_key=request.partition))
+            values["context"] = _Context(direct, request)
+        yield replace(request, provided=values)
+
+
+class _Context:
+    """Dagster's context for direct calls, with what that one knows only while it is calling an asset."""
+
+    def __init__(self, direct: Any, request: Request) -> None:
+        self._direct = direct
+        self.asset_key = asset_key(request.table)
+        if window := request.window:
+            zone = ZoneInfo(request.table.contract.timezone or "UTC")
+            self.partition_time_window = dg.TimeWindow(window.start.astimezone(zone), window.end.astimezone(zone))
+
+    def add_output_metadata(self, *args: Any, **kwargs: Any) -> None:
+        """There is no materialization to attach it to."""
+
+    add_asset_metadata = add_output_metadata
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._direct, name)

@@ -1,0 +1,1 @@
+"""What to build, in which order and why: fingerprints, due partitions and arrivals."""

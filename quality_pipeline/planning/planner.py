@@ -1,0 +1,75 @@
+"""What a build would do, worked out from the store's records without writing anything."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from datetime import datetime
+from functools import lru_cache
+
+from quality_pipeline.contracts.partitions import Partitions, Window
+from quality_pipeline.contracts.reading import FileSource
+from quality_pipeline.errors import QualityPipelineError
+from quality_pipeline.gate.gate import reading
+from quality_pipeline.gate.request import Request
+from quality_pipeline.gate.source_files import no_such_file, source_files
+from quality_pipeline.planning.decision import Decision, PlannedStates, decide
+from quality_pipeline.project.model import Project, TableSpec
+from quality_pipeline.stores.records import State
+from quality_pipeline.stores.store import Store
+
+
+def plan(requests: Iterable[Request], store: Store, planned: PlannedStates) -> list[Decision]:
+    """A decision for each request, given in build order. `planned` gains those that would run or are blocked."""
+    requests = list(requests)
+    if not requests or not store.exists():
+        return [Decision("build", "never built", State(table=r.table.name, partition=r.partition)) for r in requests]
+    decisions = []
+    with reading(store, read_only=True) as reader:
+        for name in {request.table.name for request in requests if request.partition}:
+            reader.states(name)
+        for request in requests:
+            try:
+                decision = decide(request, store, reader, planned)
+            except QualityPipelineError as error:  # the attempt itself will meet it, and report it
+                decision = Decision("build", str(error), reader.state(request.table.name, request.partition))
+            if decision.action not in ("skip", "touch"):
+                ahead = planned.setdefault(request.table.name, {})
+                ahead[request.partition] = "blocked" if decision.action == "block" else "pending"
+            decisions.append(decision)
+    return decisions
+
+
+@lru_cache(maxsize=1024)
+def due_partitions(project: Project, table: TableSpec, now: datetime) -> list[Window]:
+    """The partitions that a build without a range covers.
+
+    Those that have ended, but with an open end none after the last source file: these have yet to arrive.
+    """
+    partitions = table.contract.partitions
+    assert partitions
+    if isinstance(table.contract.source, FileSource):
+        begun, complete = partitions.between(partitions.start, now), partitions.complete(now)
+        last = next((window for window in reversed(begun) if source_files(table, window)), None)
+        arrived = begun[: begun.index(last) + 1] if last else complete[:1]
+        return max(arrived, complete, key=len) if partitions.last else arrived
+    feeds = [project.tables[name] for name in table.inputs if project.tables[name].contract.partitions]
+    if not feeds:
+        return partitions.complete(now)
+    return min((_fed(partitions, feed, due_partitions(project, feed, now)) for feed in feeds), key=len)
+
+
+def _fed(partitions: Partitions, feed: TableSpec, due: list[Window]) -> list[Window]:
+    """The partitions for which an input's due ones are all that it will ever have."""
+    if not due:
+        return []
+    last = feed.contract.partitions.last if feed.contract.partitions else None
+    finished = last is not None and due[-1].end > last
+    return partitions.between(partitions.start, due[-1].end) if finished else partitions.complete(due[-1].end)
+
+
+def require_sources(tables: Iterable[TableSpec]) -> None:
+    """Refuse to start while a whole table's source file is missing."""
+    for table in tables:
+        if isinstance(table.contract.source, FileSource) and not table.contract.partitions:
+            if not source_files(table, None):
+                raise no_such_file(table, None)
