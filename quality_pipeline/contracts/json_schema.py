@@ -59,6 +59,10 @@ _KEYS: dict[str, tuple[Schema, str]] = {
         _mapping({**_PARTITIONS, "if_absent": {"enum": ["error", "empty"]}}, ("every", "column", "start")),
         "Build the table an hour, day or month at a time.",
     ),
+    "reads": (
+        {"type": "object", "additionalProperties": {"type": "string", "pattern": "^(all|[0-9.]+ ?[smhdw])$"}},
+        "How far back a partition reads each partitioned input: a duration such as 3d, or `all`.",
+    ),
     "schedule": ({"type": "string"}, "A cron expression, in the contract's timezone."),
     "on_failure": ({"enum": list(ON_FAILURE)}, "Keep the table back, set the offending rows aside, or only say so."),
     "max_quarantined": (_SHARE, "More quarantined rows than this count or share block the table. 10% by default."),

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypedDict, Unpack
@@ -57,6 +58,7 @@ class ContractKeys(TypedDict, total=False):
     read: Mapping[str, Any]
     timezone: str
     partitions: Mapping[str, Any]
+    reads: Mapping[str, str]
     schedule: str
     on_failure: str
     max_quarantined: int | str
@@ -122,6 +124,9 @@ class Contract:
             if key in keys and not self.timezone:
                 keys[key].fail("this needs the contract's `timezone`, such as `timezone: UTC`. There is no default.")
         self.partitions = Partitions.parse(keys["partitions"], self.timezone or "") if "partitions" in keys else None
+        self.reads = {name: _span(span) for name, span in keys["reads"].mapping().items()} if "reads" in keys else {}
+        if self.reads and not self.partitions:
+            keys["reads"].fail("a table without `partitions` reads all of each input already. Remove this key.")
         self.schedule = keys["schedule"].text() if "schedule" in keys else None
         self.source = parse_source(keys["source"], partitioned=bool(self.partitions)) if "source" in keys else None
         self.external = "external" in keys and keys["external"].flag()
@@ -173,6 +178,16 @@ def _timezone(name: str) -> str:
         return ZoneInfo(name).key
     except (KeyError, ValueError, OSError):
         raise ValueError(f"`{name}` is not a timezone. Use a name such as UTC or Europe/Amsterdam.") from None
+
+
+def _span(node: Node) -> timedelta | None:
+    """How far before its own window a partition reads an input. None is all of the input."""
+    if node.text().lower() == "all":
+        return None
+    try:
+        return node.duration()
+    except ContractError:
+        node.fail(f"`{node.value}` is neither `all` nor a duration such as 3d.")
 
 
 def _export(path: str) -> str:

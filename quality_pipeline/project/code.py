@@ -37,6 +37,7 @@ class Code:
 
     digest: str
     volatile_reason: str | None = None
+    imports: frozenset[str] = frozenset()
 
 
 def code_of(function: Callable[..., Any], root: Path) -> Code:
@@ -58,13 +59,21 @@ def code_of(function: Callable[..., Any], root: Path) -> Code:
     values += [cell.cell_contents for cell in plain.__closure__ or ()]
     constants = [value for value in values if isinstance(value, str | int | float)]
     text = "\n".join([*map(ast.dump, trees), repr(constants)])
-    return Code(hashlib.sha256(text.encode()).hexdigest(), _volatile_reason(trees))
+    return Code(hashlib.sha256(text.encode()).hexdigest(), _volatile_reason(trees), _top_modules(trees))
 
 
 def code_of_script(script: ast.Module, file: Path, root: Path) -> Code:
     """Of statements that run in `file`'s folder, and so import the modules beside it by their bare names."""
     trees = [script, *_imported([script], file, "", root, {file}, file.parent)]
-    return Code(hashlib.sha256("\n".join(map(ast.dump, trees)).encode()).hexdigest(), _volatile_reason(trees))
+    text = "\n".join(map(ast.dump, trees))
+    return Code(hashlib.sha256(text.encode()).hexdigest(), _volatile_reason(trees), _top_modules(trees))
+
+
+def _top_modules(trees: Iterable[ast.AST]) -> frozenset[str]:
+    nodes = [node for tree in trees for node in ast.walk(tree)]
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
+    return frozenset(name.partition(".")[0] for name in names)
 
 
 def _first_line(node: ast.stmt) -> int:

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import inspect
 import re
+import tomllib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -107,7 +108,19 @@ def _read_pipeline(folder: Path, importer: Importer, root: Path, found: Declarat
     found.checks += _sql_checks(folder / "checks") if (folder / "checks").is_dir() else ()
     used = {table.contract.path.resolve() for table in tables if table.contract.path}
     alone = (file for file in files.values() if is_ours(file.name) and file.resolve() not in used)
-    found.tables += [_loaded(file, tables) for file in alone] + tables
+    tables = [_loaded(file, tables) for file in alone] + tables
+    found.tables += [replace(table, pipeline=_pipeline_name(folder)) for table in tables]
+
+
+def _pipeline_name(folder: Path) -> str:
+    """The folder's name, or its project's if it is a project's root: a checkout may be cloned under any name."""
+    file = folder / "pyproject.toml"
+    try:
+        settings = tomllib.loads(file.read_text("utf-8-sig")) if file.is_file() else {}
+    except (OSError, ValueError) as error:
+        raise ProjectError(f"{file} names the pipeline, and cannot be read: {error}") from None
+    project = settings.get("project") or settings.get("tool", {}).get("poetry", {})
+    return str(project.get("name") or folder.name)
 
 
 def _sql_checks(folder: Path) -> Iterator[tuple[Check, str | None]]:

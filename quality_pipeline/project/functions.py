@@ -11,6 +11,7 @@ from typing import Any
 
 from quality_pipeline.errors import ProjectError
 from quality_pipeline.project.code import Code, code_of
+from quality_pipeline.project.libraries import library_versions
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,6 +57,13 @@ class Function:
         if self.resources:
             return f"it uses the resource {self.resources[0]}"
         return self.code.volatile_reason if self.tables else "it has no input tables"
+
+    @property
+    def libraries(self) -> Mapping[str, str]:
+        """The versions of the distributions that its code imports, and of those that make its frames."""
+        frames = {getattr(kind, "__module__", "").partition(".")[0] for kind in self.tables.values()}
+        modules = self.code.imports | ({"pandas"} if frames - {"polars", "pyarrow"} else set())
+        return library_versions(modules | {"numpy"} if "pandas" in modules else modules)
 
     def configured(self, values: Mapping[str, Any]) -> dict[str, Any]:
         """Its `dg.Config` arguments. A table and its checks share one set of values, by field name."""

@@ -7,10 +7,12 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from datetime import timedelta
 from pathlib import Path
 
 from quality_pipeline.contracts.rule import check_name
 from quality_pipeline.errors import ProjectError, did_you_mean
+from quality_pipeline.names import NameMap, NameSet
 from quality_pipeline.project.folder import read_folder
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import Check, Project, TableSpec
@@ -44,7 +46,21 @@ def link(folder: Path, declared: Iterable[TableSpec], checks: Iterable[tuple[Che
         table, reads = _place(check, named, tables, ancestors)
         name = check_name(check.name, {rule.name for rule in table.rules})
         tables[table.name.lower()] = replace(table, checks=(*table.checks, replace(check, name=name, tables=reads)))
-    return Project(folder, {table.name: table for table in _in_order(tables)})
+    return Project(folder, {table.name: replace(table, reads=_reads(table, tables)) for table in _in_order(tables)})
+
+
+def _reads(table: TableSpec, tables: Mapping[str, TableSpec]) -> NameMap[timedelta | None]:
+    """The contract's `reads`, by each input's own name."""
+    read, file = NameSet((*table.inputs, *table.check_inputs)), table.contract.path or table.file
+    for name in table.contract.reads:
+        if name not in read:
+            raise ProjectError(
+                f"{file}: `reads` names `{name}`, which {table.name} and its checks do not read. "
+                f"{did_you_mean(name, read) if read else 'Remove it.'}"
+            )
+        if not tables[name.lower()].contract.partitions:
+            raise ProjectError(f"{file}: `{name}` has no partitions, so all of it is read. Remove it from `reads`.")
+    return NameMap((tables[name.lower()].name, span) for name, span in table.contract.reads.items())
 
 
 def _by_name(declared: Iterable[TableSpec]) -> dict[str, TableSpec]:

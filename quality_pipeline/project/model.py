@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -39,7 +39,9 @@ class Check(Rule):
 class TableSpec:
     """Without a `body`, the contract's `source` or `external` says where the rows are.
 
-    `inputs` are the tables that the body reads, and `parents` those that `references` rules name.
+    `inputs` are the tables that the body reads, and `parents` those that `references` rules name. `reads` says how
+    far before its own window a partition reads a table, where None is all of it. `pipeline` is the name of the
+    pipeline that declares the table, which is the same in every checkout.
     """
 
     name: str
@@ -50,6 +52,8 @@ class TableSpec:
     parents: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
     description: str | None = None
+    reads: Mapping[str, timedelta | None] = field(default_factory=dict)
+    pipeline: str = ""
 
     @property
     def kind(self) -> str:

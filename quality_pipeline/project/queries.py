@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from sqlglot import Dialects, exp
 
@@ -10,6 +11,7 @@ from quality_pipeline.contracts.expressions import reads_clock
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.engines.select import Select, parse_select
 from quality_pipeline.errors import ProjectError, QueryError, did_you_mean
+from quality_pipeline.project.row_order import reads_order
 from quality_pipeline.project.sql_file import SqlFile
 
 _ALIASES = {"postgresql": "postgres", "mssql": "tsql", "sqlserver": "tsql"}
@@ -36,6 +38,11 @@ class Query(Select):
     def code(self) -> str:
         """The same for any comments and layout."""
         return f"{self.dialect}: {self.tree.sql(self.dialect, comments=False)}"
+
+    @cached_property
+    def reads_order(self) -> bool:
+        """Whether the result may depend on the order of the inputs' rows."""
+        return reads_order(self.tree)
 
     def within(self, window: Window | None) -> Query:
         """With `$partition_start` and `$partition_end` as the window's instants."""
