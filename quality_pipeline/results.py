@@ -90,10 +90,6 @@ class TableResult:
     def to_dict(self) -> dict[str, Any]:
         return {**asdict(self), "seconds": round(self.seconds, 3)}
 
-    @classmethod
-    def from_dict(cls, fields: dict[str, Any]) -> TableResult:
-        return cls(**{**fields, "checks": [CheckResult(**check) for check in fields["checks"]]})
-
 
 def exit_code(results: Iterable[TableResult]) -> int:
     """0: nothing failed. 1: data failed a check, or a table's own code raised. 2: something was not evaluated."""

@@ -113,7 +113,7 @@ class Attempt:
         if decision.action in ("skip", "block", "touch"):
             self.result = replace(decision.result, file=self.result.file)
             if decision.action == "touch" and self.version:
-                reader.session.record([replace(decision.state, version=replace(self.version, files=decision.stamps))])
+                reader.session.record([replace(decision.state, version=decision.confirming(self.version))])
         elif decision.action == "close":
             self.version = Version(content="absent", absent=True, published_at=self.request.now.isoformat())
             self._record(reader, replace(self._result("published"), rows=0), None)
@@ -137,7 +137,7 @@ class Attempt:
             checks=[checks[rule.name] for rule in self.request.table.rules],
         )
         if found.passed and self.version:
-            self.version = replace(self.version, fingerprint=decision.fingerprint, files=decision.stamps)
+            self.version = decision.confirming(self.version)
         self._record(reader, result, found)
         return True
 

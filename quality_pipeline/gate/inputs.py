@@ -49,7 +49,7 @@ class TableInput:
 
 
 def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, default=repr).encode()).hexdigest()[:32]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
 def content_of(engine: Engine, rows: Relation) -> str:

@@ -16,9 +16,18 @@ from quality_pipeline.stores.records import FORMAT, HistoryRow, State, Version
 
 def attempted(request: Request, before: State, result: TableResult, version: Version | None) -> State:
     read = [request.project.tables[name] for name in request.table.inputs] if result.own_fault else []
-    discreet = any(table.contract.sensitive for table in (request.table, *read)) or bool(version and version.sensitive)
+    errors_redacted = any(table.contract.sensitive for table in (request.table, *read)) or bool(
+        version and version.sensitive
+    )
     now = request.now.isoformat()
-    return replace(before, attempt=result, attempted_at=now, run_id=request.run_id, version=version, discreet=discreet)
+    return replace(
+        before,
+        attempt=result,
+        attempted_at=now,
+        run_id=request.run_id,
+        version=version,
+        errors_redacted=errors_redacted,
+    )
 
 
 def new_version(request: Request, decision: Decision, found: Audit, content: str, sensitive: frozenset[str]) -> Version:

@@ -13,11 +13,11 @@ from quality_pipeline.contracts.table_rules import Fresh
 from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import Stamps, database_files, source_files, source_store, stamp
-from quality_pipeline.planning import fingerprints
+from quality_pipeline.planning import fingerprints, format_1
 from quality_pipeline.planning.fingerprints import CHECKS, ROW_RULES
 from quality_pipeline.project.model import Check
 from quality_pipeline.results import TableResult
-from quality_pipeline.stores.records import State, Version
+from quality_pipeline.stores.records import FORMAT, State, Version
 from quality_pipeline.stores.store import Store
 
 # build: make the rows. audit, recheck: judge the published rows by all checks, or by those that see the whole table.
@@ -38,6 +38,10 @@ class Decision:
     fingerprint: dict[str, str] = field(default_factory=dict)
     stamps: Stamps = field(default_factory=dict)
     closed: bool = False
+
+    def confirming(self, version: Version) -> Version:
+        """The published version, now known to be up to date."""
+        return replace(version, fingerprint=self.fingerprint, fingerprint_format=FORMAT, files=self.stamps)
 
     @property
     def result(self) -> TableResult:
@@ -86,9 +90,12 @@ def decide(request: Request, store: Store, reader: Reader, planned: PlannedState
         return Decision("skip" if version.absent and not state.failed else "close", "closed: it has no source", state)
 
     fingerprint = fingerprints.of(request, reader, stamps, inputs, parents, check_inputs)
-    changed = [part for part in fingerprint if fingerprint[part] != version.fingerprint.get(part)]
+    comparable = fingerprint
+    if version.fingerprint_format == 1:
+        comparable = format_1.fingerprint(request, reader, stamps, inputs, parents, check_inputs)
+    changed = [part for part in comparable if comparable[part] != version.fingerprint.get(part)]
     action, reason = _compare(request, state, exists, volatile_reason, changed)
-    if action == "skip" and stamps != version.files:
+    if action == "skip" and (stamps != version.files or comparable is not fingerprint):
         action = "touch"
     return Decision(action, reason, state, fingerprint, stamps, any(closed) or bool(may_close and not stamps))
 

@@ -72,7 +72,7 @@ class Mask:
             return state
         rules = {rule.name: rule for rule in self.table.rules}
         checks = [self._check(check, rules.get(check.name), state, masks) for check in state.attempt.checks]
-        error = state.attempt.error and (HIDDEN if self.wary and not state.discreet else state.attempt.error)
+        error = state.attempt.error and (HIDDEN if self.wary and not state.errors_redacted else state.attempt.error)
         return replace(state, attempt=replace(state.attempt, checks=checks, error=error))
 
     def _check(self, check: CheckResult, rule: Rule | None, state: State, masks: Mapping[str, Mask]) -> CheckResult:
@@ -80,10 +80,10 @@ class Mask:
         if check.rule in ("sql", "python"):  # these can return anything that they read
             if isinstance(rule, Check) and not secret and not any(masks[n].sensitive for n in rule.tables.values()):
                 return check
-            plain = counted or check.status == "passed" or state.discreet
+            plain = counted or check.status == "passed" or state.errors_redacted
             return replace(check, sample=[], message=check.message if plain else HIDDEN)
         if check.status == "error":
-            return replace(check, message=HIDDEN) if secret and not state.discreet else check
+            return replace(check, message=HIDDEN) if secret and not state.errors_redacted else check
         if not counted and self.hides_measure(rule):
             broken = f"not true: {rule.promise}. " if rule and check.status != "passed" else ""
             return replace(check, message=broken + HIDDEN)

@@ -10,6 +10,7 @@ from pathlib import Path
 from quality_pipeline.atomic import replacing
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.stores.record_format import dump_state, load_state
 from quality_pipeline.stores.records import HISTORY_COLUMNS, RETENTION, HistoryFilter, HistoryRow, State
 
 # A history file is rewritten to add to it, so it is closed at this size, and at the end of its month.
@@ -26,13 +27,13 @@ class FolderRecords:
 
     def states(self, table: str, keys: Sequence[str | None] | None) -> dict[str | None, State]:
         files = self._states(table).glob("*.json") if keys is None else (self._state(table, key) for key in keys)
-        found = (State.from_json(file.read_text("utf-8")) for file in files if file.is_file())
+        found = (load_state(file.read_text("utf-8")) for file in files if file.is_file())
         return {state.partition: state for state in found}
 
     def save(self, states: Sequence[State]) -> None:
         for state in states:
             with replacing(self._state(state.table, state.partition), self.staging(state.table)) as file:
-                file.write_text(state.to_json(), "utf-8")
+                file.write_text(dump_state(state), "utf-8")
 
     def forget(self, table: str) -> None:
         shutil.rmtree(self._states(table), ignore_errors=True)

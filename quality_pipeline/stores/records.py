@@ -3,24 +3,20 @@
 from __future__ import annotations
 
 import hashlib
-import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from quality_pipeline.contracts.types import FLOAT, INTEGER, STRING, TIMESTAMPTZ, ColumnType
 from quality_pipeline.engines.dialect import Dialect
-from quality_pipeline.errors import StoreError
 from quality_pipeline.results import TableResult
 
-FORMAT = 1
+# The version of the records' stored form, which record_format.py defines.
+FORMAT = 2
 RETENTION = timedelta(days=400)
 STATE_TABLE = "_quality_state"
 HISTORY_TABLE = "_quality_history"
-# A state's JSON starts with its outline, which can so be read without parsing the rest.
-_HEAD = f'{{"format": {FORMAT}, "outline": '
-_DECODER = json.JSONDecoder()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,6 +25,7 @@ class Version:
 
     content: str = ""
     fingerprint: dict[str, str] = field(default_factory=dict)
+    fingerprint_format: int = FORMAT
     files: dict[str, list[str]] = field(default_factory=dict)
     columns: dict[str, str] = field(default_factory=dict)
     sensitive: list[str] = field(default_factory=list)
@@ -60,19 +57,13 @@ class StateSummary(NamedTuple):
     quarantined: int
     published_at: str
 
-    @classmethod
-    def from_json(cls, state: str) -> StateSummary:
-        if not state.startswith(_HEAD):
-            return State.from_json(state).outline
-        return cls(*_DECODER.raw_decode(state, len(_HEAD))[0])
-
 
 @dataclass(frozen=True, kw_only=True)
 class State:
     """The latest attempt at a table or partition, and its last good version.
 
     A partitioned table also has one state with no partition, whose version gives its columns and layout.
-    `discreet`: the attempt knew of sensitive columns, so its error texts quote no value.
+    `errors_redacted`: the attempt knew of sensitive columns, so its error texts quote no value.
     """
 
     table: str
@@ -81,7 +72,7 @@ class State:
     attempted_at: str = ""
     run_id: str | None = None
     version: Version | None = None
-    discreet: bool = False
+    errors_redacted: bool = False
 
     @property
     def failed(self) -> bool:
@@ -106,21 +97,6 @@ class State:
         verdicts = hashlib.sha256(repr((checks, self.version and version.absent)).encode()).hexdigest()[:16]
         counts = (attempt.rows if attempt else None, version.rows, version.quarantined)
         return StateSummary(self.partition, verdicts, self.attempted_at, *counts, version.published_at)
-
-    def to_json(self) -> str:
-        return json.dumps({"format": FORMAT, "outline": self.outline, **asdict(self)})
-
-    @classmethod
-    def from_json(cls, text: str) -> State:
-        fields = json.loads(text)
-        if (found := fields.pop("format")) != FORMAT:
-            raise StoreError(
-                f"The records of {fields.get('table')} have format {found}, and this version of quality-pipeline "
-                f"reads format {FORMAT}. Upgrade quality-pipeline."
-            )
-        fields.pop("outline", None)
-        attempt, version = fields.pop("attempt"), fields.pop("version")
-        return cls(**fields, attempt=attempt and TableResult.from_dict(attempt), version=version and Version(**version))
 
 
 class HistoryRow(NamedTuple):

@@ -9,6 +9,7 @@ from typing import Any
 from quality_pipeline.contracts.types import INTEGER, STRING, ColumnType
 from quality_pipeline.engines.dialect import Dialect
 from quality_pipeline.engines.engine import Relation
+from quality_pipeline.stores.record_format import dump_state, load_state
 from quality_pipeline.stores.records import (
     EVERYTHING,
     FORMAT,
@@ -68,7 +69,7 @@ class SqlSession(Session):
         return self.engine.relation(self._qualified(own)) if own else None
 
     def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
-        return {state.partition: state for state in map(State.from_json, self.states_as_json(table, keys))}
+        return {state.partition: state for state in map(load_state, self.states_as_json(table, keys))}
 
     def states_as_json(self, table: str, keys: Sequence[str | None] | None = None) -> list[str]:
         if STATE_TABLE not in self._catalog() or keys == []:
@@ -150,7 +151,7 @@ class SqlSession(Session):
         if states:
             table, keys = states[0].table, [state.partition for state in states]
             yield f"DELETE FROM {self._qualified(STATE_TABLE)} WHERE {self._of(table, keys)}"
-            yield self._values(STATE_TABLE, [(FORMAT, table.lower(), s.partition or "", s.to_json()) for s in states])
+            yield self._values(STATE_TABLE, [(FORMAT, table.lower(), s.partition or "", dump_state(s)) for s in states])
         if history:
             expired = f"audited_at < {self.dialect.literal(history[0].audited_at - RETENTION)}"
             yield f"DELETE FROM {self._qualified(HISTORY_TABLE)} WHERE {self._of(history[0].table_name)} AND {expired}"

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+from quality_pipeline.stores.record_format import load_state, load_summary
 from quality_pipeline.stores.records import HistoryFilter, HistoryRow, State, StateSummary
 from quality_pipeline.stores.sql_session import SqlSession
 from quality_pipeline.stores.store import Session
@@ -27,8 +28,8 @@ class Alike:
 
 def states_of(session: Session, table: str) -> list[Alike]:
     if isinstance(session, SqlSession):
-        texts = {StateSummary.from_json(text): text for text in session.states_as_json(table)}
-        return _grouped(list(texts), lambda outline: State.from_json(texts[outline]))
+        texts = {load_summary(text): text for text in session.states_as_json(table)}
+        return _grouped(list(texts), lambda outline: load_state(texts[outline]))
     states = session.states(table)
     return _grouped([state.outline for state in states.values()], lambda outline: states[outline.partition])
 

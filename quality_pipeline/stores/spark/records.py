@@ -15,6 +15,7 @@ from quality_pipeline.contracts.types import STRING
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.spark.dialect import SPARK
 from quality_pipeline.engines.spark.engine import Spark
+from quality_pipeline.stores.record_format import dump_state, load_state
 from quality_pipeline.stores.records import FORMAT, HISTORY_COLUMNS, RETENTION, HistoryFilter, HistoryRow, State
 
 PREFIX = "_quality_records_"
@@ -36,7 +37,7 @@ class Records:
             return {}, {}
         wanted = f"kind = 'retired' OR {_states(keys)}"
         rows = self._engine.fetch(f"SELECT state, name, audited_at FROM {self._view} WHERE {wanted}")
-        states = [State.from_json(text) for text, _, _ in rows if text]
+        states = [load_state(text) for text, _, _ in rows if text]
         return {state.partition: state for state in states}, {name: since for text, name, since in rows if not text}
 
     def rewritten(
@@ -52,7 +53,7 @@ class Records:
         rows += [{"kind": "retired", "name": name, "audited_at": since} for name, since in retired.items()]
         for phase, states in (("during", during), ("after", after)):
             rows += [
-                {"kind": "state", "partition_key": s.partition, "state": s.to_json(), "phase": phase} for s in states
+                {"kind": "state", "partition_key": s.partition, "state": dump_state(s), "phase": phase} for s in states
             ]
         rows = [{"format": FORMAT, "table_name": self._table, "phase": "after"} | row for row in rows]
         schema = pa.schema({name: _ARROW[kind.kind] for name, kind in COLUMNS.items()})

@@ -1,0 +1,2 @@
+-- tolerance: 1
+SELECT * FROM points WHERE points < 0

@@ -1,0 +1,2 @@
+columns:
+  id: {max: 1}

@@ -1,0 +1,4 @@
+external: true
+read: {parse: true}
+columns:
+  rate: {type: integer, min: 0}
