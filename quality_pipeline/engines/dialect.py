@@ -9,12 +9,12 @@ import builtins
 import glob
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from datetime import date, datetime
 from decimal import Decimal
 from typing import TYPE_CHECKING, ClassVar
 
-from quality_pipeline.contracts.types import DATE, FLOAT, TIMESTAMP, TIMESTAMPTZ, ColumnType, Value
+from quality_pipeline.contracts.types import DATE, FLOAT, STRING, TIMESTAMP, TIMESTAMPTZ, ColumnType, Value
 
 if TYPE_CHECKING:
     from quality_pipeline.contracts.expressions import Expression
@@ -117,6 +117,32 @@ class Dialect:
         # DuckDB combines columns' hashes almost linearly; hashing again keeps swapped cells from cancelling out.
         return f"sum(hash({self.hash(values)}))"
 
+    def checksum(self, columns: Mapping[str, ColumnType]) -> str:
+        """An aggregate that identifies a set of rows in any order. `columns` gives each value's SQL and its type.
+
+        It is the exact sum of one integer hash per row, or NULL for no rows, so the checksums of a table's
+        partitions add up to the table's. The session's time zone plays no part.
+        """
+        parts = [part for value, kind in columns.items() for part in self._hashed_parts(value, kind)]
+        # The 1 makes a row of zeros count. DuckDB combines columns almost linearly, so the result is hashed again:
+        # otherwise rows that exchange values could cancel out.
+        return f"sum(hash(hash(1, {', '.join(parts)})))"
+
+    def _hashed_parts(self, value: str, kind: ColumnType) -> list[str]:
+        """Expressions whose hashes together tell a type's values apart, where the engine's own hash does not."""
+        if kind == FLOAT:
+            return [value, f"({value} = 0 AND signbit({value}))"]
+        if kind.kind == "decimal" and kind.precision > 18:
+            # DuckDB's hash mixes up the two 64-bit halves. The sign stands for the upper one, unless that has digits.
+            value, limit = self.cast(value, kind), self.cast(self.text(f"{Decimal(10) ** (18 - kind.scale):f}"), kind)
+            large = f"CASE WHEN {value} NOT BETWEEN -{limit} AND {limit} THEN {self.cast(value, STRING)} END"
+            return [value, f"{value} < {self.cast('0', kind)}", large]
+        if "TIMESTAMP WITH TIME ZONE" in kind.native:  # nested, and its text would be in the session's zone
+            return [f"create_sort_key({value}, 'ASC NULLS LAST')"]
+        if kind.native:  # the hash takes a month for 30 days, and overlooks how lists are nested
+            return [self.cast(value, STRING)]
+        return [value if kind.kind == "timestamp" else self.cast(value, kind)]
+
     def path(self, path: os.PathLike[str]) -> str:
         """One file for a `read_` function, which would take `[`, `*` and `?` for a glob."""
         return self.text(glob.escape(os.fspath(path)))
@@ -130,7 +156,7 @@ class Dialect:
         return "row_number() OVER ()"
 
 
-class _DuckDB(Dialect):
+class DuckDBDialect(Dialect):
     """What is quicker in DuckDB alone."""
 
     count_bytes = "strlen"
@@ -150,4 +176,4 @@ class _DuckDB(Dialect):
         return bool(re.search(r"IN \((?:[^,]*+,){4}", condition))
 
 
-DUCKDB = _DuckDB()
+DUCKDB = DuckDBDialect()

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import builtins
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
-from quality_pipeline.contracts.types import INTEGER, ColumnType
+from quality_pipeline.contracts.types import FLOAT, INTEGER, ColumnType
 from quality_pipeline.engines.dialect import DUCKDB, Dialect
 from quality_pipeline.engines.postgres.patterns import for_postgres
 
@@ -66,6 +66,15 @@ class PostgresDialect(Dialect):
     def digest(self, values: Sequence[str]) -> str:
         # Through text, as the hash of a decimal ignores its sign and that of an integer folds its halves.
         return f"sum(hashtextextended(CAST(ROW({', '.join(values)}) AS TEXT), 0))"
+
+    def checksum(self, columns: Mapping[str, ColumnType]) -> str:
+        # The row's binary form is hashed, as the hash of a decimal ignores its sign and that of an integer folds its
+        # halves. NaN has several binary forms.
+        values = (
+            self.cast(f"CASE WHEN {self.is_nan(value)} THEN 'NaN' ELSE {value} END" if kind == FLOAT else value, kind)
+            for value, kind in columns.items()
+        )
+        return f"sum(hash_array_extended(ARRAY[record_send(ROW({', '.join(values)}))], 0))"
 
 
 POSTGRES = PostgresDialect()

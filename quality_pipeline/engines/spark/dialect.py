@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 import duckdb
@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from quality_pipeline.engines.translation.rewrite import Rewriter
 
 EPOCH = "TIMESTAMP_NTZ '1970-01-01'"
+_EXACT_JSON = (
+    "map('timeZone', 'UTC', 'timestampFormat', 'yyyy-MM-dd HH:mm:ss.SSSSSS', "
+    "'timestampNTZFormat', 'yyyy-MM-dd HH:mm:ss.SSSSSS')"
+)
 _NOT_IN_SPARK = ("TIME", "TIMETZ", "INTERVAL", "UNION", "BIT", "UUID", "INT128", "UINT128", "BIGNUM", "GEOMETRY")
 
 
@@ -70,6 +74,17 @@ class SparkDialect(Dialect):
 
     def digest(self, values: Sequence[str]) -> str:
         return f"sum(CAST({self.hash(values)} AS DECIMAL(38,0)))"
+
+    def checksum(self, columns: Mapping[str, ColumnType]) -> str:
+        parts = [part for value, kind in columns.items() for part in self._hashed_parts(value, kind)]
+        return f"sum(CAST({self.hash(parts)} AS DECIMAL(38,0)))"
+
+    def _hashed_parts(self, value: str, kind: ColumnType) -> list[str]:
+        if kind == types.FLOAT:
+            return [value, f"({value} = 0 AND power({value}, -1) < 0)"]  # the hash takes -0.0 for 0.0
+        if kind.native and kind.native != "BLOB":  # the hash refuses maps, and overlooks NULLs and nesting in lists
+            return [f"to_json(named_struct('value', {value}), {_EXACT_JSON})"]
+        return [self.cast(value, kind)]
 
     def path(self, path: os.PathLike[str]) -> str:
         """Unquoted, for Hadoop, whose globs also take `{a,b}`."""

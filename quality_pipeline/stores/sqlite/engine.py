@@ -16,8 +16,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from quality_pipeline.contracts.types import STRING, ColumnType
-from quality_pipeline.engines.dialect import DUCKDB
+from quality_pipeline.contracts.types import FLOAT, STRING, ColumnType
+from quality_pipeline.engines.dialect import DUCKDB, DuckDBDialect
 from quality_pipeline.engines.duckdb.engine import BATCH_ROWS, DuckDB
 from quality_pipeline.engines.engine import SQL_LOG, Relation
 from quality_pipeline.engines.native import Returned, evaluator
@@ -91,7 +91,16 @@ class SqliteFile:
             raise StoreError(f"Cannot use {self.path}: {cause}.") from None
 
 
+class _UnsignedZeros(DuckDBDialect):
+    """DuckDB's dialect for rows that go to SQLite, which stores -0.0 as 0.0. So checksums take them for equal."""
+
+    def _hashed_parts(self, value: str, kind: ColumnType) -> list[str]:
+        return [value] if kind == FLOAT else super()._hashed_parts(value, kind)
+
+
 class SqliteEngine(DuckDB):
+    dialect = _UnsignedZeros()
+
     def __init__(self, timezone: str | None, file: SqliteFile) -> None:
         self._deferred: dict[str, Callable[[], Relation]] = {}
         super().__init__(timezone)
