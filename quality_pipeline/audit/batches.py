@@ -29,6 +29,8 @@ def parse_batches(
     A batch keeps no originals that its values give back, so that the temporary file is smaller.
     """
     bindings = list(bindings)
+    absent = [f", {binding.value} AS {DUCKDB.name(binding.name)}" for binding in bindings if not binding.source]
+    bindings = [binding for binding in bindings if binding.source]
     lost: set[str] = set()
     left_out: dict[str, str] = {}
 
@@ -49,6 +51,7 @@ def parse_batches(
         return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 
     rows = engine.register(Spool(in_order(partial(parse, batch) for batch in batches)))
+    rows = f"(SELECT *{''.join(absent)} FROM {rows})" if absent else rows
     restored = (f"coalesce({old}, {DUCKDB.cast(DUCKDB.name(new), STRING)}) AS {old}" for old, new in left_out.items())
     return f"(SELECT * REPLACE ({', '.join(restored)}) FROM {rows})" if left_out else rows, lost
 

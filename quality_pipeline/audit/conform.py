@@ -22,13 +22,13 @@ from quality_pipeline.sources.rows import LOCATORS, Rows
 class Binding:
     """One column of the input, as the contract sees it.
 
-    `value` is its SQL over the input, where it is called `source`. In the conformed relation it is called `name`,
-    and `original` holds what came in, if that can differ. `gaps` are the texts that mean a missing value.
-    `fits` says that every value is known to have taken the type.
+    `value` is its SQL over the input, where it is called `source` unless it is absent. In the conformed relation it
+    is called `name`, and `original` holds what came in, if that can differ. `gaps` are the texts that mean a missing
+    value. `fits` says that every value is known to have taken the type.
     """
 
     name: str
-    source: str
+    source: str | None
     found: ColumnType
     type: ColumnType
     value: str
@@ -119,8 +119,12 @@ def conform(
         gaps = parser.gaps(wanted) if is_text(source) else ()
         bindings[key] = Binding(spec.name if spec else source, source, kind, wanted, value, original, gaps, spec)
     for key in (key for key in specs if key not in bindings):
-        undeclared = [binding.name for binding in bindings.values() if not binding.spec]
-        unusable[key] = f"{specs[key].name} is absent. {suggestion(specs[key].name, undeclared)}".rstrip()
+        spec, wanted = specs[key], types.get(key, NULL)
+        if spec.optional:
+            bindings[key] = Binding(spec.name, None, NULL, wanted, rows.engine.dialect.cast("NULL", wanted), spec=spec)
+        else:
+            nearest = suggestion(spec.name, (binding.name for binding in bindings.values() if not binding.spec))
+            unusable[key] = f"{spec.name} is absent. {nearest}".rstrip() + " If it may be, set `optional: true`."
     relation = project(rows.engine, rows.relation, bindings.values(), LOCATORS)
     staged = rows.once or parsing
     if isinstance(rows.engine, DuckDB) and (batches := rows.engine.read_once(rows.relation)):
@@ -155,6 +159,6 @@ def project(engine: Engine, rows: Relation, bindings: Collection[Binding], kept:
     if all(binding.value == f"t.{name(binding.name)}" for binding in bindings):
         return rows
     outputs = {binding.name: (binding.value, binding.type) for binding in bindings}
-    outputs |= {b.original: (f"t.{name(b.source)}", b.found) for b in bindings if b.original}
+    outputs |= {b.original: (f"t.{name(b.source)}", b.found) for b in bindings if b.original and b.source}
     outputs |= {column: (f"t.{column}", kind) for column, kind in rows.columns.items() if column in kept}
     return engine.select(rows.sql, outputs)

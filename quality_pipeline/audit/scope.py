@@ -56,7 +56,7 @@ class Columns:
         return f"CASE WHEN {self.present(column)} THEN {value} END" if kind in (STRING, FLOAT) else value
 
     def original(self, binding: Binding) -> str:
-        return f"t.{self.dialect.name(binding.source if self.over_input else binding.original or binding.name)}"
+        return f"t.{self.dialect.name((binding.source if self.over_input else binding.original) or binding.name)}"
 
     def present(self, column: str) -> str:
         return is_present(self.dialect, self.value(column), self.type(column))

@@ -50,6 +50,8 @@ def _count_column(
 ) -> None:
     engine = counts.engine
     assert isinstance(engine, DuckDB)
+    if not binding.source:
+        return None
     conditions = [columns.missing(binding.name), *(plan.violation.condition for plan in plans)]
     # DuckDB is quick to test a number, and slow to compare texts or to cast.
     slow = binding.can_fail or (binding.type == STRING and any(isinstance(plan.rule, ValueRule) for plan in plans))

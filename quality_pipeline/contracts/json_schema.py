@@ -43,6 +43,7 @@ _TYPE: Schema = {
 }
 _PARTITIONS = {"every": {"enum": list(KEY_FORMATS)}, "column": _SCALAR, "start": _SCALAR, "end": _SCALAR}
 _SOURCE = _mapping({"url": _SCALAR, "table": _SCALAR}, ("url", "table"))
+_EXPORT: Schema = {"anyOf": [{"type": "string"}, _mapping({"path": _SCALAR, "verbatim": _FLAG}, ("path",))]}
 _FOREIGN_KEY = _mapping({"columns": _SCALARS, "table": _SCALAR, "to": _SCALARS}, ("columns", "table"))
 
 # key: (the shape of its value, what it means). A key that is not here takes any value.
@@ -53,7 +54,10 @@ _KEYS: dict[str, tuple[Schema, str]] = {
         "A file or glob, relative to this file, or a database's table.",
     ),
     "external": (_FLAG, "The table is in the store already: it is audited in place and never written."),
-    "export": ({"type": ["array", "string"]}, "The .csv or .parquet files that the table is also written to."),
+    "export": (
+        {"anyOf": [_EXPORT, {"type": "array", "items": _EXPORT}]},
+        "The .csv or .parquet files that the table is also written to. `verbatim` leaves formulas unguarded.",
+    ),
     "timezone": ({"type": "string"}, "Such as UTC or Europe/Amsterdam. Partitions and schedules need it."),
     "partitions": (
         _mapping({**_PARTITIONS, "if_absent": {"enum": ["error", "empty"]}}, ("every", "column", "start")),
@@ -68,6 +72,7 @@ _KEYS: dict[str, tuple[Schema, str]] = {
     "max_quarantined": (_SHARE, "More quarantined rows than this count or share block the table. 10% by default."),
     "extra_columns": ({"enum": list(EXTRA_COLUMNS)}, "What becomes of columns that are not declared."),
     "sensitive": (_FLAG, "The values appear in no log, sample or report."),
+    "optional": (_FLAG, "The column may be absent from the input, and is then missing in those rows."),
     "format": ({"type": "string"}, 'How dates are spelt, such as "%d/%m/%Y". ISO 8601 by default.'),
     "name": (_SCALAR, "The check's name in results."),
     "where": (_SCALAR, "A SQL condition. Only rows that meet it are judged."),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from quality_pipeline.contracts.odcs.export import OdcsExport
 
 MAX_COLUMNS = 5_000
-COLUMN_SETTINGS = ("description", "sensitive", "format", "on_failure")
+COLUMN_SETTINGS = ("description", "sensitive", "optional", "format", "on_failure")
 EXTRA_COLUMNS = ("warn", "fail", "keep", "drop")
 
 
@@ -46,6 +46,7 @@ class Column(TypedDict, total=False):
     pattern: Any
     description: str
     sensitive: bool
+    optional: bool
     format: str
     on_failure: str
 
@@ -54,7 +55,7 @@ class ContractKeys(TypedDict, total=False):
     description: str
     source: Any
     external: bool
-    export: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+    export: str | os.PathLike[str] | Mapping[str, Any] | Sequence[str | os.PathLike[str] | Mapping[str, Any]]
     read: Mapping[str, Any]
     timezone: str
     partitions: Mapping[str, Any]
@@ -74,6 +75,15 @@ class ColumnSpec:
     format: str | None = None
     sensitive: bool = False
     description: str | None = None
+    optional: bool = field(default=False, repr=False)
+
+
+@dataclass(frozen=True)
+class ExportFile:
+    """A file that a table is also written to. Unless it is `verbatim`, a CSV file guards spreadsheet formulas."""
+
+    path: str
+    verbatim: bool = False
 
 
 class Contract:
@@ -132,7 +142,7 @@ class Contract:
         self.external = "external" in keys and keys["external"].flag()
         if self.external and self.source:
             keys["external"].fail("an external table is read in place, so it has no `source`. Keep one of the two.")
-        self.exports = tuple(item.parsed(_export) for item in keys["export"].items()) if "export" in keys else ()
+        self.exports = tuple(map(_export, keys["export"].items())) if "export" in keys else ()
         self.read = ReadOptions.from_node(keys["read"]) if "read" in keys else ReadOptions()
         self.extra_columns = keys["extra_columns"].choice(EXTRA_COLUMNS) if "extra_columns" in keys else "warn"
         ceiling = keys.get("max_quarantined")
@@ -190,7 +200,12 @@ def _span(node: Node) -> timedelta | None:
         node.fail(f"`{node.value}` is neither `all` nor a duration such as 3d.")
 
 
-def _export(path: str) -> str:
+def _export(node: Node) -> ExportFile:
+    keys = node.mapping(("path", "verbatim"), required=("path",)) if isinstance(node.value, dict) else {"path": node}
+    return ExportFile(keys["path"].parsed(_export_path), "verbatim" in keys and keys["verbatim"].flag())
+
+
+def _export_path(path: str) -> str:
     if Path(path).suffix.lower() not in (".csv", ".parquet"):
         raise ValueError(f"`{path}` must end in .csv or .parquet.")
     if PARTITION_FIELD.search(path):
@@ -226,4 +241,5 @@ def _column(name: str, keys: Mapping[str, Node]) -> ColumnSpec:
         keys["format"].text() if "format" in keys else None,
         "sensitive" in keys and keys["sensitive"].flag(),
         keys["description"].text(blank=True) if "description" in keys else None,
+        optional="optional" in keys and keys["optional"].flag(),
     )

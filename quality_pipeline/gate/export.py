@@ -16,6 +16,7 @@ from pathlib import Path
 from quality_pipeline.atomic import put_in_place, writing
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.rule import check_name
+from quality_pipeline.engines.formulas import guard_formulas
 from quality_pipeline.errors import QualityPipelineError, QueryError, StoreError
 from quality_pipeline.gate.gate import reading
 from quality_pipeline.gate.inputs import Reader, TableInput, digest
@@ -37,22 +38,27 @@ _REPLACES = "replaces"
 
 @dataclass(frozen=True)
 class Export:
-    """`path` is as the contract has it."""
+    """One file that a table is written to. `path` and `verbatim` are as the contract has them."""
 
     name: str
     table: TableSpec
     path: str
+    verbatim: bool
 
     @property
     def suffix(self) -> str:
         return Path(self.path).suffix.lower()
 
+    @property
+    def guards_formulas(self) -> bool:
+        return self.suffix == ".csv" and not self.verbatim
+
 
 def exports_of(table: TableSpec) -> list[Export]:
     exports: dict[str, Export] = {}
-    for path in table.contract.exports:
-        name = check_name(f"{table.name}_{Path(path).suffix[1:].lower()}", exports)
-        exports[name] = Export(name, table, path)
+    for file in table.contract.exports:
+        name = check_name(f"{table.name}_{Path(file.path).suffix[1:].lower()}", exports)
+        exports[name] = Export(name, table, file.path, file.verbatim)
     return list(exports.values())
 
 
@@ -84,6 +90,7 @@ def _export(
         return replace(result, outcome="blocked", reason=decision.reason)
     before = decision.state.version or Version()
     fingerprint = {"rows": digest(reader.content(source), export.table.contract.timezone)}
+    fingerprint |= {"formulas": "guarded"} if export.guards_formulas else {}
     stamps = stamp([target] if target.exists() else [], before.files)
     found = stamps[str(target)][1] if stamps else None
     if found == before.content and fingerprint == before.fingerprint and not request.flags.force:
@@ -94,7 +101,9 @@ def _export(
 
     rows = reader.local.bring(reader.session.engine, reader.rows(source))
     with _staged(target) as staged:
-        _WRITERS[export.suffix](reader.local, rows, staged)
+        _WRITERS[export.suffix](
+            reader.local, guard_formulas(reader.local, rows) if export.guards_formulas else rows, staged
+        )
         written = Version(content=stamp([staged], {})[str(staged)][1], rows=reader.local.count(rows))
         ours = (None, written.content, before.content, before.fingerprint.get(_REPLACES))
         if found not in ours and not request.flags.adopt:

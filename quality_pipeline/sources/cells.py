@@ -87,8 +87,9 @@ class TextTable:
         self._schema = pa.schema([*fields, (locator, pa.int64())])
 
     def batch(self, columns: Mapping[str, pa.Array], label: str, places: pa.Array) -> pa.RecordBatch:
-        """`columns` has each name in lower case."""
-        arrays = [columns[name.lower()] for name in self.names]
+        """`columns` has each name in lower case, but for the optional columns that this file lacks."""
+        keys = map(str.lower, self.names)
+        arrays = [columns[key] if key in columns else pa.nulls(len(places), pa.string()) for key in keys]
         if self._several:
             arrays.append(pa.repeat(strings([label])[0], len(places)))
         return pa.RecordBatch.from_arrays([*arrays, places], schema=self._schema)

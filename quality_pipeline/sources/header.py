@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
 
 from quality_pipeline.contracts.model import MAX_COLUMNS, Contract
 from quality_pipeline.errors import SourceError
+from quality_pipeline.names import NameMap, NameSet
 from quality_pipeline.sources.rows import LOCATORS
 
 # How far down the header is looked for, unless `read.header_row` says where it is.
@@ -82,20 +84,21 @@ def check_names(names: Sequence[str], where: str) -> None:
 
 
 def shared_columns(files: Mapping[Path, Iterable[str]], contract: Contract) -> list[str]:
-    """The columns of files that are read as one, in the order and spelling of the first."""
-    columns = {path: {name.lower(): name for name in names} for path, names in files.items()}
-    (first, expected), *others = columns.items()
-    needed = {name.lower() for name in contract.columns}
-    for path, found in others:
-        for key in sorted(expected.keys() ^ found.keys()):
-            if key in needed or contract.extra_columns != "drop":
-                has, lacks = (first, path) if key in expected else (path, first)
-                raise SourceError(
-                    f"{lacks} has no column `{columns[has][key]}`, which {has} has. Files that are read together "
-                    "need the same columns: mend the file, or narrow the glob."
-                    + ("" if key in needed else " `extra_columns: drop` leaves out those that are not in the contract.")
-                )
-    return [name for key, name in expected.items() if all(key in found for _, found in others)]
+    """The columns of files that are read as one, in the order and spelling in which they first appear."""
+    columns = {path: NameSet(names) for path, names in files.items()}
+    declared, shared = NameMap(contract.columns), []
+    for name in NameSet(chain(*columns.values())):
+        spec, lacks = declared.get(name), next((path for path in columns if name not in columns[path]), None)
+        if not lacks or (spec and spec.optional):
+            shared.append(name)
+        elif spec or contract.extra_columns != "drop":
+            has = next(path for path in columns if name in columns[path])
+            raise SourceError(
+                f"{lacks} has no column `{name}`, which {has} has. Files that are read together need the same "
+                "columns: mend the file, narrow the glob, or declare the column with `optional: true`."
+                + ("" if spec else " `extra_columns: drop` leaves out those that are not in the contract.")
+            )
+    return shared
 
 
 def _key(name: str) -> str:

@@ -95,7 +95,7 @@ def _scan(engine: DuckDB, files: Mapping[str, Path], schema: _Schema, several: b
 
 def _common_type(name: str, scans: Mapping[Path, Relation]) -> ColumnType:
     """The type that holds the column of every file without loss."""
-    found = {scan.columns[scan.find(name) or name]: path for path, scan in reversed(list(scans.items()))}
+    found = {scan.columns[own]: path for path, scan in reversed(list(scans.items())) if (own := scan.find(name))}
     kinds = [kind for kind in found if kind != NULL] or [NULL]
     if len({(kind.kind, kind.native) for kind in kinds}) == 1:
         scale = max(kind.scale for kind in kinds)
@@ -109,7 +109,9 @@ def _common_type(name: str, scans: Mapping[Path, Relation]) -> ColumnType:
 def _as(engine: Engine, scan: Relation, columns: Mapping[str, ColumnType]) -> str:
     outputs, dialect = {}, engine.dialect
     for name, kind in columns.items():
-        own = scan.find(name) or name
+        if not (own := scan.find(name)):  # an optional column
+            outputs[name] = (dialect.cast("NULL", kind), kind)
+            continue
         # UNION ALL itself widens microseconds to nanoseconds.
         fits = scan.columns[own] == kind or kind.kind == "timestamp"
         outputs[name] = (dialect.name(own) if fits else dialect.cast(dialect.name(own), kind), kind)

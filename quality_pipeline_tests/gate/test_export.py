@@ -1,5 +1,6 @@
 """`export:` writes a published table to a file."""
 
+import csv
 from datetime import date
 from decimal import Decimal
 
@@ -154,3 +155,14 @@ def test_a_job_exports_after_its_table(tmp_path):
     assert dg.AssetKey(["export", "days_csv"]) in defs.resolve_asset_graph().get(dg.AssetKey("days")).child_keys
     assert defs.resolve_job_def(job.name).execute_in_process(partition_key="2024-01-01").success
     assert (tmp_path / "out/days.csv").read_text() == "day,n\n2024-01-01,1\n"
+
+
+def test_csv_guards_formulas_unless_it_is_verbatim(shop):
+    typed = "=h,'=h,n\n=1+1,@a,-5\n-5,+1+A1,2\n\uff1d1,a=b,\n"
+    shop.write({"in/items.csv": typed, "items.yml": "source: in/*.csv\nexport: out.csv\ncolumns: {n: {type: integer}}"})
+    exported(shop)
+    guarded = list(csv.reader((shop.path / "out.csv").read_text("utf-8").splitlines()))
+    assert guarded == [["''=h", "'=h", "n"], ["'=1+1", "'@a", "-5"], ["-5", "'+1+A1", "2"], ["'\uff1d1", "a=b", ""]]
+    shop.edit("items.yml", "out.csv", "{path: out.csv, verbatim: true}")
+    assert [result.outcome for _ in range(2) for result in exported(shop)] == ["published", "unchanged"]
+    assert list(csv.reader((shop.path / "out.csv").read_text("utf-8").splitlines())) == list(csv.reader(typed.split()))
