@@ -14,13 +14,11 @@ from sqlglot import exp
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
 from sqlglot.optimizer.annotate_types import annotate_types
 
+from quality_pipeline.contracts.determinism import volatile_reason
 from quality_pipeline.errors import QueryError
 
 # sqlglot logs a warning for statements that it passes through as commands; those are refused here anyway.
 logging.getLogger("sqlglot").setLevel(logging.ERROR)
-
-_CLOCK = (exp.CurrentDate, exp.CurrentTime, exp.CurrentTimestamp, exp.Localtime, exp.Localtimestamp)
-_CLOCK_NAMES = {"now", "today", "age", "get_current_timestamp", "transaction_timestamp", "current_localtimestamp"}
 
 
 def parse_statements(text: str, dialect: str = "duckdb") -> list[exp.Expr]:
@@ -42,13 +40,6 @@ def write(tree: exp.Expr, dialect: str) -> str:
         return tree.sql(dialect, unsupported_level=ErrorLevel.RAISE, comments=False)
     except SqlglotError as error:
         raise QueryError(f"The SQL cannot be translated for {dialect}: {error}") from None
-
-
-def reads_clock(tree: exp.Expr) -> bool:
-    return any(
-        isinstance(node, _CLOCK) or (isinstance(node, exp.Anonymous) and node.name.lower() in _CLOCK_NAMES)
-        for node in tree.walk()
-    )
 
 
 @dataclass(frozen=True)
@@ -78,7 +69,8 @@ class Expression:
 
     @property
     def reads_clock(self) -> bool:
-        return reads_clock(self.tree)
+        """Whether it may give another value for the same row: it calls what is not known to be deterministic."""
+        return bool(volatile_reason(self.tree))
 
     def sql(self, dialect: str, resolve: Callable[[str], tuple[str, str]]) -> str:
         """Written for an engine. `resolve` gives a column's SQL there, and the DuckDB name of its type."""

@@ -20,37 +20,42 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from quality_pipeline.project.decorators import MARK
+from quality_pipeline.project.purity import PuritySearch
+from quality_pipeline.project.source_modules import SourceModule, imported_module
 
 _TOOLKIT = Path(__file__).resolve().parents[1]
 _INSTALLED = {Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")}
-_CLOCK = {"now", "today", "utcnow", "time_ns"}
-_OUTSIDE = {"open", "environ", "getenv", "urlopen", "requests", "httpx", "connect", "open_store", "listdir", "glob"}
-_READERS = ("read_", "scan_")
 
 # A module's source as it was when first seen: editing the file does not change the code that is running.
-_sources: WeakKeyDictionary[ModuleType, ast.Module] = WeakKeyDictionary()
+_sources: WeakKeyDictionary[ModuleType, SourceModule] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
 class Code:
-    """`volatile_reason` says why equal code and inputs may give another result."""
+    """What is known of a function's or notebook's source code.
+
+    `digest` changes when the code does. `volatile_reason` says why equal code and inputs may give another result.
+    `imports` are the top-level modules that it imports.
+    """
 
     digest: str
     volatile_reason: str | None = None
     imports: frozenset[str] = frozenset()
 
 
-def code_of(function: Callable[..., Any], root: Path) -> Code:
+def code_of(
+    function: Callable[..., Any], root: Path, *, takes_handle: bool = False, takes_context: bool = False
+) -> Code:
     """Modules under `root` are first-party, and so are any that are not installed packages."""
     plain = inspect.unwrap(function)
     module = sys.modules.get(plain.__module__)
     try:
         file = Path(inspect.getfile(plain)).resolve()
-        body = _parse(file, module).body
+        source = _parse(file, plain.__module__, module)
         line = plain.__code__.co_firstlineno
-        own = [node for node in body if _first_line(node) <= line <= (node.end_lineno or 0)]
-        statements = _reachable(body, own, vars(module))
-        trees = [*statements, *_imported(statements, file, plain.__module__, root, {file})]
+        own = [node for node in source.tree.body if _first_line(node) <= line <= (node.end_lineno or 0)]
+        statements = _reachable(source.tree.body, own, vars(module))
+        imported = dict(_imported(statements, source.package, root, {file}))
     except (OSError, TypeError, SyntaxError, AttributeError):
         return Code("", "its source code cannot be read")
     # Functions from one factory differ only in these.
@@ -58,15 +63,34 @@ def code_of(function: Callable[..., Any], root: Path) -> Code:
     values = [plain.__globals__.get(name) for name in sorted(used) if not name.startswith("__")]
     values += [cell.cell_contents for cell in plain.__closure__ or ()]
     constants = [value for value in values if isinstance(value, str | int | float)]
+    trees = [*statements, *(other.tree for other in imported.values())]
     text = "\n".join([*map(ast.dump, trees), repr(constants)])
-    return Code(hashlib.sha256(text.encode()).hexdigest(), _volatile_reason(trees), _top_modules(trees))
+
+    # The statement that gives the function its name shows what a factory or wrapper was called with.
+    named = [node for name, value in vars(module).items() if value is function for node in source.deciding(name)]
+    reason = PuritySearch(imported, takes_handle, takes_context).volatile_reason(source, [*own, *named])
+    if not own or (not named and _has_hidden_values(function)):
+        reason = reason or "it is made by other code, from values that cannot be followed"
+    return Code(hashlib.sha256(text.encode()).hexdigest(), reason, _top_modules(trees))
 
 
-def code_of_script(script: ast.Module, file: Path, root: Path) -> Code:
-    """Of statements that run in `file`'s folder, and so import the modules beside it by their bare names."""
-    trees = [script, *_imported([script], file, "", root, {file}, file.parent)]
-    text = "\n".join(map(ast.dump, trees))
-    return Code(hashlib.sha256(text.encode()).hexdigest(), _volatile_reason(trees), _top_modules(trees))
+def code_of_script(script: ast.Module, given: Iterable[str], file: Path, root: Path) -> Code:
+    """Of statements that run in `file`'s folder with the variables `given`, and import its modules by bare name."""
+    imported = dict(_imported([script], "", root, {file}, file.parent))
+    trees = [script, *(other.tree for other in imported.values())]
+    variables = [node for name in given for node in ast.parse(f"{name} = None").body]
+    source = SourceModule(ast.Module([*variables, *script.body], []), "")
+    reason = PuritySearch(imported, script=source).volatile_reason(source, source.tree.body)
+    return Code(hashlib.sha256("\n".join(map(ast.dump, trees)).encode()).hexdigest(), reason, _top_modules(trees))
+
+
+def _has_hidden_values(function: Any) -> bool:
+    """Whether a wrapper or factory gave the function anything but the constants that its digest holds."""
+    if hasattr(function, "__wrapped__"):
+        return True
+    cells = (cell.cell_contents for cell in function.__closure__ or ())
+    defaults = function.__defaults__ or function.__kwdefaults__
+    return bool(defaults) or not all(isinstance(value, str | int | float | None) for value in cells)
 
 
 def _top_modules(trees: Iterable[ast.AST]) -> frozenset[str]:
@@ -80,16 +104,17 @@ def _first_line(node: ast.stmt) -> int:
     return min([node.lineno, *(decorator.lineno for decorator in getattr(node, "decorator_list", ()))])
 
 
-def _parse(file: Path, module: ModuleType | None) -> ast.Module:
+def _parse(file: Path, name: str, module: ModuleType | None) -> SourceModule:
     if module and module in _sources:
         return _sources[module]
     tree = ast.parse(file.read_bytes())
     for node in ast.walk(tree):
         if isinstance(node, ast.Module | ast.FunctionDef | ast.ClassDef) and ast.get_docstring(node) is not None:
             del node.body[0]
+    source = SourceModule(tree, name if file.name == "__init__.py" else name.rpartition(".")[0])
     if module:
-        _sources[module] = tree
-    return tree
+        _sources[module] = source
+    return source
 
 
 def _defines(node: ast.stmt, namespace: dict[str, Any]) -> set[str]:
@@ -128,16 +153,16 @@ def _narrowed(node: ast.stmt, names: set[str]) -> ast.stmt:
 
 
 def _imported(
-    trees: Iterable[ast.AST], file: Path, name: str, root: Path, seen: set[Path], beside: Path | None = None
-) -> Iterator[ast.Module]:
-    package = name if file.name == "__init__.py" else name.rpartition(".")[0]
-    for module in (module for tree in trees for module in _imports(tree, package)):
-        found = _locate(module, beside)
+    trees: Iterable[ast.AST], package: str, root: Path, seen: set[Path], beside: Path | None = None
+) -> Iterator[tuple[str, SourceModule]]:
+    """The first-party modules that `trees` import, however indirectly, by name."""
+    for name in (name for tree in trees for name in _imports(tree, package)):
+        found = _locate(name, beside)
         if found and found not in seen and _is_first_party(found, root):
             seen.add(found)
-            tree = _parse(found, None if beside else sys.modules.get(module))
-            yield tree
-            yield from _imported([tree], found, module, root, seen, beside)
+            source = _parse(found, name, None if beside else sys.modules.get(name))
+            yield name, source
+            yield from _imported([source.tree], source.package, root, seen, beside)
 
 
 def _imports(tree: ast.AST, package: str) -> Iterator[str]:
@@ -145,8 +170,7 @@ def _imports(tree: ast.AST, package: str) -> Iterator[str]:
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            above = package.rsplit(".", node.level - 1)[0] if node.level else ""
-            base = ".".join(filter(None, (above, node.module)))
+            base = imported_module(node, package)
             yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
 
 
@@ -169,18 +193,3 @@ def _is_first_party(file: Path, root: Path) -> bool:
     if "site-packages" in file.parts and "site-packages" not in root.parts:
         return False
     return not installed or (file.is_relative_to(root) and all(root.is_relative_to(folder) for folder in installed))
-
-
-def _volatile_reason(trees: Iterable[ast.AST]) -> str | None:
-    for node in (node for tree in trees for node in ast.walk(tree)):
-        if isinstance(node, ast.Call):
-            called = ast.unparse(node.func)
-            last = called.rpartition(".")[2]
-            words = {argument.value for argument in node.args if isinstance(argument, ast.Constant)}
-            if last in _CLOCK or called in ("time", "time.time") or words & {"now", "today"}:
-                return "it reads the clock"
-            if last.startswith(_READERS) or _OUTSIDE & {last, called.partition(".")[0]}:
-                return "it reads from outside the pipeline"
-        elif isinstance(node, ast.Attribute) and node.attr == "environ":
-            return "it reads from outside the pipeline"
-    return None

@@ -98,7 +98,7 @@ def _read_pipeline(folder: Path, importer: Importer, root: Path, found: Declarat
         mark, file = getattr(call, MARK), file_of(call)
         if file.parent in neighbours:
             continue  # imported from a pipeline that declares it itself
-        function = Function.inspect(call, root)
+        function = Function.inspect(call, root, mark.pure)
         if isinstance(mark, TableMark):
             tables.append(_built(mark.name, file, function, inspect.getdoc(call), mark.contract, files))
         elif isinstance(mark, CheckMark):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from quality_pipeline.engines.handle import Table
 from quality_pipeline.errors import ProjectError
 from quality_pipeline.project.code import Code, code_of
 from quality_pipeline.project.libraries import library_versions
@@ -24,9 +25,10 @@ class Function:
     configs: Mapping[str, Any]
     provided: Mapping[str, Any] = field(default_factory=dict)
     asserts: bool = False
+    pure: bool | None = None
 
     @classmethod
-    def inspect(cls, call: Callable[..., Any], root: Path) -> Function:
+    def inspect(cls, call: Callable[..., Any], root: Path, pure: bool | None = None) -> Function:
         signature, namespace = inspect.signature(call), inspect.unwrap(call).__globals__
         tables, configs, provided = {}, {}, {}
         for name, parameter in signature.parameters.items():
@@ -41,7 +43,9 @@ class Function:
             elif parameter.default is parameter.empty or "Frame" in str(parameter.annotation):
                 tables[name] = annotation
         asserts = signature.return_annotation in (None, "None")
-        return cls(call, code_of(call, root), tables, configs, provided, asserts)
+        takes_handle = any(kind is Table for kind in tables.values())
+        code = code_of(call, root, takes_handle=takes_handle, takes_context="context" in provided)
+        return cls(call, code, tables, configs, provided, asserts, pure)
 
     @property
     def inputs(self) -> tuple[str, ...]:
@@ -54,6 +58,8 @@ class Function:
     @property
     def volatile_reason(self) -> str | None:
         """Why equal code, configuration and inputs may give another result."""
+        if self.pure is not None:
+            return None if self.pure else "it is declared not to be pure"
         if self.resources:
             return f"it uses the resource {self.resources[0]}"
         return self.code.volatile_reason if self.tables else "it has no input tables"

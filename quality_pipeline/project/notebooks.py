@@ -52,7 +52,10 @@ class Notebook(Function):
         trees[tagged[0]] = ast.Module(imports, [])
         script = ast.Module([node for tree in trees.values() for node in tree.body], [])
         preamble = "\n".join(map(ast.unparse, imports))
-        return cls(_not_callable, code_of_script(script, file, root), tables, {}, document=document, preamble=preamble)
+        code = code_of_script(script, [*tables, "partition"], file, root)
+        tags = cells[tagged[0]].metadata["tags"]
+        pure = False if "impure" in tags else True if "pure" in tags else None
+        return cls(_not_callable, code, tables, {}, pure=pure, document=document, preamble=preamble)
 
 
 def _parsed(source: str, file: Path, number: int) -> ast.Module:

@@ -7,7 +7,7 @@ from functools import cached_property
 
 from sqlglot import Dialects, exp
 
-from quality_pipeline.contracts.expressions import reads_clock
+from quality_pipeline.contracts.determinism import volatile_reason
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.engines.select import Select, parse_select
 from quality_pipeline.errors import ProjectError, QueryError, did_you_mean
@@ -15,7 +15,6 @@ from quality_pipeline.project.row_order import reads_order
 from quality_pipeline.project.sql_file import SqlFile
 
 _ALIASES = {"postgresql": "postgres", "mssql": "tsql", "sqlserver": "tsql"}
-_GENERATORS = {"range", "generate_series", "exploding_generate_series", "unnest", "json_each", "repeat"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +31,7 @@ class Query(Select):
             select = parse_select(file.text, dialect)
         except ValueError as error:
             raise ProjectError(f"{file.path}: {error}") from None
-        return cls(dialect, select.tree, select.inputs, file, _volatile_reason(select.tree))
+        return cls(dialect, select.tree, select.inputs, file, volatile_reason(select.tree))
 
     @property
     def code(self) -> str:
@@ -65,16 +64,3 @@ def dialect_of(file: SqlFile) -> str | None:
     if name and _ALIASES.get(name, name) not in known:
         raise ProjectError(f"{file.path}: `{name}` is not a dialect. {did_you_mean(name, known)}")
     return _ALIASES.get(name, name) or None
-
-
-def _volatile_reason(tree: exp.Expr) -> str | None:
-    if reads_clock(tree):
-        return "it reads the clock"
-    if tree.find(exp.Rand, exp.Uuid, exp.TableSample):
-        return "it draws random values"
-    calls = (table.this for table in tree.find_all(exp.Table) if isinstance(table.this, exp.Func))
-    if any(
-        (call.name if isinstance(call, exp.Anonymous) else call.sql_name()).lower() not in _GENERATORS for call in calls
-    ):
-        return "it reads from outside the pipeline"
-    return None

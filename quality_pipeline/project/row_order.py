@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from sqlglot import exp
 
+from quality_pipeline.contracts.determinism import SCALAR_FUNCTIONS
+
 _ORDER_FREE_AGGREGATES = (
     *(exp.Count, exp.CountIf, exp.Sum, exp.Avg, exp.Min, exp.Max, exp.Median, exp.LogicalAnd, exp.LogicalOr),
     *(exp.Stddev, exp.StddevPop, exp.StddevSamp, exp.Variance, exp.VariancePop, exp.Corr, exp.CovarPop, exp.CovarSamp),
@@ -31,9 +33,11 @@ def _reads_order(node: exp.Expr) -> bool:
             return node.name.lower() == "rowid"
         case exp.Array():
             return bool(node.find(exp.Query))
+        case exp.Anonymous():
+            return node.name not in SCALAR_FUNCTIONS
         case exp.AggFunc():
             return type(node) not in (*_ORDER_FREE_AGGREGATES, *_RANKS) and not _sorts_its_values(node)
-    return isinstance(node, exp.RowNumber | exp.TableSample | exp.Anonymous | exp.List | exp.Collate)
+    return isinstance(node, exp.RowNumber | exp.TableSample | exp.List | exp.Collate)
 
 
 def _is_totally_ordered(query: exp.Expr | None) -> bool:

@@ -132,10 +132,13 @@ def test_clock_dependent_checks_run_again(folder):
     ("files", "reason"),
     [
         ({"assets.py": "@qp.table\ndef t():\n    return pd.DataFrame({'n': [1]})"}, "it has no input tables"),
-        ({"assets.py": "@qp.table\ndef t(one):\n    return one.assign(at=pd.Timestamp.now())"}, "it reads the clock"),
+        (
+            {"assets.py": "@qp.table\ndef t(one):\n    return one.assign(at=pd.Timestamp.now())"},
+            "it calls pd.Timestamp.now, which is not known to be pure",
+        ),
         (
             {"assets.py": "@qp.table\ndef t(one):\n    return one.assign(n=len(open(__file__).read()))"},
-            "it reads from outside the pipeline",
+            "it calls open, which is not known to be pure",
         ),
         ({"t.sql": "select current_date as day from one"}, "it reads the clock"),
         ({"t.sql": "select random() as r from one"}, "it draws random values"),
