@@ -30,8 +30,11 @@ _SETTINGS = {
     "idle_in_transaction_session_timeout": "0",
     "idle_session_timeout": "0",
     "default_transaction_isolation": "read committed",
+    "row_security": "off",  # a query that a policy would filter fails, rather than see a part of the table
     "jit": "off",  # compiling hundreds of counts takes longer than running them
 }
+# The server's routines that refuse a retype for what depends on the column. Its SQLSTATE is only "not supported".
+_RETYPING = ("ATExecAlterColumnType", "RememberAllDependentForRebuilding")
 _ENDS = {
     "date": (date.min, date.max),
     "timestamp": (datetime.min, datetime.max),
@@ -86,19 +89,28 @@ class Server:
         return connection
 
     def translate(self, error: psycopg.Error) -> QualityPipelineError:
-        state = error.sqlstate or ""
+        state, routine = error.sqlstate or "", error.diag.source_function
         message = error.diag.message_primary or str(error).splitlines()[0]
         if state.startswith(("08", "57P")) or (not state and isinstance(error, psycopg.OperationalError)):
             return StoreError(f"Lost the connection to {self.url}: {message.rstrip('.')}. Try again.")
         if state.startswith(("53", "58", "55P03")):
             return StoreError(f"{self.url} could not go on: {message}.")
-        if state == "2BP01" or "used by a view" in message:  # only the detail names the view
-            return QueryError(f"{message}: {'; '.join((error.diag.message_detail or '').splitlines())}")
-        if state.startswith(("0A", "23", "25", "3F", "42", "54", "57")):
+        withheld = f"{type(error).__name__} (the rest is withheld: it may quote a sensitive value)"
+        if routine == "exec_stmt_raise":  # a function's own text, whatever state it claims
+            return QueryError(message, f"{(error.diag.context or '').partition(chr(10))[0]}: {withheld}")
+        if routine == "check_enable_rls":
+            return QueryError(
+                f"{message}, which may hide some of its rows. Connect as a role with BYPASSRLS, or as the table's "
+                "owner if the policy is not forced"
+            )
+        if error.diag.message_detail and (state == "2BP01" or routine in _RETYPING):  # only the detail names it
+            detail = "; ".join(error.diag.message_detail.rstrip(".").splitlines())
+            return QueryError(f"{message}: {detail}. Change or drop that view or other object, then build again")
+        if state.startswith(("0A", "23", "25", "3F", "40", "42", "54", "55", "57")):
             return QueryError(message)
         if "0x00" in message:
             return QueryError("A text holds the character NUL, which PostgreSQL cannot store. Remove it at the source.")
-        return QueryError(message, f"{type(error).__name__} (the rest is withheld: it may quote a sensitive value)")
+        return QueryError(message, withheld)
 
 
 def _with_infinity(kind: str, first: date, last: date) -> type[Loader]:

@@ -8,7 +8,8 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import psycopg
@@ -65,10 +66,22 @@ class Postgres(Engine):
     def step(self) -> Iterator[psycopg.Cursor[Any]]:
         """A transaction, or a savepoint within one: what fails in it is undone, and the connection stays usable."""
         try:
-            with self.connection.transaction(), self.connection.cursor() as cursor:
+            with self.connection.transaction(), self.connection.cursor() as cursor, self._abandoning():
                 yield cursor
         except psycopg.Error as error:
             raise self.server.translate(error) from None
+
+    @contextmanager
+    def _abandoning(self) -> Iterator[None]:
+        """On Ctrl-C or the like, cancel the statement and hang up, which undoes the transaction in any state."""
+        try:
+            yield
+        except BaseException as error:
+            if not isinstance(error, Exception):
+                with suppress(psycopg.Error):
+                    self.connection.cancel_safe(timeout=1)
+                self.connection.close()
+            raise
 
     @contextmanager
     def committing(self) -> Iterator[None]:
@@ -202,8 +215,15 @@ class Postgres(Engine):
         except psycopg.Error as error:
             raise self.server.translate(error) from None
 
+    @cached_property
+    def has_loose_collations(self) -> bool:
+        """Whether a column may have a collation under which different texts are equal, such as `a` and `A`."""
+        return bool(self.fetch("SELECT 1 FROM pg_collation WHERE NOT collisdeterministic LIMIT 1"))
+
     def _widen(self, source: str, column: psycopg.Column) -> tuple[str, ColumnType]:
         value, kind = POSTGRES.name(column.name), exact_type(column)
+        if kind == types.STRING and self.has_loose_collations:
+            return f'{value} COLLATE "default"', kind
         if kind:  # a decimal NaN is missing, and no other engine has one
             return f"nullif({value}, 'NaN')" if kind.kind == "decimal" else value, kind
         if type_name(column) in ("int2", "int4"):
@@ -212,7 +232,7 @@ class Postgres(Engine):
         if type_name(column) == "float4":  # through its shortest spelling, so that 0.1 is not above 0.1
             return POSTGRES.cast(text, types.FLOAT), types.FLOAT
         if type_name(column) not in ("numeric", "money"):
-            return text, types.STRING
+            return f'{text} COLLATE "default"', types.STRING
         number = f"nullif(CAST({value} AS NUMERIC), 'NaN')"
         kind = self._measured(source, number)
         return POSTGRES.cast(number, kind), kind

@@ -8,6 +8,7 @@ import psycopg
 
 from quality_pipeline.engines.postgres.dialect import POSTGRES
 from quality_pipeline.engines.postgres.engine import Postgres
+from quality_pipeline.stores.postgres.catalog import oid
 from quality_pipeline.stores.store import StoreOptions
 from quality_pipeline.stores.waiting import CLIENT_SECONDS, Busy, wait_for
 
@@ -37,6 +38,12 @@ def lock_tables(engine: Postgres, tables: Sequence[str], mode: str, options: Sto
     wait_for(attempt, options, CLIENT_SECONDS)
 
 
+def shut_readers_out(engine: Postgres, tables: Sequence[str], options: StoreOptions) -> None:
+    """Take the lock that ALTER TABLE needs."""
+    engine.fetch("SET CONSTRAINTS ALL IMMEDIATE")  # a table with deferred checks still to do cannot be altered
+    lock_tables(engine, tables, NO_READERS, options)
+
+
 def holders(engine: Postgres, condition: str) -> str:
     """Who holds the locks in `pg_locks` that meet the condition."""
     found = engine.fetch(
@@ -46,8 +53,3 @@ def holders(engine: Postgres, condition: str) -> str:
     )
     named = [f"{program or 'a client'} of user {user} (server process {pid})" for pid, program, user in found[:3]]
     return " and ".join(named) or "another client"
-
-
-def oid(table: str) -> str:
-    """SQL for the catalog's id of a table, from its quoted name."""
-    return f"to_regclass({POSTGRES.text(table)})"

@@ -13,9 +13,10 @@ from quality_pipeline.engines.postgres.dialect import POSTGRES, fitted
 from quality_pipeline.engines.postgres.engine import Postgres, exact_type
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError, StoreError
-from quality_pipeline.stores.postgres.locks import oid
-from quality_pipeline.stores.postgres.swap import Swap, drop_columns
-from quality_pipeline.stores.records import HistoryRow, State
+from quality_pipeline.names import NameSet
+from quality_pipeline.stores.postgres.catalog import columns, lacking_replica_identity, oid
+from quality_pipeline.stores.postgres.swap import Swap, allow_deletes, finish
+from quality_pipeline.stores.records import HISTORY_TABLE, STATE_TABLE, HistoryRow, State
 from quality_pipeline.stores.sql_session import SqlSession
 from quality_pipeline.stores.store import Publication, StoreOptions
 from quality_pipeline.stores.waiting import CLIENT_SECONDS
@@ -48,6 +49,7 @@ class PostgresSession(SqlSession):
         self.engine = Postgres(server, settings, None if read_only else self._staging_name)
         self._schema = find_schema(self.engine, options.schema)
         self._listed: Mapping[str, str] | None = None
+        self._ready = False
         self._swaps: dict[str, Swap] = {}
         if options.schema:  # for native SQL, which is run as it is written
             path = f"{_text(_name(self._schema) + ', ')} || current_setting('search_path')"
@@ -60,16 +62,28 @@ class PostgresSession(SqlSession):
         own = self._spelling(name)
         if not own:
             return None
-        present = {column.name: exact_type(column) for column in self.engine.describe(self._qualified(own))}
+        table = self._qualified(own)
+        present = {column.name: exact_type(column) for column in self.engine.describe(table)}
         state = self.states(name, [None]).get(None)
         # The records know what PostgreSQL does not: the published order, long names in full, and lists' types.
         recorded = state.version.types if state and state.version else {}
+        added = self._added_columns(name, table) if len(present) > len(recorded) else []
         if {fitted(n): POSTGRES.type(t) for n, t in recorded.items()} != {
-            n: t and POSTGRES.type(t) for n, t in present.items()
+            n: t and POSTGRES.type(t) for n, t in present.items() if n not in added
         }:
-            return self.engine.relation(self._qualified(own))
-        whole = Relation(self._qualified(own), recorded)
+            found = self.engine.relation(table)
+            return (
+                self.engine.pick(found, {n: t for n, t in found.columns.items() if n not in added}) if added else found
+            )
+        whole = Relation(self.engine.relation(table).sql if self.engine.has_loose_collations else table, recorded)
         return whole if list(present) == list(recorded) else self.engine.pick(whole, recorded)
+
+    def _added_columns(self, name: str, table: str) -> list[str]:
+        """The generated and identity columns that someone added to a published table. They are not its data."""
+        computed = [column.name for column in columns(self.engine, table).values() if column.computed]
+        states = self.states(name).values() if computed else ()
+        published = NameSet(fitted(column) for state in states if state.version for column in state.version.columns)
+        return [column for column in computed if published and column not in published]
 
     def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]]:
         """`schema.table`, else a table of the store's schema, else the first on the search path."""
@@ -103,9 +117,7 @@ class PostgresSession(SqlSession):
         try:
             super().publish(publication)
         except QueryError as error:
-            used = "depends on column" in str(error)
-            fix = " Change or drop that view, then build again." if used else ""
-            raise StoreError(f"Cannot publish {publication.table}: {error.without_values}.{fix}") from None
+            raise StoreError(f"Cannot publish {publication.table}: {error.without_values}.") from None
 
     def drop(self, name: str) -> None:
         self._set_up()
@@ -113,7 +125,11 @@ class PostgresSession(SqlSession):
 
     def _set_up(self) -> None:
         """Create the schema and the records, in a transaction of their own so that other runs need not wait."""
-        if not list(self._create_records()):
+        if self._ready:
+            return
+        records = [self._qualified(name) for name in (STATE_TABLE, HISTORY_TABLE)]
+        self._ready = not list(self._create_records()) and not lacking_replica_identity(self.engine, *records)
+        if self._ready:
             return
         try:
             with self.engine.committing():
@@ -123,6 +139,8 @@ class PostgresSession(SqlSession):
                     self._fetch(f"CREATE SCHEMA {_name(self._schema)}")
                 for statement in self._create_records():
                     self._fetch(statement)
+                allow_deletes(self.engine, records, self._options)
+            self._ready = True
         except QueryError as error:
             raise StoreError(
                 f"Cannot write to schema {self._schema} of {self.engine.server.url}: {error}. "
@@ -140,14 +158,15 @@ class PostgresSession(SqlSession):
 
     def _commit(self, statements: Sequence[str], confirm: Callable[[], None]) -> None:
         self._listed = None
-        surplus: list[tuple[str, str]] = []
+        swaps = []
         with self.engine.committing():
             for statement in statements:
                 if swap := self._swaps.pop(statement, None):
-                    surplus += [(swap.table, column) for column in swap.run()]
+                    swap.run()
+                    swaps.append(swap)
                 else:
                     self._fetch(statement)
-            drop_columns(self.engine, surplus, self._options)
+            finish(swaps)
             confirm()
 
     def _catalog(self) -> Mapping[str, str]:

@@ -7,145 +7,200 @@ the commit, so each comes as late as it can.
 
 from __future__ import annotations
 
-import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
-from pathlib import Path
-from typing import IO
+from collections.abc import Sequence
 
-from quality_pipeline.atomic import writing
-from quality_pipeline.contracts.types import INTEGER, STRING
-from quality_pipeline.engines.engine import SQL_LOG, Relation
+from quality_pipeline.contracts.types import INTEGER, STRING, ColumnType
+from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.postgres.dialect import POSTGRES, fitted
 from quality_pipeline.engines.postgres.engine import Postgres, exact_type, type_name
-from quality_pipeline.errors import StoreError
-from quality_pipeline.stores.postgres.locks import NO_READERS, NO_WRITERS, lock_tables, oid
+from quality_pipeline.errors import QueryError
+from quality_pipeline.names import NameMap
+from quality_pipeline.stores.postgres import catalog
+from quality_pipeline.stores.postgres.locks import NO_WRITERS, lock_tables, shut_readers_out
+from quality_pipeline.stores.postgres.retype import Load, spooled
+from quality_pipeline.stores.postgres.verification import Checksum, checksum, difference
 from quality_pipeline.stores.store import StoreOptions
 
-_CHUNK_BYTES = 1 << 20
 _name = POSTGRES.name
 
 
-@dataclass(frozen=True)
 class Swap:
-    """`rows` take the place of those that meet `condition`. Without one they are the whole table, columns and all."""
+    """The replacement of a table's rows: those that meet `condition`, or without one the whole table, columns and all.
 
-    engine: Postgres
-    options: StoreOptions
-    table: str
-    rows: Relation | None
-    condition: str | None
+    Within one transaction, `run` each swap and then `finish` them all. Both refuse by raising QueryError.
+    """
 
-    def run(self) -> list[str]:
-        """Gives the columns that are left to drop, for `drop_columns` just before the commit."""
+    def __init__(
+        self, engine: Postgres, options: StoreOptions, table: str, rows: Relation | None, condition: str | None
+    ) -> None:
+        self.engine, self.options, self.table, self.rows = engine, options, table, rows
+        self.whole, self.condition = not condition, condition or "TRUE"
+        self.surplus: list[str] = []  # the columns that are still to be dropped
+        self._wanted = NameMap((fitted(name), kind) for name, kind in (rows.columns if rows else {}).items())
+        self._other_rows = f"({self.condition}) IS NOT TRUE"
+        self._others_before: Checksum | None = None
+        self._retyped: dict[str, ColumnType] = {}
+        # Whatever may make the table hold other rows than it is given. With none, it need not be read back.
+        self._suspects: list[str] = []
+
+    def run(self) -> None:
         lock_tables(self.engine, [self.table], NO_WRITERS, self.options)
-        referenced = self._is_referenced()
-        delete = f"DELETE FROM {self.table} AS t WHERE {self.condition or 'TRUE'}"
-        if not self.rows:
-            self.engine.fetch(delete)
-            return []
-        changes, surplus = self._changes(self.rows)
-        if changes or not self._take_nulls(surplus):
-            changes, surplus = [*changes, *map(_dropping, surplus)], []
-        names = self.engine.names(self.rows.columns)
-        select = f"SELECT {names} FROM {self.rows.sql} AS t"
-        insert = f"INSERT INTO {self.table} ({names}) {select}"
-        if referenced:  # a foreign key is checked after each statement
-            self._alter(changes)
-            self.engine.fetch(f"WITH gone AS ({delete} RETURNING 1) {insert} WHERE (SELECT count(*) FROM gone) >= 0")
-            return surplus
-        self.engine.fetch(delete)
-        if any(change.startswith("ALTER COLUMN") for change in changes) and self._can_freeze():
-            with self._copied(select) as copied:
-                self._alter(changes)
-                self._load_frozen(names, copied)
-        else:
-            self._alter(changes)
-            self.engine.fetch(insert)
-        return surplus
+        self._keys = catalog.incoming_keys(self.engine, self.table)
+        self._protect_other_tables()
+        allow_deletes(self.engine, [self.table], self.options)
+        self._columns = self._respelt_columns()
+        self._retyped = self._types_to_change()
+        hooks = catalog.hooks(self.engine, self.table)
+        self._suspects = hooks + [
+            f"the {'generated ' * column.generated}column `{name}` of type {column.declared_type}"
+            for name, column in self._columns.items()
+            if name in self._wanted and name not in self._retyped and (column.narrow or column.generated)
+        ]
+        if hooks and not self.whole:
+            self._others_before = self._checksum_of_others()
+        try:
+            self._write()
+        except QueryError as error:
+            if error.without_values == str(error) or not self._suspects:
+                raise
+            raise QueryError(f"{error.without_values}. {self._advice()}") from None
 
-    def _is_referenced(self) -> bool:
-        keys = self.engine.fetch(
-            "SELECT conname, CAST(CAST(conrelid AS regclass) AS TEXT), confdeltype FROM pg_constraint "
-            f"WHERE confrelid = {oid(self.table)}"
-        )
-        for key, child, on_delete in keys:
-            if on_delete != "a":
-                raise StoreError(
-                    f"Cannot publish {self.table}: replacing its rows would set off the ON DELETE action of {key} in "
-                    f"{child}. Make that foreign key ON DELETE NO ACTION."
+    def verify(self) -> None:
+        """Refuse unless the table now holds exactly the audited rows, beside its other partitions as they were."""
+        if not self._suspects:
+            return
+        self.engine.fetch("SET CONSTRAINTS ALL IMMEDIATE")  # a deferred trigger would otherwise write after this
+        fault = difference(self.engine, self.table, self.condition, self.rows)
+        if not fault and self._others_before and self._others_before != self._checksum_of_others():
+            fault = "rows of its other partitions would change"
+        if fault:
+            raise QueryError(f"{fault}. {self._advice()}")
+
+    def _advice(self) -> str:
+        return f"In {self.table}, change or remove {' or '.join(self._suspects)}, then build again"
+
+    def _protect_other_tables(self) -> None:
+        for key in self._keys:
+            if key.acts_on_delete:
+                raise QueryError(
+                    f"replacing its rows would set off the ON DELETE action of {key.name} in {key.child}. "
+                    "Make that foreign key ON DELETE NO ACTION"
                 )
-        return bool(keys)
+        for child in catalog.child_tables(self.engine, self.table):
+            raise QueryError(
+                f"replacing its rows would delete those of {child}, which inherits from it. "
+                f"Run ALTER TABLE {child} NO INHERIT {self.table}, or use declarative partitions"
+            )
 
-    def _changes(self, rows: Relation) -> tuple[list[str], list[str]]:
-        """What ALTER TABLE must do before the rows fit, and the columns that they no longer have."""
-        changes, whole = [], not self.condition
-        present = {column.name.lower(): column for column in self.engine.describe(self.table)}
-        for wanted, kind in rows.columns.items():
-            column, spelt = present.pop(fitted(wanted).lower(), None), POSTGRES.type(kind)
-            if not column:
-                changes.append(f"ADD COLUMN {_name(wanted)} {spelt}")
-                continue
-            if column.name != fitted(wanted):
-                changes.append(f"RENAME COLUMN {_name(column.name)} TO {_name(wanted)}")
+    def _respelt_columns(self) -> NameMap[catalog.Column]:
+        """The table's columns, once their letter case is that of the new rows."""
+        found = catalog.columns(self.engine, self.table)
+        spellings = {name: self._wanted.spelling(name) or name for name in found}
+        self._alter([f"RENAME {_name(old)} TO {_name(new)}" for old, new in spellings.items() if old != new])
+        return NameMap((spellings[name], column) for name, column in found.items())
+
+    def _types_to_change(self) -> dict[str, ColumnType]:
+        changes = {}
+        for column in self.engine.describe(self.table) if self._wanted else ():
             # A narrower integer of an adopted table stays: it refuses what it cannot hold.
             found = INTEGER if type_name(column) in ("int2", "int4") else exact_type(column)
-            if (found and POSTGRES.type(found)) != spelt and (whole or found != STRING):
-                kept = "NULL" if whole else POSTGRES.cast(_name(wanted), kind)
-                changes.append(f"ALTER COLUMN {_name(wanted)} TYPE {spelt} USING {kept}")
-        return changes, [column.name for column in present.values() if whole]
+            kind = self._wanted.get(column.name)
+            if kind and (found and POSTGRES.type(found)) != POSTGRES.type(kind) and (self.whole or found != STRING):
+                changes[column.name] = kind
+        return changes
 
-    def _take_nulls(self, columns: Sequence[str]) -> bool:
-        """Whether rows can leave these columns out for certain: no constraint, index, default or view involves them."""
-        return not columns or not self.engine.fetch(
-            "SELECT 1 FROM pg_attribute JOIN pg_type AS kind ON kind.oid = atttypid "
-            f"WHERE attrelid = {oid(self.table)} AND attname IN ({', '.join(map(POSTGRES.text, columns))}) "
-            "AND (attnotnull OR typtype = 'd' OR (attrelid, attnum) IN (SELECT refobjid, refobjsubid FROM pg_depend))"
-        )
+    def _write(self) -> None:
+        delete = f"DELETE FROM {self.table} AS t WHERE {self.condition}"
+        if not self.rows:
+            self.engine.fetch(delete)
+            return
+        changes = [
+            *(f"ADD {_name(n)} {POSTGRES.type(kind)}" for n, kind in self._wanted.items() if n not in self._columns),
+            *(f"ALTER {_name(n)} TYPE {POSTGRES.type(kind)} USING NULL" for n, kind in self._retyped.items()),
+        ]
+        if self.whole:
+            self.surplus = [n for n, column in self._columns.items() if n not in self._wanted and not column.computed]
+        if changes or not catalog.can_be_null(self.engine, self.table, self.surplus):
+            changes, self.surplus = [*changes, *map(_dropping, self.surplus)], []
+        written = [name for name in self._wanted if not (name in self._columns and self._columns[name].generated)]
+        select = f"SELECT {self.engine.names(written)} FROM {self.rows.sql} AS t"
+        insert = f"INSERT INTO {self.table} ({self.engine.names(written)}) OVERRIDING SYSTEM VALUE {select}"
+        if self._retyped:
+            self._rewrite(changes, Load(self.table, written, select))
+        elif self._keys:  # a foreign key is checked after each statement
+            self._alter(changes)
+            self.engine.fetch(f"WITH gone AS ({delete} RETURNING 1) {insert} WHERE (SELECT count(*) FROM gone) >= 0")
+        else:
+            self.engine.fetch(delete)
+            self._alter(changes)
+            self.engine.fetch(insert)
 
-    def _can_freeze(self) -> bool:
-        plain = "relkind = 'r' AND NOT relhassubclass AND NOT relforcerowsecurity"
-        found = self.engine.fetch(f"SELECT 1 FROM pg_class WHERE oid = {oid(self.table)} AND {plain}")
-        return bool(found) and not self.condition
+    def _rewrite(self, changes: Sequence[str], new: Load) -> None:
+        """Change types, and fill the table again with the new rows and with those of the other partitions."""
+        loads = [new]
+        if not self.whole:
+            self._protect_other_partitions()
+            stored = self._stored_values()
+            others = f"SELECT {', '.join(stored.values())} FROM {self.table} AS t WHERE {self._other_rows}"
+            loads.append(Load(self.table, list(stored), others))
+        if leaves := catalog.leaf_partitions(self.engine, self.table):  # rows are frozen only in a leaf
+            self._suspects.append("the bounds of its partitions")
+            loads = [
+                Load(leaf, load.columns, f"SELECT * FROM ({load.query}) AS t WHERE {bounds}")
+                for leaf, bounds in leaves.items()
+                for load in loads
+            ]
+        with spooled(self.engine, self.table, loads) as refill:
+            if self._keys:  # TRUNCATE refuses a table that one points at
+                shut_readers_out(self.engine, [self.table, *(key.child for key in self._keys)], self.options)
+            for key in self._keys:
+                self.engine.fetch(f"ALTER TABLE {key.child} DROP CONSTRAINT {key.name}")
+            self.engine.fetch(f"DELETE FROM {self.table}")  # for triggers and subscribers, which may ignore TRUNCATE
+            self._alter(changes)
+            refill()
+        for key in self._keys:
+            self.engine.fetch(key.create)
+
+    def _protect_other_partitions(self) -> None:
+        for name, kind in self._retyped.items():
+            old = self._columns[name].declared_type
+            changed = f"CAST({POSTGRES.cast(_name(name), kind)} AS {old}) <> {_name(name)}"
+            if self.engine.fetch(f"SELECT 1 FROM {self.table} AS t WHERE {self._other_rows} AND {changed} LIMIT 1"):
+                raise QueryError(
+                    f"changing `{name}` from {old} to {POSTGRES.type(kind)} would change values of other partitions. "
+                    "Give the column a type that holds them"
+                )
+
+    def _stored_values(self) -> dict[str, str]:
+        """SQL for each column that the table had and does not generate, in the type that it is to have."""
+        values = {name: _name(name) for name, column in self._columns.items() if not column.generated}
+        return values | {n: POSTGRES.cast(_name(n), kind) for n, kind in self._retyped.items()}
+
+    def _checksum_of_others(self) -> Checksum:
+        return checksum(self.engine, self.table, list(self._stored_values().values()), self._other_rows)
 
     def _alter(self, changes: Sequence[str]) -> None:
         if changes:
-            _shut_readers_out(self.engine, [self.table], self.options)
+            shut_readers_out(self.engine, [self.table], self.options)
         for change in changes:
             self.engine.fetch(f"ALTER TABLE {self.table} {change}")
 
-    @contextmanager
-    def _copied(self, select: str) -> Iterator[IO[bytes]]:
-        SQL_LOG.debug(sql := f"COPY ({select}) TO STDOUT")
-        with writing(Path(tempfile.gettempdir())), tempfile.TemporaryFile() as file:
-            with self.engine.step() as cursor, cursor.copy(sql) as rows:
-                file.writelines(rows)
-            file.seek(0)
-            yield file
 
-    def _load_frozen(self, names: str, copied: IO[bytes]) -> None:
-        """A retype rewrites the table, which leaves an older snapshot no old rows. It does see frozen new ones.
-
-        Only COPY writes those, and only to a table that was emptied under the same savepoint.
-        """
-        SQL_LOG.debug(sql := f"COPY {self.table} ({names}) FROM STDIN (FREEZE)")
-        with self.engine.step() as cursor, cursor.execute(f"TRUNCATE {self.table}").copy(sql) as copy:
-            while chunk := copied.read(_CHUNK_BYTES):
-                copy.write(chunk)
+def finish(swaps: Sequence[Swap]) -> None:
+    """Just before the commit: verify the tables, and drop the columns that their rows no longer have."""
+    for swap in swaps:
+        swap.verify()
+    if narrowed := [swap for swap in swaps if swap.surplus]:
+        shut_readers_out(narrowed[0].engine, [swap.table for swap in narrowed], narrowed[0].options)
+    for swap in narrowed:
+        swap.engine.fetch(f"ALTER TABLE {swap.table} {', '.join(map(_dropping, swap.surplus))}")
 
 
-def drop_columns(engine: Postgres, columns: Sequence[tuple[str, str]], options: StoreOptions) -> None:
-    """Each is a table and its column."""
-    if columns:
-        _shut_readers_out(engine, list(dict(columns)), options)
-    for table, column in columns:
-        engine.fetch(f"ALTER TABLE {table} {_dropping(column)}")
-
-
-def _shut_readers_out(engine: Postgres, tables: Sequence[str], options: StoreOptions) -> None:
-    engine.fetch("SET CONSTRAINTS ALL IMMEDIATE")  # a table with deferred checks still to do cannot be altered
-    lock_tables(engine, tables, NO_READERS, options)
+def allow_deletes(engine: Postgres, tables: Sequence[str], options: StoreOptions) -> None:
+    """Give a table that is replicated, and has no key to name its rows by, the whole row as its replica identity."""
+    for lacking in catalog.lacking_replica_identity(engine, *tables):
+        shut_readers_out(engine, [lacking], options)
+        engine.fetch(f"ALTER TABLE {lacking} REPLICA IDENTITY FULL")
 
 
 def _dropping(column: str) -> str:
