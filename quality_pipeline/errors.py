@@ -28,6 +28,10 @@ class SourceError(QualityPipelineError):
     """A file, frame or outside table cannot be read."""
 
 
+class SettingNeeded(SourceError):
+    """A file can be read only once the contract has a `read` setting, which the message names."""
+
+
 class ProjectError(QualityPipelineError):
     """A pipeline folder does not make a graph of tables."""
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from quality_pipeline.errors import SourceError
+from quality_pipeline.errors import SettingNeeded, SourceError
 
 option = click.option(
     "--read",
@@ -28,7 +28,5 @@ def settings(pairs: Sequence[str]) -> Iterator[dict[str, Any]]:
         read[key] = [*read.get(key, ()), value] if key == "missing" else value
     try:
         yield read
-    except SourceError as error:
-        if "`read" not in str(error):
-            raise
+    except SettingNeeded as error:
         raise SourceError(f"{error} Here, `read.KEY` is given as `--read KEY=VALUE`.") from None

@@ -7,7 +7,7 @@ import re
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import DATE, STRING, TIMESTAMP, TIMESTAMPTZ, ColumnType
 from quality_pipeline.discovery.names import words
-from quality_pipeline.discovery.values import Reading, Values, near_miss
+from quality_pipeline.discovery.values import Inferred, Values, near_miss
 
 # How a date looks, and the formats that it may then have. `{0}` and `{1}` are its separators.
 _DATES = {
@@ -23,9 +23,9 @@ _TIME = r"(?P<gap>,? |T)\d\d?:\d\d(?P<seconds>:\d\d)?(?P<part>\.\d+)?(?P<half> ?
 _DATE_WORDS = {"date", "day", "dt", "datum", "on", "dob"}
 
 
-def read_dates(values: Values, read: ReadOptions) -> Reading | None:
+def infer_dates(values: Values, read: ReadOptions) -> Inferred | None:
     """None if the column does not look like dates."""
-    texts = [text for text, _ in values.commonest]
+    texts = [text for text, _ in values.most_common]
     compact = _DATE_WORDS & set(words(values.name))
     iso = [text for text in texts if re.match(r"\d{4}-\d\d-\d\d" + r"|\d{8}$" * bool(compact), text)]
     spelt = [formats for text in texts if (formats := _formats(text))]
@@ -39,22 +39,22 @@ def read_dates(values: Values, read: ReadOptions) -> Reading | None:
     for kind, spelling in candidates:
         (misfits[kind, spelling],) = values.count(f"{values.parsed(kind, read, spelling)} IS NULL")
         if not spelling and not misfits[kind, spelling]:
-            return Reading(kind)
+            return Inferred(kind)
     # "May" fits both %b and %B, and means the same.
     fitting = {
         (spelling or "").replace("%B", "%b"): (kind, spelling) for (kind, spelling), n in misfits.items() if not n
     }
     if len(fitting) == 1:
-        return Reading(*next(iter(fitting.values())))
+        return Inferred(*next(iter(fitting.values())))
     if fitting:
         kind, choices = next(iter(fitting.values()))[0], " or ".join(f'"{spelling}"' for spelling in fitting)
         note = f"Text, as no value tells day from month. Give it `type: {kind}` and `format:` {choices}."
-        return Reading(STRING, note=note, example=texts[0])
+        return Inferred(STRING, note=note, example=texts[0])
     if all(text.isdigit() for text in texts):
         return None
     kind, spelling = min(misfits, key=misfits.__getitem__)
-    reading = near_miss(values, values.parsed(kind, read, spelling), f"a {kind} like the others")
-    return reading if reading.note else Reading(STRING, note="Text, as no one date format fits all of its values.")
+    inferred = near_miss(values, values.parsed(kind, read, spelling), f"a {kind} like the others")
+    return inferred if inferred.note else Inferred(STRING, note="Text, as no one date format fits all of its values.")
 
 
 def _formats(text: str) -> list[str]:

@@ -8,10 +8,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from quality_pipeline.contracts.reading import ReadOptions
-from quality_pipeline.errors import SourceError
+from quality_pipeline.errors import SettingNeeded
+from quality_pipeline.names import NameSet
 from quality_pipeline.sources.files import reader_of
 from quality_pipeline.sources.header import used_width
 from quality_pipeline.sources.layout import first_rows
+from quality_pipeline.sources.workbook import first_sheet_rows
 
 Row = Sequence[str]
 
@@ -21,10 +23,8 @@ _EMAIL = re.compile(r"\S+@\S+\.\w+")
 
 
 def header_names(path: Path, read: ReadOptions) -> list[str]:
-    """Empty for a format that names its own columns, and for a file with no rows at all."""
+    """The names in a file's header. Empty for a format that names its own columns, and for a blank file."""
     if reader_of(path) == "workbook":
-        from quality_pipeline.sources.workbook import first_sheet_rows
-
         rows = next(iter(first_sheet_rows(path, read).values()), [])
     elif reader_of(path) == "delimited":
         rows = max(first_rows(path, read), key=_evenness)
@@ -34,11 +34,11 @@ def header_names(path: Path, read: ReadOptions) -> list[str]:
         return []
     at = 0 if read.header_row else _header_at(rows)
     if not read.header_row and _is_data(rows[at], rows[at + 1 :]):
-        raise SourceError(
+        raise SettingNeeded(
             f"{path} seems to have no header: its first row looks like the others. Add a line of column names or, "
             "if that row does name the columns, give `read.header_row`."
         )
-    return list({cell.lower(): cell for cell in rows[at] if cell and "\0" not in cell}.values())
+    return list(NameSet(cell for cell in rows[at] if cell and "\0" not in cell))
 
 
 def _evenness(rows: Sequence[Row]) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,11 @@ from quality_pipeline.discovery.headers import header_names
 from quality_pipeline.discovery.names import table_name
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import SourceError, did_you_mean
+from quality_pipeline.names import NameSet
 from quality_pipeline.sources.files import DATABASES, READERS, find_files, reader_of
 from quality_pipeline.sources.rows import Rows
 from quality_pipeline.sources.tables import read_table
+from quality_pipeline.sources.workbook import first_sheet_rows
 from quality_pipeline.stores.urls import open_store
 
 _DATA = (".csv", ".tsv", ".gz", *READERS, *DATABASES)
@@ -27,7 +29,7 @@ _DATA = (".csv", ".tsv", ".gz", *READERS, *DATABASES)
 
 @dataclass(frozen=True)
 class Dataset:
-    """One table: the files of the path or glob `place`, or `table` of the store whose URL it is."""
+    """One table to profile: the files of the path or glob `place`, or `table` of the database at that URL."""
 
     name: str
     place: str = field(repr=False)
@@ -54,15 +56,13 @@ def tables_at(place: str, read: Mapping[str, Any]) -> list[Dataset]:
     files = find_files(place)
     whole = Dataset(_name_of(place, several=files != [Path(place)]), place, read=read)
     if len(files) == 1 and reader_of(files[0]) == "workbook" and "sheet" not in read:
-        from quality_pipeline.sources.workbook import first_sheet_rows
-
         if len(sheets := first_sheet_rows(files[0], Contract(read=read).read)) > 1:
             return [Dataset(table_name(sheet).lower(), place, read={**read, "sheet": sheet}) for sheet in sheets]
     return [whole]
 
 
-def gather(places: Sequence[str], read: Mapping[str, Any]) -> list[Dataset]:
-    """Files with the same columns are one table if a glob names them, or if their names differ only in digits."""
+def find_datasets(places: Sequence[str], read: Mapping[str, Any]) -> list[Dataset]:
+    """The tables at `places`. Like files are one if a glob names them, or their names differ only in digits."""
     options, inputs = Contract(read=read).read, []
     loose: dict[tuple[Path, str], list[Path]] = {}
     for place in dict.fromkeys(places):
@@ -92,9 +92,7 @@ def read_input(engine: DuckDB, source: Dataset) -> tuple[Rows, ReadOptions]:
         text = frozenset(relation.columns) if source.place.startswith("sqlite") else rows.text
         return replace(rows, engine=engine, relation=relation, text=text, once=False), bare.read
     names = [name for file in find_files(source.place)[:1] for name in header_names(file, bare.read)]
-    rows = read_data(
-        engine, source.place, Contract(read=source.read, columns={name: {} for name in names}), source.name
-    )
+    rows = read_data(engine, source.place, bare.replacing(columns={name: {} for name in names}), source.name)
     return replace(rows, relation=engine.stage(rows.relation) if rows.once else rows.relation, once=False), bare.read
 
 
@@ -106,29 +104,25 @@ def _database_url(place: str) -> str | None:
 
 
 def _data_files(folder: Path) -> list[Path]:
-    files = [file for file in find_files("*", folder) if file.suffix.lower() in _DATA]
-    if not files:
-        raise SourceError(
-            f"{folder} has no CSV, Parquet, JSON Lines, xlsx or database file. Name the files themselves."
-        )
-    return files
+    if files := [file for file in find_files("*", folder) if file.suffix.lower() in _DATA]:
+        return files
+    raise SourceError(f"{folder} has no CSV, Parquet, JSON, xlsx or database file. Name the files themselves.")
 
 
 def _alike(files: Sequence[Path], options: ReadOptions) -> bool:
+    """Whether the files have one format and the same columns."""
     if any(file.suffix.lower() in DATABASES for file in files):
         return False
+    shapes = ((reader_of(file), _column_names(file, options)) for file in files)
+    first = next(shapes)
+    return all(shape == first for shape in shapes)
 
-    def shapes() -> Iterator[tuple[str, frozenset[str]]]:
-        for file in files:
-            names = header_names(file, options)
-            if not names:
-                with DuckDB() as engine:
-                    names = list(read_data(engine, file, Contract(), file.name).relation.columns)
-            yield reader_of(file), frozenset(map(str.lower, names))
 
-    each = shapes()
-    first = next(each)
-    return all(shape == first for shape in each)
+def _column_names(file: Path, options: ReadOptions) -> NameSet:
+    if names := header_names(file, options):
+        return NameSet(names)
+    with DuckDB() as engine:
+        return NameSet(read_data(engine, file, Contract(), file.name).relation.columns)
 
 
 def _name_of(place: str, *, several: bool) -> str:

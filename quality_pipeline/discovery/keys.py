@@ -10,6 +10,7 @@ from quality_pipeline.discovery.catalog import ForeignKey, declared_keys
 from quality_pipeline.discovery.names import is_identifier, is_key_of, squeezed, things
 from quality_pipeline.discovery.profile import Profile
 from quality_pipeline.discovery.values import Values
+from quality_pipeline.names import NameSet, same_name
 
 # A likely reference with more orphans than this is taken for a coincidence of names.
 MAX_ORPHANS = 0.25
@@ -19,7 +20,7 @@ MIN_ROWS_FOR_PAIR = 20
 
 @dataclass(frozen=True)
 class Reference:
-    """A `circular` one would make two tables wait for each other. `orphans` is None if they were not counted."""
+    """A foreign key and its count of orphans, if known. A `circular` one would make two tables wait on each other."""
 
     link: ForeignKey
     orphans: int | None
@@ -28,7 +29,10 @@ class Reference:
 
 @dataclass
 class Keys:
-    """The key is `certain` if it is declared, named for its table or referred to. `as_text` must match a text key."""
+    """A table's key and references. The key is `certain` if it is declared, named for its table or referred to.
+
+    `as_text` are the columns that must stay text, to match a parent's text key.
+    """
 
     key: tuple[str, ...] = ()
     certain: bool = False
@@ -62,9 +66,8 @@ def _own_key(table: Profile, primary: tuple[str, ...]) -> Keys:
     if named := [name for name in unique if is_key_of(name, table.input.name)]:
         return Keys((named[0],), certain=True)
     first = [name for name in unique if name == next(iter(table.columns)) and not table.columns[name].sensitive]
-    return Keys(
-        tuple([name for name in unique[:1] if is_identifier(name) and name in list(table.columns)[:2]] or first)
-    )
+    leading = [name for name in unique[:1] if is_identifier(name) and name in list(table.columns)[:2]]
+    return Keys(tuple(leading or first))
 
 
 def _is_unique(table: Profile, columns: tuple[str, ...]) -> bool:
@@ -89,11 +92,8 @@ def _declared(
 ) -> Iterator[ForeignKey]:
     for link in links:
         for parent, table in profiles.items():
-            if (table.input.place, (table.input.table or "").lower()) == (
-                profiles[name].input.place,
-                link.table.lower(),
-            ):
-                to = tuple(own for column in link.to for own in table.columns if own.lower() == column.lower())
+            if table.input.place == profiles[name].input.place and same_name(table.input.table or "", link.table):
+                to = tuple(filter(None, map(NameSet(table.columns).spelling, link.to)))
                 if len(to := to if link.to else keys[parent].key) == len(link.columns):
                     yield ForeignKey(link.columns, parent, to)
 

@@ -9,8 +9,9 @@ from dataclasses import replace
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import FLOAT, INTEGER, STRING, ColumnType
 from quality_pipeline.discovery.names import is_digit_code, is_identifier, words
-from quality_pipeline.discovery.values import Reading, Values, matches, near_miss
+from quality_pipeline.discovery.values import Inferred, Values, matches, near_miss
 
+# A decimal mark and a thousands mark.
 Marks = tuple[str | None, str | None]
 # The marks under which every value is a number, each with a digest of the numbers that they then are.
 Fits = Mapping[Marks, int]
@@ -27,21 +28,21 @@ def looks_numeric(values: Values) -> bool:
     return _mostly(values, _NUMBER)
 
 
-def with_units(values: Values) -> Reading | None:
+def with_units(values: Values) -> Inferred | None:
     if not _mostly(values, _WITH_UNIT):
         return None
-    return Reading(STRING, note="Text, as its numbers have a unit or currency. Remove that in a SQL table.")
+    return Inferred(STRING, note="Text, as its numbers have a unit or currency. Remove that in a SQL table.")
 
 
 def _mostly(values: Values, shape: re.Pattern[str]) -> bool:
-    alike = sum(count for text, count in values.commonest if shape.fullmatch(text))
-    return alike > sum(count for _, count in values.commonest) / 2
+    alike = sum(count for text, count in values.most_common if shape.fullmatch(text))
+    return alike > sum(count for _, count in values.most_common) / 2
 
 
-def read_numbers(columns: Sequence[Values], given: ReadOptions) -> tuple[ReadOptions, dict[str, Reading]]:
+def infer_numbers(columns: Sequence[Values], given: ReadOptions) -> tuple[ReadOptions, dict[str, Inferred]]:
     shapes = {values.name: _shapes(values) for values in columns}
-    readings = {values.name: code for values in columns if (code := _as_code(values, shapes[values.name]))}
-    columns = [values for values in columns if values.name not in readings]
+    types = {values.name: code for values in columns if (code := _as_code(values, shapes[values.name]))}
+    columns = [values for values in columns if values.name not in types]
     choices = _choices([shapes[values.name] for values in columns], given)
     fits = {values.name: _fits(shapes[values.name], choices, given) for values in columns}
     # Beside decimal commas, 1.234 is in doubt even where a point is otherwise taken for granted.
@@ -52,31 +53,32 @@ def read_numbers(columns: Sequence[Values], given: ReadOptions) -> tuple[ReadOpt
     read = replace(given, decimal=best[0], thousands=best[1])
     for values in columns:
         if best in settled[values.name]:
-            readings[values.name] = Reading(_type(values, shapes[values.name], read))
+            inferred = Inferred(_type(values, shapes[values.name], read))
         elif settled[values.name]:
-            readings[values.name] = Reading(STRING, note="Text, as its decimal mark is not that of the other columns.")
+            inferred = Inferred(STRING, note="Text, as its decimal mark is not that of the other columns.")
         elif fits[values.name]:
             note = "Text, as its mark could be a decimal or a thousands mark. Give `read.decimal` or `read.thousands`."
-            readings[values.name] = Reading(STRING, note=note, example=values.only(matches(".*[.,].*")).commonest[0][0])
+            inferred = Inferred(STRING, note=note, example=values.only(matches(".*[.,].*")).most_common[0][0])
         elif is_identifier(values.name) and values.count(f"NOT {matches('[0-9.]+')}") != [1]:
-            readings[values.name] = Reading(STRING)  # some identifiers have letters; a lone one may be a total row
+            inferred = Inferred(STRING)  # some identifiers have letters; a lone one may be a total row
         else:
-            readings[values.name] = near_miss(values, values.parsed(FLOAT, read), "a number")
-    return read, readings
+            inferred = near_miss(values, values.parsed(FLOAT, read), "a number")
+        types[values.name] = inferred
+    return read, types
 
 
-def _as_code(values: Values, shapes: Values) -> Reading | None:
+def _as_code(values: Values, shapes: Values) -> Inferred | None:
     """Digits that a number would not keep as they are."""
     total, zeros, long, signed = shapes.matching("(?s).*", r"-?0\d+", r"\d{19,}", r"\+\d{8,}")
     odd = is_identifier(values.name) and values.has(matches(r".*([eE ]|[.,]0*[1-9]).*"))
     if zeros:
-        return Reading(STRING, note="Text, to keep its leading zeros.")
+        return Inferred(STRING, note="Text, to keep its leading zeros.")
     if long or signed == total or is_digit_code(values.name) or odd:
-        return Reading(STRING)
+        return Inferred(STRING)
     # Invoice and article numbers of one width are issued, not counted, and tend to gain a letter one day.
     if is_identifier(values.name) and not words(values.name)[-1].endswith(("id", "key")):
         shortest, longest = shapes.measure("min(length(v))", "max(length(v))")
-        return Reading(STRING) if shortest == longest >= 5 else None
+        return Inferred(STRING) if shortest == longest >= 5 else None
     return None
 
 
@@ -93,14 +95,9 @@ def _shapes(values: Values) -> Values:
     """One value for each arrangement of digits and marks. The marks read all values of one arrangement alike."""
     engine, columns = values.rows.engine, values.relation.columns
     outputs = {name: (f"max({name})" if name in ("v", "n") else name, kind) for name, kind in columns.items()}
-    shape = [
-        "translate(t.v, '123456789', '000000000')",
-        "starts_with(ltrim(t.v, '+-'), '0')",
-        *columns.keys() - {"v", "n"},
-    ]
-    return replace(
-        values, relation=engine.stage(engine.select(values.relation.sql, outputs, f"GROUP BY {', '.join(shape)}"))
-    )
+    shape = "translate(t.v, '123456789', '000000000'), starts_with(ltrim(t.v, '+-'), '0')"
+    grouping = f"GROUP BY {', '.join([shape, *columns.keys() - {'v', 'n'}])}"
+    return replace(values, relation=engine.stage(engine.select(values.relation.sql, outputs, grouping)))
 
 
 def _fits(shapes: Values, choices: Sequence[Marks], given: ReadOptions) -> Fits:

@@ -51,7 +51,7 @@ def _holds_personal(values: Values) -> bool:
     if values.type not in (STRING, INTEGER):
         return False
     if values.type == INTEGER:
-        cards = [text for text, _ in values.commonest if re.fullmatch(_SHAPES[3], text)]
-        return len(cards) > len(values.commonest) / 2
+        cards = [text for text, _ in values.most_common if re.fullmatch(_SHAPES[3], text)]
+        return len(cards) > len(values.most_common) / 2
     total, emails, shaped = values.matching("(?s).*", _EMAIL, "|".join(_SHAPES))
     return emails > 0 or shaped > total / 2

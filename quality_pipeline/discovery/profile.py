@@ -7,10 +7,10 @@ from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
 from quality_pipeline.contracts.types import MOMENTS, NUMBERS, STRING, ColumnType
+from quality_pipeline.discovery.inference import infer_types
 from quality_pipeline.discovery.inputs import Dataset, read_input
 from quality_pipeline.discovery.personal import personal_columns
-from quality_pipeline.discovery.readings import read_texts
-from quality_pipeline.discovery.values import Reading, Values
+from quality_pipeline.discovery.values import Inferred, Values
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import SourceError
 from quality_pipeline.sources.rows import FILE, LOCATORS
@@ -76,50 +76,50 @@ def profile(engine: DuckDB, source: Dataset) -> Profile:
         raise SourceError(f"{source.table or source.place} has no columns. Check that the file is complete.")
     values = {name: Values.of(rows, name) for name in found}
     texts = [values[name] for name in found if found[name] == STRING and (name in rows.text or given.parse)]
-    read, readings = read_texts(texts, given)
+    read, types = infer_types(texts, given)
     values |= {
-        name: values[name].typed(reading.type or STRING, read, reading.format)
-        for name, reading in readings.items()
-        if reading.type != STRING or read.missing
+        name: values[name].typed(inferred.type or STRING, read, inferred.format)
+        for name, inferred in types.items()
+        if inferred.type != STRING or read.missing
     }
     personal = personal_columns(source.name, list(values.values()))
     columns = {
-        name: _column(values[name], readings.get(name) or _as_found(kind), total, name in personal)
+        name: _column(values[name], types.get(name) or _as_found(kind), total, name in personal)
         for name, kind in found.items()
     }
     needed = {"missing": list(read.missing), "decimal": read.decimal, "thousands": read.thousands}
     return Profile(source, total, {**source.read, **{key: v for key, v in needed.items() if v}}, columns, values)
 
 
-def _as_found(kind: ColumnType) -> Reading:
+def _as_found(kind: ColumnType) -> Inferred:
     if kind.kind in ("other", "null"):
-        return Reading(None, note=f"Holds {kind}, for which a contract has no type." if kind.native else "")
+        return Inferred(None, note=f"Holds {kind}, for which a contract has no type." if kind.native else "")
     # A contract's timestamp has microseconds; the audit itself says if finer digits would be lost.
-    return Reading(ColumnType.named(str(kind)))
+    return Inferred(ColumnType.named(str(kind)))
 
 
-def _column(values: Values, reading: Reading, rows: int, sensitive: bool) -> ColumnProfile:
+def _column(values: Values, inferred: Inferred, rows: int, sensitive: bool) -> ColumnProfile:
     present, distinct = values.measure(
         "coalesce(sum(n), 0)", "count(DISTINCT v)" if FILE in values.relation.columns else "count(*)"
     )
-    example = f" Example: {reading.example[:60]!r}." if reading.example and not sensitive else ""
+    example = f" Example: {inferred.example[:60]!r}." if inferred.example and not sensitive else ""
     column = ColumnProfile(
         name=values.name,
-        type=reading.type,
-        format=reading.format,
+        type=inferred.type,
+        format=inferred.format,
         sensitive=sensitive,
         missing=rows - present,
         distinct=distinct,
-        note=reading.note + example,
+        note=inferred.note + example,
     )
-    if sensitive or not present or not reading.type:
+    if sensitive or not present or not inferred.type:
         return column
-    column = replace(column, top=values.commonest[:TOP_VALUES])
-    if reading.type.kind not in ("string", *NUMBERS, *MOMENTS):
+    column = replace(column, top=values.most_common[:TOP_VALUES])
+    if inferred.type.kind not in ("string", *NUMBERS, *MOMENTS):
         return column
-    measure = "length(v)" if reading.type == STRING else "v"
+    measure = "length(v)" if inferred.type == STRING else "v"
     low, high = values.measure(*(f"CAST({end}({measure}) AS VARCHAR)" for end in ("min", "max")))
-    return replace(column, min=low, max=high, histogram=_histogram(values, measure, reading.type.kind in MOMENTS))
+    return replace(column, min=low, max=high, histogram=_histogram(values, measure, inferred.type.kind in MOMENTS))
 
 
 def _histogram(values: Values, measure: str, moments: bool) -> Histogram | None:

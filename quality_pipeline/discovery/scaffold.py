@@ -12,7 +12,7 @@ from typing import Any
 from quality_pipeline.contracts.rule import check_name
 from quality_pipeline.contracts.yaml_text import portable
 from quality_pipeline.discovery.boilerplate import SCHEMA_LINE, project_files, sample_check
-from quality_pipeline.discovery.inputs import Dataset, gather
+from quality_pipeline.discovery.inputs import Dataset, find_datasets
 from quality_pipeline.discovery.keys import Keys, find_keys
 from quality_pipeline.discovery.profile import Profile, profile
 from quality_pipeline.discovery.suggest import suggest
@@ -38,7 +38,7 @@ def init_project(folder: Path, places: Sequence[str], read: Mapping[str, Any]) -
     """All data is read before the first file is written, so a fault in it leaves no half of a project."""
     result = Scaffold()
     if places:
-        inputs = list(_named(gather(places, read)))
+        inputs = list(_named(find_datasets(places, read)))
         if not inputs:
             raise SourceError("There is no table in what `--from` names.")
         _refuse_existing(folder, [f"{source.name}.yml" for source in inputs])

@@ -61,7 +61,7 @@ def _column(column: ColumnProfile, table: Profile, keys: Keys) -> Iterator[str]:
     for reference in references:
         yield _reference(reference)
     if not references and not column.sensitive and not is_identifier(column.name) and not is_key:
-        yield from _habits(column, table)
+        yield from _observed_rules(column, table)
 
 
 def _reference(reference: Reference) -> str:
@@ -75,7 +75,7 @@ def _reference(reference: Reference) -> str:
     return _line("references", target)
 
 
-def _habits(column: ColumnProfile, table: Profile) -> Iterator[str]:
+def _observed_rules(column: ColumnProfile, table: Profile) -> Iterator[str]:
     """What today's values happen to keep to."""
     if not column.type or column.min is None or column.max is None:
         return
@@ -86,7 +86,7 @@ def _habits(column: ColumnProfile, table: Profile) -> Iterator[str]:
         yield _idea("min", column.min[:10])
     present = table.rows - column.missing
     if column.type == STRING and not column.note and column.distinct <= min(MAX_LISTED, present / 2):
-        counts: Mapping[str, int] = dict(table.values[column.name].commonest)
+        counts: Mapping[str, int] = dict(table.values[column.name].most_common)
         settled = len(counts) > 1 and min(counts.values()) >= max(MIN_ROWS_EACH, present * MIN_SHARE_EACH)
         if max(map(len, counts)) <= 60:
             yield _line("allowed", {"value": sorted(counts), **_WARN}) if settled else _idea("allowed", sorted(counts))

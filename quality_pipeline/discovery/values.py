@@ -15,12 +15,12 @@ from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.sources.rows import FILE, Rows
 
-COMMONEST = 50
+MOST_COMMON = 50
 
 
 @dataclass(frozen=True)
 class Values:
-    """`relation` has each present value as `v`, and the number of its rows as `n`."""
+    """A column's value counts: `relation` has each present value as `v`, and the number of its rows as `n`."""
 
     name: str
     rows: Rows
@@ -42,8 +42,8 @@ class Values:
         return self.relation.columns["v"]
 
     @cached_property
-    def commonest(self) -> list[tuple[str, int]]:
-        query = f"SELECT CAST(v AS VARCHAR), n FROM {self.relation.sql} AS t ORDER BY n DESC, v LIMIT {COMMONEST}"
+    def most_common(self) -> list[tuple[str, int]]:
+        query = f"SELECT CAST(v AS VARCHAR), n FROM {self.relation.sql} AS t ORDER BY n DESC, v LIMIT {MOST_COMMON}"
         return [(text, count) for text, count in self.rows.engine.fetch(query)]
 
     def measure(self, *aggregates: str) -> tuple[Any, ...]:
@@ -79,7 +79,7 @@ class Values:
 
 
 @dataclass(frozen=True)
-class Reading:
+class Inferred:
     """A column's type and `format`. `note` says why it is text where one might expect otherwise.
 
     `example` is a value that shows it, kept apart as the column may be sensitive.
@@ -95,10 +95,10 @@ def matches(pattern: str) -> str:
     return DUCKDB.matches("v", pattern)
 
 
-def near_miss(values: Values, parsed: str, what: str) -> Reading:
+def near_miss(values: Values, parsed: str, what: str) -> Inferred:
     """Text, with a note if nearly all of it is something else."""
     total, misfits = values.count("TRUE", f"{parsed} IS NULL")
     if not misfits or misfits > max(total / 5, 1) or total < 3:
-        return Reading(STRING)
+        return Inferred(STRING)
     note = f"Text, as {misfits:,} of {total:,} values {'is' if misfits == 1 else 'are'} not {what}."
-    return Reading(STRING, note=note, example=values.only(f"{parsed} IS NULL").commonest[0][0])
+    return Inferred(STRING, note=note, example=values.only(f"{parsed} IS NULL").most_common[0][0])

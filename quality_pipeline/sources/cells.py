@@ -1,11 +1,11 @@
-"""Columns of text cells in Arrow, for all text formats.
+"""What the readers of text formats share: building Arrow batches of text cells.
 
 Arrays are built from buffers, as `pa.array`, `pa.scalar` and `to_numpy` import pandas.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import reduce
 from typing import Any, TypeVar
 
@@ -17,9 +17,10 @@ from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.types import INTEGER, NUMBERS, STRING
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Relation
+from quality_pipeline.names import NameMap
 from quality_pipeline.sources.rows import FILE
 
-Row = TypeVar("Row")
+T = TypeVar("T")
 RUN_BYTES = 4 << 20
 
 
@@ -34,7 +35,7 @@ def strings(values: Iterable[str]) -> pa.Array:
     return pa.StringArray.from_buffers(len(encoded), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
 
 
-def tidy(cells: pa.Array, trim: bool) -> pa.Array:
+def normalize(cells: pa.Array, trim: bool) -> pa.Array:
     """The cells, trimmed if asked, with the empty ones NULL."""
     # Most columns hold nothing that could be a space, and seeing so is far quicker than trimming.
     if trim and np.frombuffer(cells.buffers()[2] or b"", np.int8).min(initial=127) <= 32:
@@ -45,8 +46,8 @@ def tidy(cells: pa.Array, trim: bool) -> pa.Array:
     return cells
 
 
-def tidied(scan: str, trim: bool) -> str:
-    """The same as `tidy` for all columns of a DuckDB scan, in SQL that a user can run."""
+def normalized_sql(scan: str, trim: bool) -> str:
+    """The same as `normalize` for all columns of a DuckDB scan, in SQL that a user can run."""
     cell = r"regexp_replace(COLUMNS(*), '^[\s\pZ]+|[\s\pZ]+$', '', 'g')" if trim else "COLUMNS(*)"
     return f"(SELECT nullif({cell}, '') FROM {scan})"
 
@@ -58,18 +59,18 @@ def filled(columns: Sequence[pa.Array]) -> pa.Array | None:
     return reduce(pc.or_, map(pc.is_valid, columns))
 
 
-def decimal_marks(contract: Contract) -> dict[str, str]:
-    """For each numeric column, in lower case, the mark with which a format's own numbers must be spelt."""
+def decimal_marks(contract: Contract) -> NameMap[str]:
+    """For each numeric column, the decimal mark that the contract will parse it with."""
     numeric = (name for name, column in contract.columns.items() if column.type and column.type.kind in NUMBERS)
-    return dict.fromkeys(map(str.lower, numeric), contract.read.decimal or ".")
+    return NameMap(dict.fromkeys(numeric, contract.read.decimal or "."))
 
 
-def runs(rows: Iterable[tuple[int, Row]], width: int, size: Callable[[Row], int]) -> Iterator[list[tuple[int, Row]]]:
-    """Numbered rows, a batch at a time. Wide or long rows make short batches."""
+def batched(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
+    """The items in lists of about `RUN_BYTES`, so that wide or long rows make short batches."""
     run, taken = [], 0
-    for row in rows:
-        run.append(row)
-        taken += size(row[1]) + 16 * (width + 1)
+    for item in items:
+        run.append(item)
+        taken += size(item)
         if taken > RUN_BYTES:
             yield run
             run, taken = [], 0
@@ -78,7 +79,7 @@ def runs(rows: Iterable[tuple[int, Row]], width: int, size: Callable[[Row], int]
 
 
 class TextTable:
-    """The shape that the batches of some text files share: their columns, then where each row came from."""
+    """The schema of text files that are read together: their columns, then each row's file and position."""
 
     def __init__(self, names: Sequence[str], locator: str, files: int) -> None:
         self.names = list(names)
@@ -86,27 +87,15 @@ class TextTable:
         fields = [(name, pa.string()) for name in self.names + [FILE] * self._several]
         self._schema = pa.schema([*fields, (locator, pa.int64())])
 
-    def batch(self, columns: Mapping[str, pa.Array], label: str, places: pa.Array) -> pa.RecordBatch:
-        """`columns` has each name in lower case, but for the optional columns that this file lacks."""
-        keys = map(str.lower, self.names)
-        arrays = [columns[key] if key in columns else pa.nulls(len(places), pa.string()) for key in keys]
+    def batch(self, columns: NameMap[pa.Array], label: str, positions: pa.Array) -> pa.RecordBatch:
+        """One file's cells in this schema. A column that the file lacks is all NULL."""
+        arrays = [columns[name] if name in columns else pa.nulls(len(positions), pa.string()) for name in self.names]
         if self._several:
-            arrays.append(pa.repeat(strings([label])[0], len(places)))
-        return pa.RecordBatch.from_arrays([*arrays, places], schema=self._schema)
+            arrays.append(pa.repeat(strings([label])[0], len(positions)))
+        return pa.RecordBatch.from_arrays([*arrays, positions], schema=self._schema)
 
     def feed(self, engine: DuckDB, batches: Iterable[pa.RecordBatch]) -> Relation:
         types = {field.name: STRING if field.type == pa.string() else INTEGER for field in self._schema}
-        return Relation(engine.feed(self._schema, _joined(batches)), types)
-
-
-def _joined(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Small batches as larger ones, as DuckDB pays for each."""
-    held, size = [], 0
-    for batch in batches:
-        held.append(batch)
-        size += batch.get_total_buffer_size()
-        if size > RUN_BYTES:
-            yield pa.concat_batches(held) if len(held) > 1 else batch
-            held, size = [], 0
-    if held:
-        yield pa.concat_batches(held)
+        runs = batched(batches, pa.RecordBatch.get_total_buffer_size)  # DuckDB pays for each batch
+        joined = (pa.concat_batches(run) if len(run) > 1 else run[0] for run in runs)
+        return Relation(engine.feed(self._schema, joined), types)

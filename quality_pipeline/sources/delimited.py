@@ -15,11 +15,12 @@ from quality_pipeline.contracts.model import Contract
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.threads import in_order
-from quality_pipeline.errors import SourceError
-from quality_pipeline.sources.cells import TextTable, filled, integers, strings, tidied, tidy
-from quality_pipeline.sources.files import file_list
+from quality_pipeline.errors import SettingNeeded, SourceError
+from quality_pipeline.names import NameMap
+from quality_pipeline.sources.cells import TextTable, filled, integers, normalize, normalized_sql, strings
 from quality_pipeline.sources.header import HeaderSearch, shared_columns, unnamed_cell
 from quality_pipeline.sources.layout import Layout, find_layout
+from quality_pipeline.sources.paths import file_list
 from quality_pipeline.sources.quoting import quoting
 from quality_pipeline.sources.rows import LINE, Rows
 from quality_pipeline.sources.text_stream import BLOCK_BYTES, blocks
@@ -32,8 +33,8 @@ def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
     table = TextTable(names, LINE, len(files))
 
     def batch(label: str, chunk: bytes, lines: range) -> pa.RecordBatch:
-        columns, places = _parse(chunk, lines, layouts[label], contract.read.trim)
-        return table.batch(columns, label, places)
+        columns, positions = _parse(chunk, lines, layouts[label], contract.read.trim)
+        return table.batch(columns, label, positions)
 
     jobs = (
         partial(batch, label, chunk, lines)
@@ -66,12 +67,12 @@ def _chunks(layout: Layout, encoding: str | None) -> Iterator[tuple[bytes, range
             yield from split((chunk[at : at + step] for at in range(0, len(chunk), step)), layout.path, lines.start)
 
 
-def _parse(chunk: bytes, lines: range, layout: Layout, trim: bool) -> tuple[dict[str, pa.Array], pa.Array]:
-    """The chunk's columns, by their names in lower case, and the line on which each row starts."""
+def _parse(chunk: bytes, lines: range, layout: Layout, trim: bool) -> tuple[NameMap[pa.Array], pa.Array]:
+    """The chunk's columns, and the line on which each row starts."""
     skipped: list[int] = []
     ragged: list[csv.InvalidRow] = []
 
-    def misfit(row: csv.InvalidRow) -> str:
+    def on_invalid_row(row: csv.InvalidRow) -> str:
         if row.text.replace(layout.delimiter, "").replace('""', "").strip():
             ragged.append(row)
             return "error"
@@ -88,7 +89,7 @@ def _parse(chunk: bytes, lines: range, layout: Layout, trim: bool) -> tuple[dict
                 delimiter=layout.delimiter,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
-                invalid_row_handler=misfit,
+                invalid_row_handler=on_invalid_row,
             ),
             csv.ConvertOptions(check_utf8=False, default_column_type=pa.string()),
         )
@@ -98,17 +99,17 @@ def _parse(chunk: bytes, lines: range, layout: Layout, trim: bool) -> tuple[dict
         line = lines[0] + quoting(layout.delimiter).lines_taken(chunk, ragged[0].number - 1)
         raise _ragged(layout, line, ragged[0].actual_columns) from None
     raw = [column.chunk(0) if len(column) else strings([]) for column in table.columns]
-    places = integers(_first_lines(raw, skipped, lines))
-    cells = [tidy(column, trim) for column in raw]
+    positions = integers(_first_lines(raw, skipped, lines))
+    cells = [normalize(column, trim) for column in raw]
     for position in sorted(set(range(layout.width)) - layout.names.keys()):
-        if stray := places.filter(tidy(cells[position], trim=True).is_valid()):
+        if stray := positions.filter(normalize(cells[position], trim=True).is_valid()):
             raise unnamed_cell(f"{layout.path}, line {stray[0]}", position)
-    _refuse_second_header(raw, places, layout)
+    _refuse_second_header(raw, positions, layout)
     if (kept := filled(cells)) is not None:
         if layout.width == 1 and b'""' in chunk:
-            kept = pc.or_(kept, _quoted_blanks(chunk, lines, places))
-        cells, places = [column.filter(kept) for column in cells], places.filter(kept)
-    return {name.lower(): cells[position] for position, name in layout.names.items()}, places
+            kept = pc.or_(kept, _quoted_blanks(chunk, lines, positions))
+        cells, positions = [column.filter(kept) for column in cells], positions.filter(kept)
+    return NameMap((name, cells[position]) for position, name in layout.names.items()), positions
 
 
 def _first_lines(columns: list[pa.Array], skipped: list[int], lines: range) -> np.ndarray:
@@ -122,13 +123,13 @@ def _first_lines(columns: list[pa.Array], skipped: list[int], lines: range) -> n
     return starts
 
 
-def _quoted_blanks(chunk: bytes, lines: range, places: pa.Array) -> pa.Array:
+def _quoted_blanks(chunk: bytes, lines: range, positions: pa.Array) -> pa.Array:
     """A file of one column tells a missing value from a blank line by writing it as two quotes."""
     quoted = [line for line, text in zip(lines, chunk.splitlines(), strict=True) if text == b'""']
-    return pc.is_in(places, integers(quoted))
+    return pc.is_in(positions, integers(quoted))
 
 
-def _refuse_second_header(columns: list[pa.Array], places: pa.Array, layout: Layout) -> None:
+def _refuse_second_header(columns: list[pa.Array], positions: pa.Array, layout: Layout) -> None:
     """Files that were joined end to end repeat the header. Its first cell may hold a BOM."""
     if len(layout.names) < 2:
         return
@@ -137,13 +138,13 @@ def _refuse_second_header(columns: list[pa.Array], places: pa.Array, layout: Lay
         same = pc.equal(columns[position] if position else pc.utf8_ltrim(columns[0], "\ufeff"), pattern)
         if not same.true_count:
             return
-        columns, places = [column.filter(same) for column in columns], places.filter(same)
-    raise SourceError(f"{layout.path}, line {places[0]}: the header is repeated here. Remove this line.")
+        columns, positions = [column.filter(same) for column in columns], positions.filter(same)
+    raise SourceError(f"{layout.path}, line {positions[0]}: the header is repeated here. Remove this line.")
 
 
 def _ragged(layout: Layout, line: int, cells: int) -> SourceError:
     fix = "Add the missing cells, or remove the line." if cells < layout.width else "Quote cells that hold a separator."
-    return SourceError(
+    return SettingNeeded(
         f"{layout.path}, line {line}: expected {layout.width} cells, as under the header on line "
         f"{layout.header_line}, but found {cells}. {fix} If the separator is not {layout.delimiter!r} or the header "
         "is on another line, give `read.delimiter` or `read.header_row`."
@@ -151,7 +152,7 @@ def _ragged(layout: Layout, line: int, cells: int) -> SourceError:
 
 
 def _origin(layouts: list[Layout], contract: Contract) -> str | None:
-    """DuckDB's own reader, where it can take all of the files with the same options."""
+    """SQL by which a user can read the same rows with DuckDB alone, if one `read_csv` call can."""
     first = layouts[0]
     shapes = {(each.delimiter, each.header_line, tuple(each.names.items()), each.width) for each in layouts}
     if len(shapes) > 1 or contract.read.encoding not in (None, "utf-8"):
@@ -164,4 +165,4 @@ def _origin(layouts: list[Layout], contract: Contract) -> str | None:
         f"delim = {DUCKDB.text(first.delimiter)}, "
         f"quote = '\"', escape = '\"', header = false, hive_partitioning = false, columns = {{{columns}}})"
     )
-    return f"(FROM {tidied(scan, contract.read.trim)} WHERE concat(*COLUMNS(*)) <> '')"
+    return f"(FROM {normalized_sql(scan, contract.read.trim)} WHERE concat(*COLUMNS(*)) <> '')"

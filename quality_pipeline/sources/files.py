@@ -5,11 +5,10 @@ from __future__ import annotations
 import glob
 import importlib
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from quality_pipeline.contracts.model import Contract
-from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import SourceError
 from quality_pipeline.sources.rows import Rows
@@ -45,12 +44,8 @@ def read_files(engine: DuckDB, paths: Sequence[Path], contract: Contract) -> Row
     return rows
 
 
-def file_list(paths: Iterable[Path]) -> str:
-    """Absolute paths, as a list for DuckDB's readers."""
-    return f"[{', '.join(DUCKDB.path(Path(os.path.abspath(path))) for path in paths)}]"
-
-
 def reader_of(path: Path) -> str:
+    """The name of the module that reads the file, by the file's ending."""
     ending = os.path.splitext(path.name.lower().removesuffix(".gz"))[1]
     if ending in DATABASES:
         engine = "duckdb" if ending == ".duckdb" else "sqlite"

@@ -8,8 +8,8 @@ from itertools import chain
 from pathlib import Path
 
 from quality_pipeline.contracts.model import MAX_COLUMNS, Contract
-from quality_pipeline.errors import SourceError
-from quality_pipeline.names import NameMap, NameSet
+from quality_pipeline.errors import SettingNeeded, SourceError
+from quality_pipeline.names import NameMap, NameSet, same_name
 from quality_pipeline.sources.rows import LOCATORS
 
 # How far down the header is looked for, unless `read.header_row` says where it is.
@@ -19,7 +19,7 @@ SAMPLED_ROWS = 20
 
 
 class HeaderSearch:
-    """Recognises a header by the contract's column names."""
+    """Finds a file's header among its first rows, by the contract's column names."""
 
     def __init__(self, contract: Contract) -> None:
         self._declared = {_key(name): name for name in contract.columns}
@@ -52,7 +52,7 @@ class HeaderSearch:
         """A name as typed, but as declared where only spaces or the coding of accents differ."""
         name = cell.strip()
         declared = self._declared.get(_key(name), name)
-        return name if declared.lower() == name.lower() else declared
+        return name if same_name(declared, name) else declared
 
 
 def used_width(cells: Sequence[str]) -> int:
@@ -60,8 +60,13 @@ def used_width(cells: Sequence[str]) -> int:
     return next((position for position in range(len(cells), 0, -1) if cells[position - 1].strip()), 0)
 
 
+def no_header(path: Path, declared: int | None) -> SourceError:
+    where = f"on row {declared}. Mend" if declared else f"in its first {SEARCHED_ROWS} rows. Give"
+    return SettingNeeded(f"{path} has no header {where} `read.header_row`.")
+
+
 def unnamed_cell(where: str, position: int) -> SourceError:
-    return SourceError(
+    return SettingNeeded(
         f"{where}: cell {position + 1} has a value, but the header has no name for it. "
         "Name the column or, if the header is on another row, give `read.header_row`."
     )
@@ -74,13 +79,12 @@ def check_width(columns: int, where: str) -> None:
 
 def check_names(names: Sequence[str], where: str) -> None:
     check_width(len(names), where)
-    seen = set()
-    for name in names:
-        if name.lower() in seen:
+    positions = NameMap[int]()
+    for position, name in enumerate(names):
+        if positions.setdefault(name, position) != position:
             raise SourceError(f"{where}: more than one column is named `{name}`. Rename or remove the others.")
         if name.lower() in LOCATORS or "\0" in name or not name:
             raise SourceError(f"{where}: a column cannot be named {name!r}. Rename it.")
-        seen.add(name.lower())
 
 
 def shared_columns(files: Mapping[Path, Iterable[str]], contract: Contract) -> list[str]:

@@ -14,9 +14,18 @@ from quality_pipeline.contracts.model import Contract
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import SourceError
-from quality_pipeline.sources.cells import TextTable, decimal_marks, integers, runs, strings, tidied, tidy
-from quality_pipeline.sources.files import file_list
+from quality_pipeline.names import NameMap, NameSet
+from quality_pipeline.sources.cells import (
+    TextTable,
+    batched,
+    decimal_marks,
+    integers,
+    normalize,
+    normalized_sql,
+    strings,
+)
 from quality_pipeline.sources.header import HeaderSearch, check_names, check_width
+from quality_pipeline.sources.paths import file_list
 from quality_pipeline.sources.rows import LINE, Rows
 from quality_pipeline.sources.text_stream import MAX_LINE_BYTES, blocks, too_long
 
@@ -35,13 +44,13 @@ def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
     """Each file is read twice, as a key may first appear on its last line."""
     keys = {path: _keys(path, contract) for path in files.values()}
     # Writers leave out a key that has no value, so a column that one file lacks is missing there, as on one line.
-    names = list({name.lower(): name for own in keys.values() for name in own.values()}.values() or contract.columns)
+    names = list(NameSet(name for own in keys.values() for name in own.values()) or contract.columns)
     check_width(len(names), str(next(iter(files.values()))))
     table = TextTable(names, LINE, len(files))
     batches = (batch for label, path in files.items() for batch in _batches(table, label, path, keys[path], contract))
     columns = ", ".join(f"{DUCKDB.text(name)}: 'VARCHAR'" for name in names)
     scan = f"read_ndjson({file_list(files.values())}, hive_partitioning = false, columns = {{{columns}}})"
-    origin = tidied(scan, contract.read.trim) if contract.read.encoding in (None, "utf-8") else None
+    origin = normalized_sql(scan, contract.read.trim) if contract.read.encoding in (None, "utf-8") else None
     return Rows(engine, table.feed(engine, batches), frozenset(names), origin, once=True)
 
 
@@ -63,7 +72,7 @@ def _keys(path: Path, contract: Contract) -> dict[str, str]:
     """The column of each key in the file. This pass finds what is malformed."""
     search = HeaderSearch(contract)
     columns: dict[str, str] = {}
-    spellings: dict[str, str] = {}
+    spellings = NameMap[str]()
     last: list[str] = []
     for number, line in _lines(path, contract.read.encoding):
         try:
@@ -77,7 +86,7 @@ def _keys(path: Path, contract: Contract) -> dict[str, str]:
             for key in keys:
                 if key not in columns:
                     name = search.spelling(key)
-                    columns[key] = spellings.setdefault(name.lower(), name)
+                    columns[key] = spellings.setdefault(name, name)
                     check_width(len(spellings), f"{path}, line {number}")
             check_names([columns[key] for key in keys], f"{path}, line {number}")
             last = keys
@@ -89,20 +98,18 @@ def _batches(
 ) -> Iterator[pa.RecordBatch]:
     marks = decimal_marks(contract)
     renamed = any(key != name for key, name in keys.items())
-    own = {name.lower(): name for name in keys.values()}
 
     def column(name: str, rows: list[dict[str, Any]]) -> pa.Array:
-        key, mark = own.get(name), marks.get(name, ".")
-        values = (row.get(key or "") for row in rows)
+        mark, values = marks.get(name, "."), (row.get(name) for row in rows)
         cells = [value if type(value) is str else _cell(value, mark) for value in values]
-        return tidy(strings(cells), contract.read.trim)
+        return normalize(strings(cells), contract.read.trim)
 
-    for run in runs(_lines(path, contract.read.encoding), len(table.names), len):
+    for run in batched(_lines(path, contract.read.encoding), lambda row: len(row[1]) + 16 * len(table.names)):
         rows = [_VALUES.decode(line) for _, line in run]
         if renamed:
             rows = [{keys[key]: value for key, value in row.items()} for row in rows]
         try:
-            columns = {name: column(name, rows) for name in map(str.lower, table.names)}
+            columns = NameMap((name, column(name, rows)) for name in set(keys.values()))
         except (UnicodeEncodeError, RecursionError):
             raise SourceError(
                 f"{path}, lines {run[0][0]} to {run[-1][0]}: a value is nested too deeply, or holds half of a "

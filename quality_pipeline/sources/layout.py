@@ -13,9 +13,9 @@ from pathlib import Path
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.errors import SourceError
-from quality_pipeline.sources.header import SAMPLED_ROWS, SEARCHED_ROWS, HeaderSearch, used_width
+from quality_pipeline.sources.header import SAMPLED_ROWS, SEARCHED_ROWS, HeaderSearch, no_header, used_width
 from quality_pipeline.sources.quoting import LINE_END, quoting
-from quality_pipeline.sources.text_stream import ENCODING_FIX, MAX_LINE_BYTES, blocks, count_lines, too_long
+from quality_pipeline.sources.text_stream import MAX_LINE_BYTES, blocks, count_lines, too_long, wrong_encoding
 
 DELIMITERS = ",;\t|"
 _SEP_LINE = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
@@ -23,7 +23,7 @@ _SEP_LINE = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?:\r\n?|\n)', re.IG
 
 @dataclass(frozen=True)
 class Layout:
-    """`names` are by position, among the `width` cells of a row. Rows start at byte `start`, on `first_line`."""
+    """How to parse one delimited file. Its data start at byte `start`, on `first_line`, with `width` cells a row."""
 
     path: Path
     delimiter: str
@@ -51,36 +51,26 @@ def find_layout(path: Path, contract: Contract, search: HeaderSearch) -> Layout:
         if best and search.is_certain(best[0]):
             break
     if not best or not used_width(best[3]):
-        if options.header_row:
-            raise SourceError(f"{path}, line {options.header_row}: there is no header here. Mend `read.header_row`.")
-        raise SourceError(
-            f"{path} has no header in its first {SEARCHED_ROWS} lines. Give `read.header_row`."
-            if head.strip()
-            else f"{path} is empty: it has no header."
-        )
+        if not head.strip():
+            raise SourceError(f"{path} is empty: it has no header.")
+        raise no_header(path, options.header_row)
     rank, line, delimiter, header, start = best
     if not rank[0] and not options.header_row:
         # Nothing shows that the lines above are titles, so they may not be passed over for their broken quotes.
         list(quoting(delimiter).chunks([head[: starts[line - 1]]], path, 1))
     if any("\0" in cell for cell in header):
-        raise SourceError(f"{path}, line {line}: this is not {options.encoding or 'UTF-8'} text. {ENCODING_FIX}")
+        raise wrong_encoding(path, line, options.encoding)
     below = [row for row in islice(_rows(head, start, delimiter), SAMPLED_ROWS) if used_width(row)]
     names = search.names(header, below, f"{path}, line {line}")
     return Layout(path, delimiter, line, header, names, _width(header, below), start, count_lines(head[:start]) + 1)
 
 
 def first_rows(path: Path, options: ReadOptions) -> Iterator[list[list[str]]]:
-    """The file's first rows, under each separator that it may have. A line with broken quotes is passed over."""
+    """The file's first rows, under each separator that it may have."""
     head, delimiters, first = _opening(path, options)
     ends = [0, *(end.end() for end in islice(LINE_END.finditer(head), (options.header_row or first) - 1))]
     for delimiter in delimiters:
-        rows: list[list[str]] = []
-        start = ends[-1]
-        while start < len(head) and len(rows) < SEARCHED_ROWS + SAMPLED_ROWS:
-            end = LINE_END.search(head, start)
-            cells, start = quoting(delimiter).row(head, start) or ([], end.end() if end else len(head))
-            rows.append(cells)
-        yield rows
+        yield list(islice(_rows(head, ends[-1], delimiter), SEARCHED_ROWS + SAMPLED_ROWS))
 
 
 def _opening(path: Path, options: ReadOptions) -> tuple[bytes, str, int]:
@@ -106,8 +96,10 @@ def _head(path: Path, encoding: str | None, lines: int) -> bytes:
 
 
 def _rows(head: bytes, start: int, delimiter: str) -> Iterator[list[str]]:
-    while start < len(head) and (row := quoting(delimiter).row(head, start)):
-        cells, start = row
+    """The rows from byte `start` on. A line with broken quotes gives no cells."""
+    while start < len(head):
+        end = LINE_END.search(head, start)
+        cells, start = quoting(delimiter).row(head, start) or ([], end.end() if end else len(head))
         yield cells
 
 

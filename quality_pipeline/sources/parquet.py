@@ -13,8 +13,8 @@ from quality_pipeline.engines.dialect import DUCKDB, PARQUET_OPTIONS
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import QueryError, SourceError
-from quality_pipeline.sources.files import file_list
 from quality_pipeline.sources.header import check_names, shared_columns
+from quality_pipeline.sources.paths import file_list
 from quality_pipeline.sources.rows import FILE, ROW, Rows
 
 # Up to this size, reading every column once is quicker than planning a scan for each.
@@ -33,11 +33,11 @@ def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
     for label, path in files.items():
         groups.setdefault(_schema(engine, path), {})[label] = path
     scans: dict[Path, Relation] = {}
-    scanned: list[dict[str, Path]] = []
+    scanned = []
     for schema, group in groups.items():
-        parts = [{label: path} for label, path in group.items()] if _hides_row_numbers(schema) else [group]
-        scans |= {next(iter(part.values())): _scan(engine, part, schema, len(files) > 1) for part in parts}
-        scanned += parts
+        for part in [{label: path} for label, path in group.items()] if _hides_row_numbers(schema) else [group]:
+            scans[next(iter(part.values()))] = _scan(engine, part, schema, len(files) > 1)
+            scanned.append(part)
     own = {path: [name for name in scan.columns if name not in (FILE, ROW)] for path, scan in scans.items()}
     columns = {name: _common_type(name, scans) for name in shared_columns(own, contract)}
     columns |= {FILE: STRING, ROW: INTEGER} if len(files) > 1 else {ROW: INTEGER}
@@ -107,12 +107,11 @@ def _common_type(name: str, scans: Mapping[Path, Relation]) -> ColumnType:
 
 
 def _as(engine: Engine, scan: Relation, columns: Mapping[str, ColumnType]) -> str:
+    """The scan with exactly these columns and types. Those that it lacks are NULL."""
     outputs, dialect = {}, engine.dialect
     for name, kind in columns.items():
-        if not (own := scan.find(name)):  # an optional column
-            outputs[name] = (dialect.cast("NULL", kind), kind)
-            continue
+        value = dialect.name(own) if (own := scan.find(name)) else "NULL"
         # UNION ALL itself widens microseconds to nanoseconds.
-        fits = scan.columns[own] == kind or kind.kind == "timestamp"
-        outputs[name] = (dialect.name(own) if fits else dialect.cast(dialect.name(own), kind), kind)
+        fits = own and (scan.columns[own] == kind or kind.kind == "timestamp")
+        outputs[name] = (value if fits else dialect.cast(value, kind), kind)
     return engine.select(scan.sql, outputs).sql

@@ -22,7 +22,7 @@ MAX_CELLS = 16_384
 
 
 class Quoting:
-    """RFC 4180, but spaces may surround a quoted cell, and a quote inside an unquoted cell is text."""
+    """Splits text by RFC 4180, but spaces may surround a quoted cell, and a quote in an unquoted cell is text."""
 
     def __init__(self, delimiter: str) -> None:
         mark = re.escape(delimiter.encode())

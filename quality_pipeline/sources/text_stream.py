@@ -11,16 +11,15 @@ from pathlib import Path
 
 import numpy as np
 
-from quality_pipeline.errors import SourceError
+from quality_pipeline.errors import SettingNeeded, SourceError
 
 MAX_LINE_BYTES = 32 << 20
 FIRST_BLOCK_BYTES = 64 << 10
 BLOCK_BYTES = 4 << 20
-ENCODING_FIX = "Save it as UTF-8, or give its encoding in the contract, as in `read: {encoding: cp1252}` (or utf-16)."
 
 
 def blocks(path: Path, encoding: str | None, *, peeking: bool = False) -> Generator[bytes, None, None]:
-    """Whole characters, without a BOM. When `peeking`, the first block is small: it is often all that is wanted."""
+    """The text in blocks, without a BOM. When `peeking`, the first block is small: it is often all that is wanted."""
     decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
     plain, size, given = encoding in (None, "utf-8"), FIRST_BLOCK_BYTES if peeking else BLOCK_BYTES, 0
     mark = codecs.BOM_UTF8
@@ -36,7 +35,7 @@ def blocks(path: Path, encoding: str | None, *, peeking: bool = False) -> Genera
         lines = sum(_count(block, "\n") for block in islice(blocks(path, encoding, peeking=peeking), given))
         if isinstance(error, UnicodeDecodeError):
             lines += count_lines(error.object[: error.start])
-        raise SourceError(f"{path}, line {lines + 1}: this is not {encoding or 'UTF-8'} text. {ENCODING_FIX}") from None
+        raise wrong_encoding(path, lines + 1, encoding) from None
     except (gzip.BadGzipFile, EOFError, zlib.error):
         raise SourceError(f"{path} is not a whole gzip file. Fetch it again, or drop `.gz` from its name.") from None
     except OSError as error:
@@ -50,6 +49,11 @@ def count_lines(text: bytes) -> int:
         return feeds
     codes = np.frombuffer(text, np.uint8)
     return feeds + int(np.count_nonzero((codes[:-1] == 13) & (codes[1:] != 10))) + text.endswith(b"\r")
+
+
+def wrong_encoding(path: Path, line: int, encoding: str | None) -> SourceError:
+    fix = "Save it as UTF-8, or give its encoding in the contract, as in `read: {encoding: cp1252}` (or utf-16)."
+    return SettingNeeded(f"{path}, line {line}: this is not {encoding or 'UTF-8'} text. {fix}")
 
 
 def too_long(path: Path, line: int) -> SourceError:

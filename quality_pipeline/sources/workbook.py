@@ -19,12 +19,14 @@ from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import FLOAT
 from quality_pipeline.engines.duckdb.engine import DuckDB
-from quality_pipeline.errors import QualityPipelineError, SourceError, did_you_mean, import_extra
-from quality_pipeline.sources.cells import TextTable, decimal_marks, integers, runs, strings, tidy
+from quality_pipeline.errors import QualityPipelineError, SettingNeeded, SourceError, did_you_mean, import_extra
+from quality_pipeline.names import NameMap, NameSet, same_name
+from quality_pipeline.sources.cells import TextTable, batched, decimal_marks, integers, normalize, strings
 from quality_pipeline.sources.header import (
     SAMPLED_ROWS,
     SEARCHED_ROWS,
     HeaderSearch,
+    no_header,
     shared_columns,
     unnamed_cell,
     used_width,
@@ -90,11 +92,11 @@ def first_sheet_rows(path: Path, options: ReadOptions) -> dict[str, list[list[st
         titles = [sheet.title for sheet in book.worksheets]
         if wanted is None:
             sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        elif not (sheets := [sheet for sheet in book.worksheets if sheet.title.lower() == wanted.lower()]):
+        elif not (sheets := [sheet for sheet in book.worksheets if same_name(sheet.title, wanted)]):
             raise SourceError(f"{path} has no sheet `{wanted}`. {did_you_mean(wanted, titles)}")
         for sheet in sheets:
             rows = islice(_rows(sheet, declared or 1), (1 if declared else SEARCHED_ROWS) + SAMPLED_ROWS)
-            heads[sheet.title] = [[_spelt(cell) for cell in cells] for _, cells in rows]
+            heads[sheet.title] = [[_cell_text(cell) for cell in cells] for _, cells in rows]
     return {title: head for title, head in heads.items() if any(map(used_width, head))}
 
 
@@ -107,12 +109,11 @@ def _find_sheet(path: Path, contract: Contract) -> _Sheet:
         if used_width(head[top := ranks.index(max(ranks))]):
             candidates.append((ranks[top][0], title, top + (declared or 1), head[top:]))
     if not candidates:
-        where = f"on row {declared}. Mend `read.header_row`" if declared else f"in the first {SEARCHED_ROWS} rows"
-        raise SourceError(f"{path} has no header {where}.")
+        raise no_header(path, declared)
     most = max(matches for matches, *_ in candidates)
     (_, title, row, (header, *below)), *rivals = (candidate for candidate in candidates if candidate[0] == most)
     if rivals and most:
-        raise SourceError(
+        raise SettingNeeded(
             f"{path}: the sheets `{title}` and `{rivals[0][1]}` both have the contract's columns. "
             "Say which to read, with `read.sheet`."
         )
@@ -130,29 +131,28 @@ def _rows(sheet: Any, first: int) -> Iterator[tuple[int, Sequence[Any]]]:
 
 
 def _batches(table: TextTable, label: str, sheet: _Sheet, contract: Contract) -> Iterator[pa.RecordBatch]:
-    for run in runs(_text_rows(sheet, contract), len(sheet.names), lambda cells: sum(map(len, cells))):
+    for run in batched(_text_rows(sheet, contract), lambda row: sum(len(cell) + 16 for cell in row[1])):
         numbers, rows = zip(*run, strict=True)
-        columns = (tidy(strings(cells), contract.read.trim) for cells in zip(*rows, strict=True))
-        named = dict(zip(map(str.lower, sheet.names.values()), columns, strict=True))
-        yield table.batch(named, label, integers(numbers))
+        columns = (normalize(strings(cells), contract.read.trim) for cells in zip(*rows, strict=True))
+        yield table.batch(NameMap(zip(sheet.names.values(), columns, strict=True)), label, integers(numbers))
 
 
 def _text_rows(sheet: _Sheet, contract: Contract) -> Iterator[tuple[int, list[str]]]:
     marks = decimal_marks(contract)
-    floats = {name.lower() for name, column in contract.columns.items() if column.type == FLOAT}
-    ways = {at: (marks.get(name.lower(), "."), name.lower() in floats) for at, name in sheet.names.items()}
+    floats = NameSet(name for name, column in contract.columns.items() if column.type == FLOAT)
+    styles = {at: (marks.get(name, "."), name in floats) for at, name in sheet.names.items()}
     with _opened(sheet.path) as book, closing(_formulas(sheet)) as formulas:
         for number, cells in _rows(book[sheet.title], sheet.header_row + 1):
             where = f"{sheet.path}, sheet `{sheet.title}`, row {number}"
             for position, cell in enumerate(cells):
-                if position not in ways and _spelt(cell).strip():
+                if position not in styles and _cell_text(cell).strip():
                     raise unnamed_cell(where, position)
             # A cell that is there but blank is either formatted, or a formula that was never calculated.
             blanks = {at for at, cell in enumerate(cells) if cell.value is None and hasattr(cell, "row")}
-            if blanks := {at for at in blanks if at in ways and cells[at].data_type == "n"}:
+            if blanks := {at for at in blanks if at in styles and cells[at].data_type == "n"}:
                 if blanks & next(found for row, found in formulas if row == number):
                     raise SourceError(f"{where}: a formula has no saved result. Open the workbook, and save it again.")
-            row = [_spelt(cells[at], *way) if at < len(cells) else "" for at, way in ways.items()]
+            row = [_cell_text(cells[at], *style) if at < len(cells) else "" for at, style in styles.items()]
             if used_width(row):
                 yield number, row
 
@@ -164,7 +164,7 @@ def _formulas(sheet: _Sheet) -> Generator[tuple[int, set[int]], None, None]:
             yield number, {position for position, cell in enumerate(cells) if cell.data_type == "f"}
 
 
-def _spelt(cell: Any, mark: str = ".", exact: bool = False) -> str:
+def _cell_text(cell: Any, mark: str = ".", exact: bool = False) -> str:
     """A cell as text. Unless `exact`, a number has the 15 digits that Excel shows, without the binary noise."""
     value = cell.value
     if value is None or isinstance(value, str):
