@@ -18,6 +18,7 @@ from quality_pipeline.audit.scan import measure
 from quality_pipeline.audit.scope import Columns
 from quality_pipeline.contracts.key_rules import References, Unique
 from quality_pipeline.contracts.model import Contract
+from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.row_rules import RowRule, Type
 from quality_pipeline.contracts.rule import EvaluationTime, Rule
 from quality_pipeline.contracts.table_rules import TableRule
@@ -32,8 +33,8 @@ from quality_pipeline.sources.rows import Rows
 class Audit:
     """`accepted` is what would be published. `quarantine` and `offenders()` have original values and `_failed_checks`.
 
-    `measures` has the table-wide rules' numbers by check name; `missing` each column's count of missing values;
-    `sensitive` the lower-case names of the columns whose values must not be shown.
+    `measures` has the table-wide rules' numbers by check name; `missing` each column's count of missing values.
+    `checks` and `measures` have passed through `redactor`, and the relations have not.
     """
 
     checks: list[CheckResult]
@@ -45,7 +46,7 @@ class Audit:
     offenders: Callable[[], Relation]
     measures: Mapping[str, float]
     missing: Mapping[str, int]
-    sensitive: frozenset[str]
+    redactor: Redactor
 
     @property
     def passed(self) -> bool:
@@ -90,17 +91,18 @@ def audit(rows: Rows, contract: Contract, context: AuditContext, rules: Iterable
     dropping = contract.extra_columns == "drop" and bool(contract.columns)
     bindings = [binding for binding in table.bindings.values() if binding.spec or not dropping]
     published = {binding.name: STRING if binding.type == NULL else binding.type for binding in bindings}
+    redactor = evaluator.redactor
     return Audit(
-        checks=[results[rule.name] for rule in rules],
+        checks=redactor.checks([results[rule.name] for rule in rules]),
         rows=evaluator.rows,
         quarantined=evaluator.quarantined,
         engine=table.engine,
         accepted=table.engine.pick(evaluator.survivors(), published),
         quarantine=evaluator.quarantine(bindings) if evaluator.quarantined else None,
         offenders=evaluator.offenders,
-        measures=measures,
+        measures={r.name: measures[r.name] for r in rules if r.name in measures and not redactor.hides_measure(r)},
         missing=evaluator.missing(),
-        sensitive=evaluator.sensitive,
+        redactor=redactor,
     )
 
 
@@ -109,7 +111,7 @@ def _judge_schema(rule: Rule, contract: Contract, table: Conformed, evaluator: R
     try:
         faults += [f"{b.name} has values that do not fit {b.type}. Give it a `type`." for b in evaluator.lossy()]
     except QueryError as error:
-        return verdicts.verdict(rule, "error", error.message(bool(evaluator.sensitive)))
+        return verdicts.verdict(rule, "error", evaluator.redactor.error(error))
     extra = [binding.name for binding in table.bindings.values() if contract.columns and not binding.spec]
     if extra and contract.extra_columns in ("warn", "fail"):
         listed = ", ".join(extra[:20]) + (f" and {len(extra) - 20} more" if len(extra) > 20 else "")
@@ -149,9 +151,7 @@ def _judge_measures(rules: list[TableRule], evaluator: RuleEvaluator, kept: int)
                 if isinstance(value, QueryError):
                     raise value
                 passed, message = rule.judge(value, occasion)
-                if any(column.lower() in evaluator.sensitive for column in rule.reveals):
-                    message = f"{'' if passed else 'not true: '}{rule.promise} (the measure is sensitive)"
-                elif hasattr(value, "__float__"):
+                if hasattr(value, "__float__"):
                     numbers[rule.name] = float(value)
                 results[rule.name] = verdicts.of_measure(rule, passed, message)
     return numbers

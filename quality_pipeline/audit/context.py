@@ -8,6 +8,7 @@ from datetime import datetime
 
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.partitions import Window
+from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.rule import History
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.engines.duckdb.engine import DuckDB
@@ -22,6 +23,7 @@ class AuditContext:
     engine:        where the rules run; by default where the rows are.
     parents:       the table that `references` names, given a contract for its key. Raises QueryError if there is none.
     sensitive:     lower-case names of the columns that are sensitive without the contract saying so.
+    redactor:      what may be shown of the table; by default its contract decides.
     others:        the published rows of the other partitions, in `engine`; `known_types` are their types.
     closed:        the partition may be empty, and then has no row-count, `fresh` or `metric` verdict.
     count_missing: also count each column's missing values.
@@ -33,6 +35,7 @@ class AuditContext:
     engine: Engine | None = None
     parents: Callable[[str, Contract], Rows]
     sensitive: frozenset[str] = frozenset()
+    redactor: Redactor | None = None
     now: datetime | None = None
     window: Window | None = None
     others: Relation | None = None

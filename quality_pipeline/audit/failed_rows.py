@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import codecs
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 
 import pyarrow as pa
 
 from quality_pipeline.atomic import replacing
 from quality_pipeline.audit.audit import Audit
+from quality_pipeline.audit.rule_evaluator import FAILED_CHECKS
 from quality_pipeline.contracts.types import NUMBERS, STRING
-from quality_pipeline.engines.engine import Engine, Relation
+from quality_pipeline.engines.engine import Relation
 from quality_pipeline.errors import QualityPipelineError, QueryError
 from quality_pipeline.results import MASK
 
@@ -34,25 +35,34 @@ def check_target(target: Path, inputs: Iterable[Path]) -> None:
 
 def write_failed_rows(found: Audit, target: Path) -> None:
     """With no offenders the file has no rows, so that an earlier run's are never taken for this one's."""
-    engine, as_csv = found.engine, target.suffix.lower() == ".csv"
+    as_csv = target.suffix.lower() == ".csv"
     try:
-        batches = engine.stream(_shown(engine, found.offenders(), found.sensitive, as_text=as_csv))
+        batches = found.engine.stream(_redacted_offenders(found, as_text=as_csv))
         with replacing(target) as staged:
             (_write_csv if as_csv else _write_parquet)(batches, staged)
     except QueryError as error:
-        raise QualityPipelineError(f"Cannot write {target}: {error.message(bool(found.sensitive))}") from None
+        raise QualityPipelineError(f"Cannot write {target}: {found.redactor.error(error)}") from None
 
 
-def _shown(engine: Engine, rows: Relation, sensitive: Collection[str], *, as_text: bool) -> Relation:
-    dialect, outputs = engine.dialect, {}
+def _redacted_offenders(found: Audit, *, as_text: bool) -> Relation:
+    """The offenders, masked in the engine as `Redactor.rows` masks a sample."""
+    rows, redactor, dialect = found.offenders(), found.redactor, found.engine.dialect
+    signs, mask = redactor.suspicious(found.checks), dialect.cast(dialect.text(MASK), STRING)
+    mistyped = {check.column for check in signs if check.rule == "type"}
+    reasons = f"',' || {dialect.name(FAILED_CHECKS)} || ','"
+    suspect = " OR ".join(f"position({dialect.text(f',{check.name},')} IN ({reasons})) > 0" for check in signs)
+    outputs = {}
     for name, kind in rows.columns.items():
-        if name.lower() in sensitive:
-            outputs[name] = (dialect.cast(dialect.text(MASK), STRING), STRING)
+        text = dialect.cast(dialect.name(name), STRING)
+        if redactor.hides(name):
+            outputs[name] = (mask, STRING)
+        elif suspect and (kind == STRING or name in mistyped) and redactor.hides_text(name):
+            outputs[name] = (f"CASE WHEN {suspect} THEN {mask} ELSE {text} END", STRING)
         elif as_text and kind.kind not in NUMBERS:
-            outputs[name] = (dialect.cast(dialect.name(name), STRING), STRING)
+            outputs[name] = (text, STRING)
         else:
             outputs[name] = (dialect.name(name), kind)
-    return engine.select(rows.sql, outputs)
+    return found.engine.select(rows.sql, outputs)
 
 
 def _write_parquet(batches: pa.RecordBatchReader, path: Path) -> None:

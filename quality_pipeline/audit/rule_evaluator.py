@@ -12,12 +12,12 @@ from quality_pipeline.audit.context import AuditContext
 from quality_pipeline.audit.evidence import Evidence
 from quality_pipeline.audit.parents import find_parent, parent_keys
 from quality_pipeline.audit.parsing import hint
-from quality_pipeline.audit.samples import masked
 from quality_pipeline.audit.scan import Counts
 from quality_pipeline.audit.scope import Columns, all_of, in_window
 from quality_pipeline.audit.violations import Plan, Violation, any_of
 from quality_pipeline.contracts.key_rules import References, Unique
 from quality_pipeline.contracts.model import Contract
+from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.row_rules import CountingRule, Pattern, RowRule, Type
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.types import BOOLEAN, STRING
@@ -34,9 +34,7 @@ FAILED_CHECKS = "_failed_checks"
 class RuleEvaluator:
     def __init__(self, rows: Rows, table: Conformed, contract: Contract, context: AuditContext) -> None:
         self.table, self.contract, self.context = table, contract, context
-        self.sensitive = contract.sensitive | context.sensitive
-        if contract.sensitive - table.bindings.keys():  # it may have come under another name
-            self.sensitive |= {key for key, binding in table.bindings.items() if not binding.spec}
+        self.redactor = context.redactor or Redactor.of(contract, context.sensitive).given(table.bindings)
         self.columns = Columns(table.engine.dialect, table.bindings, table.unusable)
         self.results: dict[str, CheckResult] = {}
         self._input = Columns(rows.engine.dialect, table.bindings, table.unusable, over_input=True)
@@ -57,7 +55,7 @@ class RuleEvaluator:
         try:
             return self._all["TRUE"]
         except QueryError as error:
-            raise SourceError(f"Cannot read {self.context.table}: {error.message(bool(self.sensitive))}") from None
+            raise SourceError(f"Cannot read {self.context.table}: {self.redactor.error(error)}") from None
 
     @property
     def quarantined(self) -> int:
@@ -70,7 +68,7 @@ class RuleEvaluator:
         return self._with_reasons(self._held, bindings, [], self._gone)
 
     def offenders(self) -> Relation:
-        """Every row that broke a rule, tolerated or not, with its locators. Sensitive values are not masked."""
+        """Every row that broke a rule, tolerated or not, with its locators. It is not redacted."""
         plans = [self._unmarked(plan) for plan in self._found]
         broken = any_of(plan.violation for plan in plans)
         return self._with_reasons(plans, self.table.bindings.values(), self.table.locators, broken)
@@ -92,7 +90,7 @@ class RuleEvaluator:
         try:
             yield
         except QueryError as error:
-            self.results[rule.name] = verdicts.verdict(rule, "error", error.message(bool(self.sensitive)))
+            self.results[rule.name] = verdicts.verdict(rule, "error", self.redactor.error(error))
 
     def judge(self, rules: Sequence[Rule]) -> None:
         """Judge the rules together, then set aside what they quarantine."""
@@ -196,7 +194,7 @@ class RuleEvaluator:
             complaint,
             count,
             self._counts[violation.judged],
-            sample=masked(sample, self.sensitive),
+            sample=sample,
             sql=f"SELECT * FROM {source.sql} AS t WHERE {plan.shown.condition}",
         )
         if isinstance(rule, Type):

@@ -1,4 +1,4 @@
-"""A few offending rows as evidence: JSON values as they came in, with sensitive ones masked."""
+"""A few offending rows as evidence: JSON values as they came in. They are not yet redacted."""
 
 from __future__ import annotations
 
@@ -48,7 +48,7 @@ def first_rows(
 
 
 def offending_rows(table: Conformed, relation: Relation, condition: str, wanted: Iterable[str]) -> list[dict[str, Any]]:
-    """Unmasked, from a relation in the input's order."""
+    """From a relation in the input's order."""
     return _first(table, relation, condition, wanted, "0", sort=table.engine.dialect.reorders(condition))[1]
 
 
@@ -154,10 +154,6 @@ def _names(table: Conformed, bindings: Iterable[Binding]) -> list[str]:
 def _evidence(table: Conformed, bindings: Iterable[Binding], row: dict[str, Any]) -> dict[str, Any]:
     place = {name.removeprefix("_qp"): row[name] for name in table.locators}
     return place | {binding.name: _as_typed(binding, row) for binding in bindings}
-
-
-def masked(rows: list[dict[str, Any]], sensitive: Collection[str]) -> list[dict[str, Any]]:
-    return [{name: MASK if name.lower() in sensitive else value for name, value in row.items()} for row in rows]
 
 
 def _as_typed(binding: Binding, row: dict[str, Any]) -> Any:

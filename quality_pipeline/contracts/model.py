@@ -20,6 +20,7 @@ from quality_pipeline.contracts.rules import COLUMN_RULES, RuleReader, complete
 from quality_pipeline.contracts.types import MOMENTS, ColumnType
 from quality_pipeline.contracts.yaml_file import YamlFile
 from quality_pipeline.errors import ContractError
+from quality_pipeline.names import NameSet
 
 if TYPE_CHECKING:
     from quality_pipeline.contracts.odcs.export import OdcsExport
@@ -90,7 +91,7 @@ class Contract:
     """What a table promises. Takes the keys of the YAML form, and raises `ContractError` on a wrong one.
 
     `declaration` keeps those keys, with every scalar as text. `path` is the file that they came from, and
-    `name` the table's name there.
+    `name` the table's name there. `cleared` are the columns that say `sensitive: false`.
     """
 
     def __init__(self, **keys: Unpack[ContractKeys]) -> None:
@@ -152,6 +153,8 @@ class Contract:
     def _declare_rules(self, keys: Mapping[str, Node]) -> None:
         written = _column_keys(keys["columns"]) if "columns" in keys else {}
         self.columns = {name: _column(name, column) for name, column in written.items()}
+        stated = (name for name, column in written.items() if "sensitive" in column)
+        self.cleared = NameSet(name for name in stated if not self.columns[name].sensitive)
         on_failure = keys["on_failure"].choice(ON_FAILURE) if "on_failure" in keys else "block"
         types = {name: column.type for name, column in self.columns.items()}
         reader = RuleReader(self.name, types, self.timezone, on_failure)

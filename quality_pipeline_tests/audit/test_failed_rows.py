@@ -12,7 +12,7 @@ pytestmark = pytest.mark.integration
 CONTRACT = qp.Contract(
     columns={
         "id": {"type": "integer", "min": 0, "unique": True},
-        "=note": {"max_length": 3},
+        "=note": {"max_length": 3, "sensitive": False},
         "email": {"sensitive": True},
     }
 )
@@ -36,7 +36,7 @@ def test_csv_has_every_offender_as_typed_and_runs_no_formula(orders):
         ["2", "1", "ok", "***", "id_unique"],
         ["4", "-5.0", "'=1+1", "***", "id_min,_note_max_length"],
         ["5", "1", "'@x", "***", "id_unique"],
-        ["6", "2.6", "'-é", "***", "id_type"],
+        ["6", "***", "'-é", "***", "id_type"],
     ]
 
 
@@ -64,6 +64,32 @@ def test_each_checks_sql_selects_its_offenders_from_the_file(orders):
     failures = qp.validate(orders, CONTRACT).failures
     with duckdb.connect() as connection:
         assert [len(connection.sql(check.sql).fetchall()) for check in failures] == [1, 1, 2, 1]
+
+
+@pytest.mark.parametrize("swapped", ["kim@b,Kim,2", "2,kim@b,Kim"])
+@pytest.mark.parametrize("copies", [1, 7])
+def test_a_row_with_swapped_cells_shows_no_text(tmp_path, swapped, copies):
+    columns = {"id": {"type": "integer", "min": 0}, "name": {"max_length": 3}, "email": {"sensitive": True}}
+    columns["email"]["pattern"] = ".+@.+"
+    (path := tmp_path / "t.csv").write_text("id,name,email\n-1,Ann,ann@a\n" + f"{swapped}\n" * copies)
+    result = qp.validate(path, qp.Contract(columns=columns), failed_rows=tmp_path / "bad.csv")
+    written = (tmp_path / "bad.csv").read_text("utf-8")
+    assert "kim@b" not in f"{result}{written}" and "Ann" in written
+    assert result.check("id_min").sample[0]["name"] == ("Ann" if copies == 1 else "***")
+
+
+def test_the_terms_of_a_rule_on_a_sensitive_column_are_not_shown():
+    pay = {
+        "type": "integer",
+        "sensitive": True,
+        "allowed": [731001],
+        "max": {"value": 731002, "on_failure": "quarantine"},
+    }
+    checks = [{"expect": "pay <> 731003"}, {"metric": "max(pay)", "max": 731004}, {"unique": ["id"]}]
+    contract = qp.Contract(columns={"id": {}, "pay": pay}, checks=checks)
+    result = qp.validate(pa.table({"id": [1, 1, 2], "pay": [5, 5, 731003]}), contract)
+    assert "731" not in str(result.checks)
+    assert result.check("pay_max").message == "1 of the rows break the `max` rule on pay; they are quarantined"
 
 
 def test_a_sensitive_column_under_another_name_or_none_is_not_shown(tmp_path):
