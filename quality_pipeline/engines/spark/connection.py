@@ -93,8 +93,9 @@ class Connection:
         return [row for table in batches for row in zip(*(column.to_pylist() for column in table.columns), strict=True)]
 
     def script(self, *statements: str) -> None:
-        """The server runs the statements in order until one fails, even if this process dies meanwhile."""
-        self.fetch(f"BEGIN {'; '.join(statements)}; END")
+        """Run short statements in order until one fails, even if this process dies or is interrupted meanwhile."""
+        with futures.ThreadPoolExecutor(1) as pool:  # on this thread, Ctrl-C would cancel it between two statements
+            pool.submit(self.fetch, f"BEGIN {'; '.join(statements)}; END").result()
 
     def batches(self, sql: str) -> Iterator[pa.Table]:
         with self._translated():

@@ -83,7 +83,7 @@ class Spark(Engine):
         """Into a table: rows that are cached on a worker die with it, and may come back different."""
         if not self.stages:
             return relation
-        name = self.catalog.qualified(f"{_SCRATCH}_{self.connection.now().timestamp():.0f}_{secrets.token_hex(6)}")
+        name = self.catalog.qualified(self.scratch_name())
         self._scratch.append(name)
         self.fetch(f"CREATE TABLE {name} USING parquet AS SELECT * FROM {relation.sql} AS t")
         return Relation(name, relation.columns)
@@ -134,6 +134,10 @@ class Spark(Engine):
 
     def _kept(self, query: str) -> Relation:
         return Relation(query, {})  # staging it would take more jobs than asking again
+
+    def scratch_name(self) -> str:
+        """A new name for a table that `abandoned` finds if nothing drops it."""
+        return f"{_SCRATCH}_{self.connection.now().timestamp():.0f}_{secrets.token_hex(6)}"
 
     def drop_scratch(self) -> None:
         with suppress(QueryError, StoreError):  # a later publish finds what is left

@@ -17,6 +17,7 @@ from quality_pipeline.contracts.types import STRING, ColumnType
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.spark.dialect import SPARK
 from quality_pipeline.engines.spark.engine import Spark
+from quality_pipeline.stores.spark.adoption import rename_in_place
 from quality_pipeline.stores.spark.lease import Lease
 
 # A metastore cannot filter on a name that starts with an underscore.
@@ -89,7 +90,8 @@ class Versions:
             return [f"ALTER VIEW {view} AS {query}"]
         # Nothing turns a table into a view. Its rows are kept, under another name.
         adopted = self._catalog.qualified(f"_quality_adopted_{self.name}_{max(self.present, default='')[:13]}")
-        return [*([f"ALTER TABLE {view} RENAME TO {adopted}"] if described else []), f"CREATE VIEW {view} AS {query}"]
+        freeing = rename_in_place(self._engine, view, described, adopted) if described else []
+        return [*freeing, f"CREATE VIEW {view} AS {query}"]
 
     def drop(self) -> Iterator[str]:
         if self._described:
