@@ -67,15 +67,15 @@ def _keys(tables: Iterable[TableSpec]) -> list[dg.AssetKey]:
 
 
 def pipelines_of(project: Project) -> list[Pipeline]:
-    linked = {table.file.parent: {table.file.parent} for table in project.tables.values()}
+    linked = {table.pipeline_folder: {table.pipeline_folder} for table in project.tables.values()}
     for table in project.tables.values():
         for parent in table.dependencies:
-            joined = linked[table.file.parent] | linked[project.tables[parent].file.parent]
+            joined = linked[table.pipeline_folder] | linked[project.tables[parent].pipeline_folder]
             linked |= dict.fromkeys(joined, joined)
     return [
         Pipeline(
             name_of(first),
-            replace(project, tables={n: t for n, t in project.tables.items() if t.file.parent in linked[first]}),
+            replace(project, tables={n: t for n, t in project.tables.items() if t.pipeline_folder in linked[first]}),
         )
         for first in sorted({min(folders) for folders in linked.values()})
     ]

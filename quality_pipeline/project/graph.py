@@ -12,7 +12,7 @@ from pathlib import Path
 
 from quality_pipeline.contracts.rule import check_name
 from quality_pipeline.errors import ProjectError, did_you_mean
-from quality_pipeline.names import NameMap, NameSet
+from quality_pipeline.names import NameMap, NameSet, same_name
 from quality_pipeline.project.folder import read_folder
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import Check, Project, TableSpec
@@ -46,7 +46,32 @@ def link(folder: Path, declared: Iterable[TableSpec], checks: Iterable[tuple[Che
         table, reads = _place(check, named, tables, ancestors)
         name = check_name(check.name, {rule.name for rule in table.rules})
         tables[table.name.lower()] = replace(table, checks=(*table.checks, replace(check, name=name, tables=reads)))
-    return Project(folder, {table.name: replace(table, reads=_reads(table, tables)) for table in _in_order(tables)})
+    linked = {table.name: replace(table, reads=_reads(table, tables)) for table in _in_order(tables)}
+    for table in linked.values():
+        _refuse_other_partition_column(table, linked)
+    return Project(folder, linked)
+
+
+def _refuse_other_partition_column(table: TableSpec, tables: Mapping[str, TableSpec]) -> None:
+    """Such a table would miss the rows that lie in its input's other partitions, unless it says what it `reads`."""
+    own, undeclared = table.contract.partitions, (tables[name] for name in table.inputs if name not in table.reads)
+    columns = {other.name: other.contract.partitions.column for other in undeclared if other.contract.partitions}
+    if not own or not table.body or not columns:
+        return
+    if isinstance(table.body, Function):
+        # Its code is not followed. But an input's column of the same name is most likely passed on.
+        passed_on = (name for name in columns if own.column in NameSet(tables[name].contract.columns))
+        aligned = set(columns) - {name for name in passed_on if not same_name(columns[name], own.column)}
+    else:
+        from quality_pipeline.project.partition_column import aligned_inputs
+
+        aligned = aligned_inputs(table.body.tree, own.column, own.timezone, columns)
+    for name in (name for name in columns if name not in aligned):
+        raise ProjectError(
+            f"{table.contract.path or table.file}: {table.name} is partitioned by `{own.column}`, which is not known "
+            f"to come from `{columns[name]}`, the partition column of {name}, so a partition could miss rows. Say what "
+            f"it reads: `reads: {{{name}: all}}`, a span back such as 3d, or 0d for its own window alone."
+        )
 
 
 def _reads(table: TableSpec, tables: Mapping[str, TableSpec]) -> NameMap[timedelta | None]:

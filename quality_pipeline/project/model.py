@@ -41,7 +41,7 @@ class TableSpec:
 
     `inputs` are the tables that the body reads, and `parents` those that `references` rules name. `reads` says how
     far before its own window a partition reads a table, where None is all of it. `pipeline` is the name of the
-    pipeline that declares the table, which is the same in every checkout.
+    pipeline that declares the table, which is the same in every checkout, and `pipeline_folder` its top folder.
     """
 
     name: str
@@ -54,6 +54,7 @@ class TableSpec:
     description: str | None = None
     reads: Mapping[str, timedelta | None] = field(default_factory=dict)
     pipeline: str = ""
+    pipeline_folder: Path = Path()
 
     @property
     def kind(self) -> str:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import difflib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
 from quality_pipeline.errors import ProjectError
 
 HEADER_KEYS = ("description", "table", "dialect", "on_failure", "tolerance", "timeout")
+_SOURCE_SUFFIXES = (".sql", ".yml", ".yaml", ".py", ".ipynb")
 
 
 @dataclass(frozen=True)
@@ -49,17 +50,23 @@ class SqlFile:
 
 
 def sql_files(folder: Path) -> list[Path]:
-    """The `.sql` files in a folder and its subfolders, but for hidden ones. One that cannot be listed is an error."""
+    """The `.sql` files in a folder and its subfolders, but for hidden ones."""
+    files = (file for _, files in walk(folder, lambda child: child.name.startswith(".")) for file in files)
+    return sorted(file for file in files if file.suffix.lower() == ".sql" and not file.name.startswith("."))
+
+
+def walk(top: Path, is_skipped: Callable[[Path], bool]) -> Iterator[tuple[Path, list[Path]]]:
+    """Each folder from `top` down, once, with its source files. One that cannot be listed is an error."""
 
     def refuse(error: OSError) -> None:
         raise ProjectError(f"{error.filename}: cannot be read: {error.strerror}.")
 
-    files, seen = [], set()
-    for parent, children, names in os.walk(folder, onerror=refuse, followlinks=True):
+    seen = set()
+    for parent, children, names in os.walk(top, onerror=refuse, followlinks=True):
         if (real := os.path.realpath(parent)) in seen:
             children.clear()
             continue
         seen.add(real)
-        children[:] = sorted(child for child in children if not child.startswith("."))
-        files += [Path(parent, name) for name in names if name.lower().endswith(".sql") and not name.startswith(".")]
-    return sorted(files)
+        children[:] = sorted(child for child in children if not is_skipped(Path(parent, child)))
+        # A folder of data may hold many thousands of files, and a Path is slow to make.
+        yield Path(parent), [Path(parent, name) for name in sorted(names) if name.lower().endswith(_SOURCE_SUFFIXES)]

@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from quality_pipeline.errors import QualityPipelineError
+from quality_pipeline.orchestration.jobs import pipelines_of
 from quality_pipeline.project.graph import load_project
 
 ONE = {"one.sql": "select 1 as n"}
@@ -103,3 +104,47 @@ def test_a_users_module_outside_the_folder_is_part_of_the_code(folder, tmp_path,
         digests.append(load_project(folder.path).table("t").body.code.digest)
     assert digests[0] == digests[1] != digests[2]
     assert "house_rates" not in sys.modules
+
+
+def test_subfolders_are_part_of_their_pipeline(folder):
+    files = {
+        "shop/sales.yml": "source: sales.csv",
+        "shop/finance/revenue.sql": "from sales",
+        "shop/finance/rules.py": "@qp.check('revenue')\ndef positive(revenue):\n    return True",
+        "shop/finance/eu/rates.yml": "source: rates.csv",
+        "shop/finance/checks/deep/balanced.sql": "from revenue",
+        "shop/contracts/revenue.yml": "columns: {n: {min: 0}}",
+        "shop/exported/sales.odcs.yaml": "kind: DataContract",
+        "shop/settings/sales.yml": "region: eu",
+        "shop/runs/t/20240101T000000000000Z.ipynb": '{"tags": ["inputs"]}',
+        **{f"shop/finance/{name}/other.sql": "drop table a" for name in ("_old", "tests", "data", "build/lib")},
+        "shop_2/stock.sql": "select 1",
+    }
+    files["shop/finance/rules.py"] = "import quality_pipeline as qp\n" + files["shop/finance/rules.py"]
+    folder.write(files)
+    (folder.path / "shop/finance/loop").symlink_to(folder.path / "shop")
+    project, shop = load_project(folder.path), dict.fromkeys(("sales", "rates", "revenue"), "shop")
+    assert {name: table.pipeline for name, table in project.tables.items()} == shop | {"stock": "shop_2"}
+    assert {name: table.pipeline for name, table in load_project(folder.path / "shop").tables.items()} == shop
+    assert [rule.name for rule in project.table("revenue").rules][-3:] == ["n_min", "positive", "balanced"]
+    assert [set(pipeline.project.tables) for pipeline in pipelines_of(project)] == [set(shop), {"stock"}]
+
+
+@pytest.mark.parametrize(
+    ("files", "says"),
+    [
+        ({"migrations/first.sql": "create table a (n int)"}, "start its name with _"),
+        ({"more/two.yml": "columns: {}"}, "nothing builds `two`"),
+        ({"one.yml": "columns: {}", "more/one.yml": "columns: {}"}, "has its contract in"),
+        ({"more/checks/deep/rules.py": "@qp.check('one')"}, "Move it up"),
+        ({"checks/two.yml": "source: two.csv"}, "Move it up"),
+    ],
+)
+def test_what_looks_like_a_declaration_in_a_subfolder_is_not_passed_over(folder, files, says):
+    with pytest.raises(QualityPipelineError, match=says):
+        load_project(folder.write(ONE | files).path)
+
+
+def test_a_pipeline_at_a_projects_root_has_the_projects_name(folder):
+    folder.write({**ONE, "pyproject.toml": '[project]\nname = "shop"'})
+    assert load_project(folder.path).table("one").pipeline == "shop"
