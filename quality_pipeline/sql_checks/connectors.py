@@ -16,13 +16,10 @@ from quality_pipeline.engines.select import bind, tables_read
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import ProjectError, QueryError, StoreError
 from quality_pipeline.project.queries import Query
-from quality_pipeline.sql_checks.double_quotes import refuse_unknown_names
 from quality_pipeline.sql_checks.files import FileCheck
-from quality_pipeline.sql_checks.statement import only_query
+from quality_pipeline.sql_checks.statement import only_query, with_backticks
 from quality_pipeline.stores.store import Session, Store, quarantine_name
 from quality_pipeline.stores.urls import open_store
-
-_ALL_ROWS = 1_000_000  # of a plan, or of a list of columns
 
 
 class Connection(Protocol):
@@ -69,9 +66,8 @@ class InStore:
     def run(self, check: FileCheck, keep: int, limit: TimeLimit) -> Returned:
         if check.dialect in (None, self.dialect):
             sql = only_query(check.file.text, self.dialect)
-            if self.dialect == "sqlite":
-                refuse_unknown_names(sql, lambda query: self._session.run_native(query, _ALL_ROWS, limit).rows)
-            return self._session.run_native(sql, keep, limit)
+            run = self._in_sqlite if self.dialect == "sqlite" else self._session.run_native
+            return run(sql, keep, limit)
         query, engine = Query.parse(check.file), self._session.engine
         with self._turn, DuckDB() as local, limit.watch(engine.interrupt):
             rows = bind(query, self._inputs(query), engine, local)
@@ -80,6 +76,14 @@ class InStore:
 
     def value(self, sql: str, limit: TimeLimit) -> Any:
         return self._session.run_native(sql, 1, limit).rows[0][0]
+
+    def _in_sqlite(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
+        try:
+            return self._session.run_native(with_backticks(sql), keep, limit)
+        except QueryError as error:
+            if (name := '"{}"'.format(str(error).removeprefix("no such column: "))) not in sql:
+                raise
+            raise QueryError(f"There is no column {name}. Mend the name, or put text in single quotes.") from None
 
     def _inputs(self, query: Query) -> dict[str, Relation]:
         names: dict[str, str] = {}

@@ -30,6 +30,17 @@ def only_query(text: str, dialect: str | None) -> str:
     return _only_query(text, "postgres")
 
 
+def with_backticks(sql: str) -> str:
+    """SQLite's SQL with its double-quoted names in backticks.
+
+    SQLite takes a double-quoted word that names no column for text, so a check of a dropped column would pass.
+    """
+    for token in reversed(Dialect.get_or_raise("sqlite").tokenize(sql)):
+        if token.token_type == TokenType.IDENTIFIER and sql[token.start] == '"':
+            sql = f"{sql[: token.start]} `{token.text.replace('`', '``')}` {sql[token.end + 1 :]}"
+    return sql
+
+
 def _only_query(text: str, dialect: str) -> str:
     try:
         every = Dialect.get_or_raise(dialect).tokenize(text)

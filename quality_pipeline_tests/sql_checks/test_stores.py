@@ -186,7 +186,7 @@ def test_sqlite_runs_its_own_sql(legacy):
     assert sorted(path.name for path in legacy.path.iterdir()) == ["old.db", "sql"]
 
 
-def test_sqlite_takes_a_double_quoted_word_for_text_only_where_that_is_plainly_meant(legacy):
+def test_sqlite_never_takes_a_double_quoted_word_for_text(legacy):
     with closing(sqlite3.connect(legacy.path / "old.db")) as database:
         database.executescript(
             "CREATE TABLE o (id, price, status, shipped_at, [Unit `Cost`]); "
@@ -194,16 +194,13 @@ def test_sqlite_takes_a_double_quoted_word_for_text_only_where_that_is_plainly_m
         )
     counts = {
         'SELECT * FROM "o" WHERE"price"<0 AND "Unit `Cost`" = 2 -- "prise"': 1,
-        'SELECT * FROM o WHERE "status" = "shipped" OR "paid" = status': 2,
-        'SELECT * FROM o WHERE status NOT IN ("paid", "open") AND status LIKE "s%"': 1,
-        'SELECT "too late" AS why FROM o WHERE shipped_at < date("now") UNION ALL SELECT "other"': 2,
-        'SELECT * FROM o WHERE strftime("%Y", shipped_at) = "2024" OR coalesce(shipped_at, "never") = "never"': 2,
-        'SELECT CASE status WHEN "paid" THEN "yes" ELSE "no" END, "order " || id FROM o WHERE status <> ""': 2,
+        """SELECT * FROM o WHERE o."status" = 'shipped' OR status = '"paid"'""": 1,
         'WITH t("total") AS (SELECT sum(price) FROM o) SELECT * FROM t WHERE "total" > 0': 1,
     }
     refused = {
         'SELECT * FROM o WHERE "prise" < 0': "prise",
-        'SELECT * FROM o WHERE status = "paid" AND id = "pirce"': "pirce",
+        'SELECT * FROM o WHERE id = "dropped_column"': "dropped_column",
+        'SELECT * FROM o WHERE status = "paid"': "paid",
         'SELECT * FROM o WHERE price = "unit_costs"': "unit_costs",
         'SELECT * FROM o WHERE "email" IS NULL': "email",
         'SELECT * FROM o WHERE "state" = "void"': "state",
