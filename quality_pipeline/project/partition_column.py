@@ -70,6 +70,8 @@ class _Tracer:
         value = self._untruncated(value)
         if isinstance(value, exp.Placeholder) and same_name(value.name, "partition_start"):
             return set(self.partition_columns)
+        if isinstance(value, exp.Min | exp.Max) and not scope.expression.args.get("group"):
+            return self._of_value(scope, value.this)  # one row for the whole window
         if isinstance(value, exp.Coalesce):
             parts = [self._of_value(scope, part) for part in (value.this, *value.expressions)]
             return set().union(*parts) if all(parts) else set()

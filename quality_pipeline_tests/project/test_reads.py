@@ -20,6 +20,7 @@ FILES = {"o.yml": SOURCE, "p.yml": SOURCE, "days.sql": "select 1", "t.yml": dail
     "select",
     [
         "from o",
+        "select max(d) as d, count(*) from o",
         "select x.* exclude (event) from O as x join days using (id)",
         "select date_trunc('day', D)::date as d, count(*) from o group by 1",
         "select time_bucket(interval 1 day, d at time zone 'UTC') as d from o",

@@ -32,7 +32,7 @@ def a_year_of(folder):
     assert folder.build(partition="2024-01-01", now=datetime(2025, 1, 1, tzinfo=UTC))["t000[2024-01-01]"].ok
     with duckdb.connect(folder.path / "warehouse.duckdb") as connection:
         for n in range(1, TABLES):
-            query = f"SELECT a.* FROM t{n // 3:03} AS a JOIN t{n // 5:03} AS b USING (id)"
+            query = f"SELECT a.* FROM t{n // 3:03} AS a JOIN t{n // 5:03} AS b USING (id, day)"
             folder.write({f"t{n:03}.sql": query, f"t{n:03}.yml": CONTRACT})
             connection.execute(f"CREATE TABLE t{n:03} AS FROM t000")
         connection.execute(f"""
