@@ -182,7 +182,7 @@ class RuleEvaluator:
 
     def _verdict(self, plan: Plan) -> CheckResult:
         rule, violation = plan.rule, plan.violation
-        complaint = rule.complaint if isinstance(rule, CountingRule) else "lie outside the partition"
+        complaint = rule.violation_phrase if isinstance(rule, CountingRule) else "lie outside the partition"
         count, sample = self._evidence.of(plan, self.rows)
         if not count:
             return verdicts.of_count(rule, complaint, 0, 0)

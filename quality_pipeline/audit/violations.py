@@ -21,19 +21,19 @@ from quality_pipeline.engines.engine import Engine, Relation
 class Violation:
     """Conditions on a row of `t`. One that looks at other rows reads `mark`, which the query of `marking` adds.
 
-    `harmless`: `offends` can be evaluated on any row, and so goes first, as few rows meet it.
+    `harmless`: `violates` can be evaluated on any row, and so goes first, as few rows meet it.
     """
 
     judged: str
-    offends: str
+    violates: str
     mark: str | None = None
     marking: Callable[[str], str] | None = None
     harmless: bool = False
 
     @property
     def condition(self) -> str:
-        parts = [self.offends, self.judged] if self.harmless else [self.judged, self.offends]
-        return "FALSE" if self.offends == "FALSE" else all_of(parts)
+        parts = [self.violates, self.judged] if self.harmless else [self.judged, self.violates]
+        return "FALSE" if self.violates == "FALSE" else all_of(parts)
 
     def marked(self, relation: Relation) -> Relation:
         if not self.mark or not self.marking or self.mark in relation.columns:
@@ -69,7 +69,7 @@ def of_row(rule: RowRule | Type, columns: Columns) -> Violation:
     if isinstance(rule, Type):
         return Violation("TRUE", columns.mistyped(rule.column))
     return Violation(
-        judged_by(rule, columns), rule.offends(columns), harmless=isinstance(rule, ValueRule) and not rule.where
+        judged_by(rule, columns), rule.violates(columns), harmless=isinstance(rule, ValueRule) and not rule.where
     )
 
 

@@ -6,11 +6,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from quality_pipeline.contracts.row_rules import CountingRule
-from quality_pipeline.contracts.rule import Declared, Rule, Scope
+from quality_pipeline.contracts.rule import Declared, Scope
 
 
 @dataclass(frozen=True, kw_only=True)
 class KeyRule(CountingRule):
+    """A rule about a key, which is made of the columns in `parts`."""
+
     parts: tuple[str, ...]
 
     @property
@@ -20,7 +22,7 @@ class KeyRule(CountingRule):
 
 @dataclass(frozen=True, kw_only=True)
 class Unique(KeyRule):
-    """Counts every row involved. A wholly missing key is skipped; otherwise missing parts are equal."""
+    """`unique`: no two rows share a key. A wholly missing key is skipped; otherwise missing parts are equal."""
 
     options = ("where", "tolerance", "keep")
     keep_first: bool = False
@@ -38,7 +40,7 @@ class Unique(KeyRule):
         return f"no two rows share their {' and '.join(self.parts)}"
 
     @property
-    def complaint(self) -> str:
+    def violation_phrase(self) -> str:
         return f"share their {' and '.join(self.parts)} with {'an earlier' if self.keep_first else 'another'} row"
 
     def judged(self, scope: Scope) -> list[str]:
@@ -47,7 +49,7 @@ class Unique(KeyRule):
 
 @dataclass(frozen=True, kw_only=True)
 class References(KeyRule):
-    """Counts child rows with no parent. A row with a missing key part is skipped."""
+    """`references`: every key is in a parent table. A row with a missing key part is skipped."""
 
     table: str
     to: tuple[str, ...]
@@ -71,9 +73,5 @@ class References(KeyRule):
         return f"every {' and '.join(self.parts)} is in {self.table} ({', '.join(self.to)})"
 
     @property
-    def complaint(self) -> str:
+    def violation_phrase(self) -> str:
         return f"have no match in {self.table} ({', '.join(self.to)})"
-
-
-COLUMN_RULES: dict[str, type[Rule]] = {"unique": Unique, "references": References}
-CHECK_RULES = COLUMN_RULES

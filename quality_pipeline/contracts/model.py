@@ -20,7 +20,7 @@ from quality_pipeline.contracts.rules import COLUMN_RULES, RuleReader, complete
 from quality_pipeline.contracts.types import MOMENTS, ColumnType
 from quality_pipeline.contracts.yaml_file import YamlFile
 from quality_pipeline.errors import ContractError
-from quality_pipeline.names import NameSet
+from quality_pipeline.names import NameMap, NameSet
 
 if TYPE_CHECKING:
     from quality_pipeline.contracts.odcs.export import OdcsExport
@@ -53,6 +53,8 @@ class Column(TypedDict, total=False):
 
 
 class ContractKeys(TypedDict, total=False):
+    """A contract's top-level keys, which are the same in YAML and in Python."""
+
     description: str
     source: Any
     external: bool
@@ -71,6 +73,8 @@ class ContractKeys(TypedDict, total=False):
 
 @dataclass(frozen=True)
 class ColumnSpec:
+    """A declared column's type and settings. Its rules are in `Contract.rules`."""
+
     name: str
     type: ColumnType | None = None
     format: str | None = None
@@ -156,7 +160,7 @@ class Contract:
         stated = (name for name, column in written.items() if "sensitive" in column)
         self.cleared = NameSet(name for name in stated if not self.columns[name].sensitive)
         on_failure = keys["on_failure"].choice(ON_FAILURE) if "on_failure" in keys else "block"
-        types = {name: column.type for name, column in self.columns.items()}
+        types = NameMap((name, column.type) for name, column in self.columns.items())
         reader = RuleReader(self.name, types, self.timezone, on_failure)
         rules = [rule for name, column in written.items() for rule in reader.of_column(name, column)]
         rules += reader.of_checks(keys["checks"]) if "checks" in keys else ()
@@ -220,10 +224,10 @@ def _column_keys(node: Node) -> dict[str, dict[str, Node]]:
     columns = node.mapping()
     if len(columns) > MAX_COLUMNS:
         node.fail(f"a contract may have {MAX_COLUMNS:,} columns.")
-    seen: dict[str, str] = {}
+    seen: NameMap[str] = NameMap()
     for name, column in columns.items():
-        if seen.setdefault(Node(name, column.path).text().lower(), name) != name:
-            column.fail(f"`{name}` and `{seen[name.lower()]}` differ only in letter case, which SQL ignores. Keep one.")
+        if seen.setdefault(Node(name, column.path).text(), name) != name:
+            column.fail(f"`{name}` and `{seen[name]}` differ only in letter case, which SQL ignores. Keep one.")
     return {name: column.mapping((*COLUMN_RULES, *COLUMN_SETTINGS)) for name, column in columns.items()}
 
 

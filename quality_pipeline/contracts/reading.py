@@ -44,7 +44,7 @@ def parse_source(node: Node, *, partitioned: bool) -> FileSource | TableSource:
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """None means: found from the file. `header_row` counts from 1."""
+    """A contract's `read`: how a file's text is read. None is found from the file; `header_row` counts from 1."""
 
     missing: tuple[str, ...] = ()
     encoding: str | None = None

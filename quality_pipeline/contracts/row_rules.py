@@ -17,7 +17,7 @@ from quality_pipeline.errors import QueryError
 if TYPE_CHECKING:
     from quality_pipeline.contracts.expressions import Expression
 
-# key: (the SQL operator that breaks the bound, Python's that keeps it, the promise, the complaint)
+# key: (the SQL operator that breaks the bound, Python's that keeps it, the words for keeping and for breaking it)
 BOUNDS = {
     "min": ("<", operator.ge, "at least", "below"),
     "max": (">", operator.le, "at most", "above"),
@@ -28,12 +28,12 @@ BOUNDS = {
 
 @dataclass(frozen=True, kw_only=True)
 class CountingRule(Rule):
-    """A rule whose verdict is a count of offending rows."""
+    """A rule whose verdict is a count of the rows that violate it."""
 
     @property
     @abstractmethod
-    def complaint(self) -> str:
-        """What the offenders do: "2 of 120 rows ..."."""
+    def violation_phrase(self) -> str:
+        """What the violating rows do, to complete "2 of 120 rows ..."."""
 
     def judged(self, scope: Scope) -> list[str]:
         """The conditions under which a row is judged, apart from `where`."""
@@ -42,10 +42,12 @@ class CountingRule(Rule):
 
 @dataclass(frozen=True, kw_only=True)
 class RowRule(CountingRule):
+    """A rule that is one SQL condition on each row."""
+
     column: str
 
     @abstractmethod
-    def offends(self, scope: Scope) -> str:
+    def violates(self, scope: Scope) -> str:
         """True for a judged row that breaks the rule."""
 
 
@@ -57,7 +59,7 @@ class ValueRule(RowRule):
 
     @classmethod
     def declared_type(cls, key: str, declared: Declared) -> ColumnType | None:
-        kind = declared.type_of(declared.column)
+        kind = declared.types.get(declared.column or "")
         if kind and kind.kind not in cls.fits:
             declared.value.fail(f"`{key}` does not apply to a {kind} column, only to {', '.join(cls.fits)}.")
         return kind
@@ -76,7 +78,7 @@ class ValueRule(RowRule):
 
 @dataclass(frozen=True, kw_only=True)
 class Required(RowRule):
-    """NULL, NaN, NaT and empty text offend."""
+    """`required`: the value is not NULL, NaN, NaT or empty text."""
 
     @classmethod
     def arguments(cls, key: str, declared: Declared) -> dict[str, Any] | None:
@@ -87,18 +89,20 @@ class Required(RowRule):
         return f"{self.column} is never missing"
 
     @property
-    def complaint(self) -> str:
+    def violation_phrase(self) -> str:
         return f"have no {self.column}"
 
     def judged(self, scope: Scope) -> list[str]:
         return []
 
-    def offends(self, scope: Scope) -> str:
+    def violates(self, scope: Scope) -> str:
         return scope.missing(self.column)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Bound(ValueRule):
+    """`min`, `max`, `above` or `below`: the value is on the right side of a bound."""
+
     fits = NUMBERS + MOMENTS
     bound: str
 
@@ -113,15 +117,17 @@ class Bound(ValueRule):
         return f"{self.column} is {BOUNDS[self.key][2]} {self.bound}"
 
     @property
-    def complaint(self) -> str:
+    def violation_phrase(self) -> str:
         return f"are {BOUNDS[self.key][3]} {self.bound}"
 
-    def offends(self, scope: Scope) -> str:
+    def violates(self, scope: Scope) -> str:
         return f"{scope.value(self.column)} {BOUNDS[self.key][0]} {self.literal(scope, self.bound)}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Allowed(ValueRule):
+    """`allowed`: the value is one of a list."""
+
     fits = KINDS
     values: tuple[str, ...]
 
@@ -139,16 +145,16 @@ class Allowed(ValueRule):
         return f"{self.column} is one of {len(self.values)} allowed values"
 
     @property
-    def complaint(self) -> str:
+    def violation_phrase(self) -> str:
         return "have a value that is not allowed"
 
-    def offends(self, scope: Scope) -> str:
+    def violates(self, scope: Scope) -> str:
         return f"NOT {scope.is_in(self.column, [self.literal(scope, text) for text in self.values])}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Length(ValueRule):
-    """Counts characters, not bytes."""
+    """`min_length` or `max_length`: a bound on the length of text, in characters rather than bytes."""
 
     fits = ("string",)
     length: int
@@ -163,10 +169,10 @@ class Length(ValueRule):
         return f"{self.column} has at {'least' if self.key == 'min_length' else 'most'} {self.length} characters"
 
     @property
-    def complaint(self) -> str:
+    def violation_phrase(self) -> str:
         return f"are {'shorter' if self.key == 'min_length' else 'longer'} than {self.length} characters"
 
-    def offends(self, scope: Scope) -> str:
+    def violates(self, scope: Scope) -> str:
         if self.key == "min_length":
             return f"{scope.length(self.column)} < {self.length}"
         return scope.longer(self.column, self.length)
@@ -174,7 +180,7 @@ class Length(ValueRule):
 
 @dataclass(frozen=True, kw_only=True)
 class Pattern(ValueRule):
-    """Matches the whole value, in RE2's syntax."""
+    """`pattern`: the whole value matches a regular expression, in RE2's syntax."""
 
     fits = ("string",)
     pattern: str
@@ -190,10 +196,10 @@ class Pattern(ValueRule):
         return f"{self.column} matches {self.pattern}"
 
     @property
-    def complaint(self) -> str:
+    def violation_phrase(self) -> str:
         return f"do not match {self.pattern}"
 
-    def offends(self, scope: Scope) -> str:
+    def violates(self, scope: Scope) -> str:
         return f"NOT {scope.matches(self.column, self.pattern)}"
 
 
@@ -211,7 +217,7 @@ def _refuse_bad_pattern(node: Node) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Expect(RowRule):
-    """A condition that gives NULL passes."""
+    """`expect`: a SQL condition holds for every row. One that gives NULL passes."""
 
     condition: Expression
 
@@ -220,31 +226,27 @@ class Expect(RowRule):
         return {"condition": parse_expression(declared.value)}
 
     @property
-    def subjects(self) -> tuple[str, ...]:
-        return self.condition.columns
-
-    @property
-    def reads_clock(self) -> bool:
-        return super().reads_clock or self.condition.reads_clock
+    def expression(self) -> Expression:
+        return self.condition
 
     @property
     def promise(self) -> str:
         return self.condition.text
 
     @property
-    def complaint(self) -> str:
+    def violation_phrase(self) -> str:
         return f"break {self.condition.text}"
 
     def judged(self, scope: Scope) -> list[str]:
         return [f"{scope.expression(self.condition)} IS NOT NULL"]
 
-    def offends(self, scope: Scope) -> str:
+    def violates(self, scope: Scope) -> str:
         return f"NOT {scope.expression(self.condition)}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Type(CountingRule):
-    """Counts values that cannot take the column's type without loss. It never warns or tolerates."""
+    """`type`: every value can take the column's type without loss. It never warns or tolerates."""
 
     options = ()
     column: str
@@ -254,24 +256,12 @@ class Type(CountingRule):
     def arguments(cls, key: str, declared: Declared) -> dict[str, Any]:
         if "on_failure" in declared.options and declared.options["on_failure"].value == "warn":
             declared.options["on_failure"].fail("a value of the wrong type cannot be stored. Use block or quarantine.")
-        return {"type": declared.type_of(declared.column)}
+        return {"type": declared.types.get(declared.column or "")}
 
     @property
     def promise(self) -> str:
         return f"{self.column} is of type {self.type}"
 
     @property
-    def complaint(self) -> str:
+    def violation_phrase(self) -> str:
         return f"are not of type {self.type}"
-
-
-COLUMN_RULES: dict[str, type[Rule]] = {
-    "type": Type,
-    "required": Required,
-    **dict.fromkeys(BOUNDS, Bound),
-    "allowed": Allowed,
-    "min_length": Length,
-    "max_length": Length,
-    "pattern": Pattern,
-}
-CHECK_RULES: dict[str, type[Rule]] = {"expect": Expect}

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self
 from quality_pipeline.contracts.declaration import Allowance, Node
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.contracts.types import ColumnType, Value
+from quality_pipeline.names import NameMap
 
 if TYPE_CHECKING:
     from quality_pipeline.contracts.expressions import Expression
@@ -63,16 +64,13 @@ class Declared:
     value: Node
     options: Mapping[str, Node] = field(default_factory=dict)
     column: str | None = None
-    types: Mapping[str, ColumnType | None] = field(default_factory=dict)
+    types: NameMap[ColumnType | None] = field(default_factory=NameMap)
     timezone: str | None = None
-
-    def type_of(self, column: str | None) -> ColumnType | None:
-        return next((kind for name, kind in self.types.items() if name.lower() == (column or "").lower()), None)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Rule(ABC):
-    """`key` is the contract's word for the rule, and `options` the further keys that it takes."""
+    """One promise about a table. `key` is the contract's word for it, and `options` the further keys it takes."""
 
     options: ClassVar[tuple[str, ...]] = ("where", "tolerance")
     quarantines: ClassVar[bool] = True
@@ -97,9 +95,14 @@ class Rule(ABC):
         """What holds when the rule passes, in plain words."""
 
     @property
+    def expression(self) -> Expression | None:
+        """The user's SQL that the rule judges by, if it has any besides `where`."""
+        return None
+
+    @property
     def subjects(self) -> tuple[str, ...]:
         """The columns that the rule judges."""
-        return (self.column,) if self.column else ()
+        return self.expression.columns if self.expression else (self.column,) if self.column else ()
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -108,7 +111,7 @@ class Rule(ABC):
 
     @property
     def reads_clock(self) -> bool:
-        return bool(self.where and self.where.reads_clock)
+        return any(sql.reads_clock for sql in (self.where, self.expression) if sql)
 
     def without_quarantine(self) -> Self:
         """For rows that cannot be set aside: a rule that would do that blocks."""
@@ -122,34 +125,6 @@ def parse_expression(node: Node, *, aggregate: bool = False) -> Expression:
     from quality_pipeline.contracts.expressions import Expression
 
     return node.parsed(lambda text: Expression.parse(text, aggregate=aggregate))
-
-
-def declare(kind: type[Rule], key: str, declared: Declared, default_on_failure: str) -> Rule | None:
-    options = declared.options
-    arguments = kind.arguments(key, declared)
-    if arguments is None:
-        return None
-    on_failure = kind.default_on_failure or default_on_failure
-    if "on_failure" in options:
-        on_failure = options["on_failure"].choice(ON_FAILURE)
-        if on_failure == "quarantine" and not kind.quarantines:
-            options["on_failure"].fail(f"`{key}` judges the whole table, so it cannot quarantine. Use block or warn.")
-    if on_failure == "quarantine" and not kind.quarantines:
-        on_failure = "block"
-    if on_failure == "quarantine" and "tolerance" in options:
-        options["tolerance"].fail(
-            "a rule that quarantines takes no tolerance. Set `max_quarantined`, or `on_failure: block` on this rule."
-        )
-    default_name = f"{declared.column}_{key}" if declared.column else key
-    return kind(
-        key=key,
-        name=options["name"].text() if "name" in options else default_name,
-        on_failure=on_failure,
-        tolerance=options["tolerance"].allowance() if "tolerance" in options else None,
-        where=parse_expression(options["where"]) if "where" in options else None,
-        description=options["description"].text() if "description" in options else None,
-        **{"column": declared.column, **arguments},
-    )
 
 
 def check_name(wanted: str, taken: Collection[str]) -> str:

@@ -7,18 +7,16 @@ from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
 
-from quality_pipeline.contracts import key_rules, row_rules, table_rules
 from quality_pipeline.contracts.declaration import Node
 from quality_pipeline.contracts.key_rules import References, Unique
-from quality_pipeline.contracts.row_rules import Bound, Length, Type
-from quality_pipeline.contracts.rule import ON_FAILURE, Declared, Rule, check_name, declare
+from quality_pipeline.contracts.row_rules import BOUNDS, Allowed, Bound, Expect, Length, Pattern, Required, Type
+from quality_pipeline.contracts.rule import ON_FAILURE, Declared, Rule, check_name, parse_expression
 from quality_pipeline.contracts.steady import Steady
-from quality_pipeline.contracts.table_rules import RowCount
+from quality_pipeline.contracts.table_rules import Fresh, Metric, RowCount
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.errors import did_you_mean
+from quality_pipeline.names import NameMap, same_name
 
-COLUMN_RULES = row_rules.COLUMN_RULES | key_rules.COLUMN_RULES
-CHECK_RULES = row_rules.CHECK_RULES | key_rules.CHECK_RULES | table_rules.CHECK_RULES | {"steady": Steady}
 COMMON_OPTIONS = ("name", "description", "on_failure")
 
 
@@ -51,13 +49,36 @@ class Unenforced(Rule):
         return f"not enforced: {self.text}"
 
 
-CHECK_RULES["unenforced"] = Unenforced
+# The rule behind each key, of a column and of an item under `checks`.
+COLUMN_RULES: dict[str, type[Rule]] = {
+    "type": Type,
+    "required": Required,
+    **dict.fromkeys(BOUNDS, Bound),
+    "allowed": Allowed,
+    "min_length": Length,
+    "max_length": Length,
+    "pattern": Pattern,
+    "unique": Unique,
+    "references": References,
+}
+CHECK_RULES: dict[str, type[Rule]] = {
+    "expect": Expect,
+    "unique": Unique,
+    "references": References,
+    "rows": RowCount,
+    "metric": Metric,
+    "fresh": Fresh,
+    "steady": Steady,
+    "unenforced": Unenforced,
+}
 
 
 @dataclass(frozen=True)
 class RuleReader:
+    """Makes rules from the keys of one contract, with its types, timezone and default `on_failure`."""
+
     table: str | None
-    types: Mapping[str, ColumnType | None]
+    types: NameMap[ColumnType | None]
     timezone: str | None
     on_failure: str
 
@@ -92,15 +113,35 @@ class RuleReader:
     def _declare(
         self, kind: type[Rule], key: str, value: Node, options: Mapping[str, Node], column: str | None, default: str
     ) -> list[Rule]:
-        rule = declare(kind, key, Declared(value, options, column, self.types, self.timezone), default)
-        if isinstance(rule, Type) and rule.on_failure == "warn":
-            rule = replace(rule, on_failure="block")
+        arguments = kind.arguments(key, Declared(value, options, column, self.types, self.timezone))
+        if arguments is None:
+            return []
+        on_failure = kind.default_on_failure or default
+        if "on_failure" in options:
+            on_failure = options["on_failure"].choice(ON_FAILURE)
+            if on_failure == "quarantine" and not kind.quarantines:
+                options["on_failure"].fail(f"`{key}` judges the whole table and cannot quarantine. Use block or warn.")
+        if (on_failure == "quarantine" and not kind.quarantines) or (on_failure == "warn" and kind is Type):
+            on_failure = "block"
+        if on_failure == "quarantine" and "tolerance" in options:
+            options["tolerance"].fail(
+                "a rule that quarantines takes no tolerance. Set `max_quarantined`, or `on_failure: block` on it."
+            )
+        rule = kind(
+            key=key,
+            name=options["name"].text() if "name" in options else f"{column}_{key}" if column else key,
+            on_failure=on_failure,
+            tolerance=options["tolerance"].allowance() if "tolerance" in options else None,
+            where=parse_expression(options["where"]) if "where" in options else None,
+            description=options["description"].text() if "description" in options else None,
+            **{"column": column, **arguments},
+        )
         if isinstance(rule, Unique) and rule.keep_first and rule.on_failure != "quarantine":
             options["keep"].fail("`keep: first` sets the later copies aside. Add `on_failure: quarantine`.")
-        own_table = isinstance(rule, References) and rule.table.lower() == (self.table or "").lower()
+        own_table = isinstance(rule, References) and same_name(rule.table, self.table or "")
         if own_table and "on_failure" in options and options["on_failure"].value == "quarantine":
             options["on_failure"].fail("a reference to the table itself cannot quarantine. Use block or warn.")
-        return [rule] if rule else []
+        return [rule]
 
     def _refuse_empty_range(self, column: str, rules: list[Rule], keys: Mapping[str, Node]) -> None:
         kind = self.types[column]

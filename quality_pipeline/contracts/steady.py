@@ -18,7 +18,7 @@ WEEKDAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", 
 
 @dataclass(frozen=True, kw_only=True)
 class Steady(AggregateRule):
-    """It learns from the published values that it did not flag, and passes until it has enough of them."""
+    """`steady`: an aggregate stays in the range of its earlier unflagged values. It passes until it has enough."""
 
     options = ("where", "since")
     default_on_failure = "warn"
@@ -49,18 +49,18 @@ class Steady(AggregateRule):
     def promise(self) -> str:
         return f"{self.label} stays within its usual range"
 
-    def judge(self, value: Any, occasion: EvaluationTime) -> tuple[bool, str]:
-        number, window = self.number(value), occasion.window
+    def judge(self, value: Any, time: EvaluationTime) -> tuple[bool, str]:
+        number, window = self.number(value), time.window
         found = f"{self.label} " + ("has nothing to measure" if number is None else f"is {number:,f}")
-        if not occasion.history:
+        if not time.history:
             return True, f"{found}; not judged, as only a build has its history"
         weekly = bool(window and window.end - window.start < timedelta(days=2))
-        zone = ZoneInfo(occasion.timezone or "UTC")
+        zone = ZoneInfo(time.timezone or "UTC")
 
         def season(moment: datetime) -> str:
             return WEEKDAYS[moment.astimezone(zone).weekday()] if weekly else "value"
 
-        now, earlier = window.start if window else occasion.now, list(occasion.history(self))
+        now, earlier = window.start if window else time.now, list(time.history(self))
         if not window and earlier and value is not None and math.isclose(earlier[-1].value, value):
             earlier.pop()  # these may be the same rows, audited again
         if self.since and self.since <= now:

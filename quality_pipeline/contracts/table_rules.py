@@ -23,6 +23,8 @@ Bounds = tuple[tuple[str, Decimal], ...]
 
 @dataclass(frozen=True, kw_only=True)
 class TableRule(Rule):
+    """A rule that judges one aggregate of the whole table."""
+
     options: ClassVar[tuple[str, ...]] = ("where",)
     quarantines = False
 
@@ -36,7 +38,7 @@ class TableRule(Rule):
         """The aggregate to judge."""
 
     @abstractmethod
-    def judge(self, value: Any, occasion: EvaluationTime) -> tuple[bool, str]:
+    def judge(self, value: Any, time: EvaluationTime) -> tuple[bool, str]:
         """Whether the measure passes, and a sentence that says so. Raises QueryError if that cannot be told."""
 
 
@@ -51,12 +53,8 @@ class AggregateRule(TableRule):
         return self.aggregate.text
 
     @property
-    def subjects(self) -> tuple[str, ...]:
-        return self.aggregate.columns
-
-    @property
-    def reads_clock(self) -> bool:
-        return super().reads_clock or self.aggregate.reads_clock
+    def expression(self) -> Expression:
+        return self.aggregate
 
     def measure(self, scope: Scope) -> str:
         return scope.expression(self.aggregate)
@@ -81,6 +79,8 @@ def _spell(bounds: Bounds) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class RowCount(TableRule):
+    """`rows`: the number of rows is within bounds."""
+
     bounds: Bounds
 
     @classmethod
@@ -100,13 +100,13 @@ class RowCount(TableRule):
     def measure(self, scope: Scope) -> str:
         return "count(*)"
 
-    def judge(self, value: Any, occasion: EvaluationTime) -> tuple[bool, str]:
+    def judge(self, value: Any, time: EvaluationTime) -> tuple[bool, str]:
         return _within(value, self.bounds), f"{value:,} rows; expected {_spell(self.bounds)}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Metric(AggregateRule):
-    """Missing values are skipped. With nothing to measure it fails."""
+    """`metric`: an aggregate is within bounds. Missing values are skipped; with nothing to measure it fails."""
 
     options = ("where", *BOUNDS)
     bounds: Bounds
@@ -122,7 +122,7 @@ class Metric(AggregateRule):
     def promise(self) -> str:
         return f"{self.aggregate.text} is {_spell(self.bounds)}"
 
-    def judge(self, value: Any, occasion: EvaluationTime) -> tuple[bool, str]:
+    def judge(self, value: Any, time: EvaluationTime) -> tuple[bool, str]:
         if (number := self.number(value)) is None:
             return False, f"{self.aggregate.text} has nothing to measure"
         return _within(number, self.bounds), f"{self.aggregate.text} is {number:,f}; expected {_spell(self.bounds)}"
@@ -130,7 +130,7 @@ class Metric(AggregateRule):
 
 @dataclass(frozen=True, kw_only=True)
 class Fresh(TableRule):
-    """The newest value is recent. A date counts for its whole day; with no value at all it fails."""
+    """`fresh`: the newest value is recent. A date counts for its whole day; with no value at all it fails."""
 
     column: str
     within: timedelta
@@ -139,7 +139,7 @@ class Fresh(TableRule):
     @classmethod
     def arguments(cls, key: str, declared: Declared) -> dict[str, Any]:
         keys = declared.value.mapping(("column", "within"), required=("column", "within"))
-        kind = declared.type_of(keys["column"].text())
+        kind = declared.types.get(keys["column"].text())
         if kind and kind.kind not in MOMENTS:
             keys["column"].fail(f"`fresh` needs a date or timestamp column, not {kind}.")
         if kind and kind.kind != "timestamptz" and not declared.timezone:
@@ -160,16 +160,13 @@ class Fresh(TableRule):
             raise QueryError(f"{self.column} is not a date or timestamp. Give it a `type`.")
         return f"max({scope.value(self.column)})"
 
-    def judge(self, value: Any, occasion: EvaluationTime) -> tuple[bool, str]:
+    def judge(self, value: Any, time: EvaluationTime) -> tuple[bool, str]:
         if value is None:
             return False, f"{self.column} has no value to measure"
-        oldest = (min(occasion.now, occasion.window.end) if occasion.window else occasion.now) - self.within
+        oldest = (min(time.now, time.window.end) if time.window else time.now) - self.within
         if getattr(value, "tzinfo", None) is None:
-            if not occasion.timezone:
+            if not time.timezone:
                 raise QueryError(f"{self.column} has no zone. Give the contract a `timezone`.")
-            oldest = oldest.astimezone(ZoneInfo(occasion.timezone)).replace(tzinfo=None)
+            oldest = oldest.astimezone(ZoneInfo(time.timezone)).replace(tzinfo=None)
         passed = value >= (oldest if isinstance(value, datetime) else oldest.date())
         return passed, f"the newest {self.column} is {value}; expected one within {self.within_text}"
-
-
-CHECK_RULES: dict[str, type[Rule]] = {"rows": RowCount, "metric": Metric, "fresh": Fresh}

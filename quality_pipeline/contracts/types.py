@@ -20,8 +20,9 @@ FALSE_WORDS = ("false", "f", "no", "n", "0")
 
 @dataclass(frozen=True)
 class ColumnType:
-    """One of `KINDS` or, in data only: `null` (no value to tell by) or `other` (`native` is its DuckDB name).
+    """A column's type, the same on every engine.
 
+    `kind` is one of `KINDS` or, in data only, `null` (no value to tell by) or `other` (`native` is its DuckDB name).
     `precision` is a decimal's digits, or 9 on a timestamp that holds nanoseconds.
     """
 

@@ -18,6 +18,8 @@ _Loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
 
 class YamlFile:
+    """A YAML file that has been read. It can say on which line a key stands."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._lines: dict[KeyPath, int] = {}

@@ -14,6 +14,8 @@ _TAG = "tag:yaml.org,2002:"
 
 
 class _Typed(yaml.SafeDumper):
+    """A YAML writer whose scalars keep their types. It indents lists and writes no aliases."""
+
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
@@ -22,7 +24,7 @@ class _Typed(yaml.SafeDumper):
 
 
 class _Text(_Typed):
-    """Leaves numbers and flags bare, and quotes what an editor would show as null."""
+    """A YAML writer for text, which leaves numbers and flags bare and quotes what would read as null."""
 
     def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
         tag = super().resolve(kind, value, implicit)

@@ -11,7 +11,7 @@ import hashlib
 import inspect
 import sys
 import sysconfig
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from pathlib import Path
@@ -23,7 +23,7 @@ from quality_pipeline.project.decorators import MARK
 from quality_pipeline.project.purity import PuritySearch
 from quality_pipeline.project.source_modules import SourceModule, imported_module
 
-_TOOLKIT = Path(__file__).resolve().parents[1]
+TOOLKIT = Path(__file__).resolve().parents[1]
 _INSTALLED = {Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")}
 
 # A module's source as it was when first seen: editing the file does not change the code that is running.
@@ -64,14 +64,13 @@ def code_of(
     values += [cell.cell_contents for cell in plain.__closure__ or ()]
     constants = [value for value in values if isinstance(value, str | int | float)]
     trees = [*statements, *(other.tree for other in imported.values())]
-    text = "\n".join([*map(ast.dump, trees), repr(constants)])
 
     # The statement that gives the function its name shows what a factory or wrapper was called with.
     named = [node for name, value in vars(module).items() if value is function for node in source.deciding(name)]
     reason = PuritySearch(imported, takes_handle, takes_context).volatile_reason(source, [*own, *named])
     if not own or (not named and _has_hidden_values(function)):
         reason = reason or "it is made by other code, from values that cannot be followed"
-    return Code(hashlib.sha256(text.encode()).hexdigest(), reason, _top_modules(trees))
+    return _code(trees, source.package, reason, repr(constants))
 
 
 def code_of_script(script: ast.Module, given: Iterable[str], file: Path, root: Path) -> Code:
@@ -81,7 +80,15 @@ def code_of_script(script: ast.Module, given: Iterable[str], file: Path, root: P
     variables = [node for name in given for node in ast.parse(f"{name} = None").body]
     source = SourceModule(ast.Module([*variables, *script.body], []), "")
     reason = PuritySearch(imported, script=source).volatile_reason(source, source.tree.body)
-    return Code(hashlib.sha256("\n".join(map(ast.dump, trees)).encode()).hexdigest(), reason, _top_modules(trees))
+    return _code(trees, "", reason)
+
+
+def _code(trees: Sequence[ast.AST], package: str, volatile_reason: str | None, *constants: str) -> Code:
+    text = "\n".join([*map(ast.dump, trees), *constants])
+    imports = {name.partition(".")[0] for tree in trees for name in _imports(tree, package)}
+    return Code(
+        hashlib.sha256(text.encode()).hexdigest(), volatile_reason, frozenset(imports - {package.split(".")[0]})
+    )
 
 
 def _has_hidden_values(function: Any) -> bool:
@@ -91,13 +98,6 @@ def _has_hidden_values(function: Any) -> bool:
     cells = (cell.cell_contents for cell in function.__closure__ or ())
     defaults = function.__defaults__ or function.__kwdefaults__
     return bool(defaults) or not all(isinstance(value, str | int | float | None) for value in cells)
-
-
-def _top_modules(trees: Iterable[ast.AST]) -> frozenset[str]:
-    nodes = [node for tree in trees for node in ast.walk(tree)]
-    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
-    names += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
-    return frozenset(name.partition(".")[0] for name in names)
 
 
 def _first_line(node: ast.stmt) -> int:
@@ -158,7 +158,7 @@ def _imported(
     """The first-party modules that `trees` import, however indirectly, by name."""
     for name in (name for tree in trees for name in _imports(tree, package)):
         found = _locate(name, beside)
-        if found and found not in seen and _is_first_party(found, root):
+        if found and found not in seen and is_first_party(found, root):
             seen.add(found)
             source = _parse(found, name, None if beside else sys.modules.get(name))
             yield name, source
@@ -188,8 +188,8 @@ def _locate(module: str, beside: Path | None) -> Path | None:
     return next((file.resolve() for file in files if file.is_file()), None)
 
 
-def _is_first_party(file: Path, root: Path) -> bool:
-    installed = [folder for folder in (*_INSTALLED, _TOOLKIT) if file.is_relative_to(folder)]
+def is_first_party(file: Path, root: Path) -> bool:
+    installed = [folder for folder in (*_INSTALLED, TOOLKIT) if file.is_relative_to(folder)]
     if "site-packages" in file.parts and "site-packages" not in root.parts:
         return False
     return not installed or (file.is_relative_to(root) and all(root.is_relative_to(folder) for folder in installed))

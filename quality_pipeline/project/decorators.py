@@ -18,6 +18,8 @@ MARK = "__quality_pipeline__"
 
 @dataclass(frozen=True)
 class TableMark:
+    """The arguments of `@qp.table`, kept on the function."""
+
     name: str
     contract: Contract | str | os.PathLike[str] | None
     pure: bool | None
@@ -25,6 +27,8 @@ class TableMark:
 
 @dataclass(frozen=True)
 class CheckMark:
+    """The arguments of `@qp.check`, kept on the function."""
+
     table: str
     name: str
     on_failure: str

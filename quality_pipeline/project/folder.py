@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,29 +16,22 @@ from quality_pipeline.project.decorators import MARK, CheckMark, TableMark
 from quality_pipeline.project.functions import Function, file_of
 from quality_pipeline.project.layout import PipelineFiles, find_pipelines
 from quality_pipeline.project.layout import is_ours as is_ours
-from quality_pipeline.project.model import CHECK_TIMEOUT, Check, TableSpec
+from quality_pipeline.project.model import Check, TableSpec
 from quality_pipeline.project.modules import Importer
 from quality_pipeline.project.notebooks import Notebook
-from quality_pipeline.project.sql_file import SqlFile
+from quality_pipeline.project.sql_file import CHECK_SETTINGS, SqlFile
 
 if TYPE_CHECKING:
     from quality_pipeline.project.queries import Query
 
 _NOT_A_PART = " If this subfolder is no part of the pipeline, start its name with _."
+# A check, with the table that it says it gates, if it does.
+DeclaredCheck = tuple[Check, str | None]
 
 
-@dataclass
-class Declarations:
-    """Each check comes with the table that it says it gates, if it does."""
-
-    tables: list[TableSpec] = field(default_factory=list)
-    checks: list[tuple[Check, str | None]] = field(default_factory=list)
-
-
-def read_folder(folder: Path) -> Declarations:
+def read_folder(folder: Path) -> tuple[list[TableSpec], list[DeclaredCheck]]:
     """What a pipeline declares, or all the pipelines in a folder of them."""
-    found, importer = Declarations(), Importer(folder)
-    pipelines = list(find_pipelines(folder))
+    importer, pipelines = Importer(folder), list(find_pipelines(folder))
     owners: dict[Callable[..., Any], PipelineFiles] = {}
     for pipeline in pipelines:
         for value in (value for file in pipeline.modules for value in vars(importer.load(file)).values()):
@@ -47,11 +40,9 @@ def read_folder(folder: Path) -> Declarations:
                 value not in owners or file_of(value) in pipeline.modules
             ):
                 owners[value] = pipeline
-    for pipeline in pipelines:
-        calls = [call for call, owner in owners.items() if owner is pipeline]
-        found.tables += _tables(pipeline, calls, folder)
-        found.checks += _checks(pipeline, calls, folder)
-    return found
+    calls = [(pipeline, [call for call in owners if owners[call] is pipeline]) for pipeline in pipelines]
+    tables = [table for pipeline, own in calls for table in _tables(pipeline, own, folder)]
+    return tables, [check for pipeline, own in calls for check in _checks(pipeline, own, folder)]
 
 
 def _tables(pipeline: PipelineFiles, calls: list[Callable[..., Any]], root: Path) -> list[TableSpec]:
@@ -89,7 +80,7 @@ def _is_exported_copy(file: Path, contracts: Mapping[str, list[Path]]) -> bool:
     return file.stem.endswith(".odcs") and any(not f.stem.endswith(".odcs") for f in contracts[table_name(file)])
 
 
-def _checks(pipeline: PipelineFiles, calls: list[Callable[..., Any]], root: Path) -> Iterator[tuple[Check, str | None]]:
+def _checks(pipeline: PipelineFiles, calls: list[Callable[..., Any]], root: Path) -> Iterator[DeclaredCheck]:
     for call in calls:
         if isinstance(mark := getattr(call, MARK), CheckMark):
             settings = {"on_failure": mark.on_failure, "description": inspect.getdoc(call) or ""}
@@ -149,22 +140,8 @@ def _loaded(file: Path, built: list[TableSpec]) -> TableSpec:
 
 
 def _check(name: str, key: str, file: Path, body: Query | Function, settings: Mapping[str, str]) -> Check:
-    nodes = Node(dict(settings)).mapping()
     try:
-        on_failure = nodes["on_failure"].choice(("block", "warn")) if "on_failure" in nodes else "block"
-        tolerance = nodes["tolerance"].allowance() if "tolerance" in nodes else None
-        timeout = nodes["timeout"].duration() if "timeout" in nodes else CHECK_TIMEOUT
+        options = {key: read(Node(settings[key], (key,))) for key, read in CHECK_SETTINGS.items() if key in settings}
     except ContractError as error:
         raise ProjectError(f"{file}: {error}") from None
-    description = settings.get("description") or None
-    return Check(
-        key=key,
-        name=name,
-        on_failure=on_failure,
-        tolerance=tolerance,
-        timeout=timeout,
-        description=description,
-        body=body,
-        file=file,
-        tables={},
-    )
+    return Check(key=key, name=name, description=settings.get("description") or None, body=body, file=file, **options)

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import inspect
+import re
+import sys
+import types
 import typing
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -14,10 +17,21 @@ from quality_pipeline.errors import ProjectError
 from quality_pipeline.project.code import Code, code_of
 from quality_pipeline.project.libraries import library_versions
 
+_RESOURCES = (
+    "dagster.ResourceDefinition",
+    "dagster._config.pythonic_config.ConfigurableResourceFactory",
+    "dagster._core.definitions.resource_annotation.TreatAsResourceParam",
+)
+_UNIONS = (typing.Union, types.UnionType, typing.Annotated)
+
 
 @dataclass(frozen=True, eq=False)
 class Function:
-    """Each kind of parameter, with its annotations. `provided` are `context` and Dagster resources."""
+    """A user's Python table or check, with the annotations of its parameters sorted by what each is given.
+
+    `provided` are `context` and Dagster resources. A check that `asserts` returns nothing. `pure` is the user's own
+    word on it, if any.
+    """
 
     call: Callable[..., Any]
     code: Code
@@ -35,12 +49,11 @@ class Function:
             if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):
                 raise ProjectError(f"{file_of(call)}: `{call.__name__}` must take each table by name, without * or /.")
             annotation = _resolved(parameter.annotation, namespace)
-            lineage = {base.__name__ for base in getattr(annotation, "__mro__", ()) if _is_dagsters(base)}
-            if name == "context" or any("Resource" in word for word in (*lineage, *_marks(annotation))):
+            if name == "context" or _is_resource(annotation):
                 provided[name] = annotation
-            elif "Config" in lineage:
+            elif _is_subclass(annotation, "dagster.Config"):
                 configs[name] = annotation
-            elif parameter.default is parameter.empty or "Frame" in str(parameter.annotation):
+            elif parameter.default is parameter.empty or _is_frame(annotation):
                 tables[name] = annotation
         asserts = signature.return_annotation in (None, "None")
         takes_handle = any(kind is Table for kind in tables.values())
@@ -98,11 +111,20 @@ def _resolved(annotation: Any, namespace: dict[str, Any]) -> Any:
         return annotation
 
 
-def _is_dagsters(kind: type) -> bool:
-    return kind.__module__.partition(".")[0] == "dagster"
+def _is_subclass(annotation: Any, *classes: str) -> bool:
+    """The classes go by their full names. A library that is not yet imported has no subclasses, and stays unloaded."""
+    found = (getattr(sys.modules.get(module), name, None) for module, name in (c.rsplit(".", 1) for c in classes))
+    kind = typing.get_origin(annotation) or annotation
+    return isinstance(kind, type) and issubclass(kind, tuple(filter(None, found)))
 
 
-def _marks(annotation: Any) -> list[str]:
-    """`dg.ResourceParam[X]` is X with a marker."""
-    extras = typing.get_args(annotation)[1:] if typing.get_origin(annotation) is typing.Annotated else ()
-    return ["Resource" for extra in extras if extra == "resource_param"]
+def _is_resource(annotation: Any) -> bool:
+    marked = "resource_param" in getattr(annotation, "__metadata__", ())  # by `dg.ResourceParam[...]`
+    return marked or _is_subclass(annotation, *_RESOURCES)
+
+
+def _is_frame(annotation: Any) -> bool:
+    if isinstance(annotation, str):  # its library is imported for type checking only
+        return "DataFrame" in re.findall(r"\w+", annotation)
+    options = typing.get_args(annotation) if typing.get_origin(annotation) in _UNIONS else [annotation]
+    return any(_is_subclass(kind, "pandas.DataFrame", "polars.DataFrame", "polars.LazyFrame") for kind in options)

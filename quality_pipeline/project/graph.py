@@ -10,6 +10,7 @@ from dataclasses import replace
 from datetime import timedelta
 from pathlib import Path
 
+from quality_pipeline.contracts.key_rules import References
 from quality_pipeline.contracts.rule import check_name
 from quality_pipeline.errors import ProjectError, did_you_mean
 from quality_pipeline.names import NameMap, NameSet, same_name
@@ -25,31 +26,28 @@ def load_project(folder: str | os.PathLike[str]) -> Project:
     root = Path(folder).resolve()
     if not root.is_dir():
         raise ProjectError(f"{folder} is not a folder. Give the folder that holds the pipeline's files.")
-    found = read_folder(root)
-    if not found.tables:
+    declared, checks = read_folder(root)
+    if not declared:
         raise ProjectError(
             f"{folder} has no tables. Add a contract with `source:`, a .sql file or a @qp.table function."
         )
-    return link(root, found.tables, found.checks)
-
-
-def link(folder: Path, declared: Iterable[TableSpec], checks: Iterable[tuple[Check, str | None]]) -> Project:
     tables = _by_name(declared)
     for key, table in tables.items():
         inputs = [_find(tables, name, table.file).name for name in (table.body.inputs if table.body else ())]
-        parents = [_find(tables, name, table.contract.path or table.file).name for name in table.referenced]
-        tables[key] = replace(table, inputs=tuple(dict.fromkeys(inputs)), parents=tuple(dict.fromkeys(parents)))
+        referenced = (rule.table for rule in table.contract.rules if isinstance(rule, References))
+        parents = [_find(tables, name, table.contract_file).name for name in referenced if not same_name(name, key)]
+        tables[key] = replace(table, inputs=tuple(NameSet(inputs)), parents=tuple(NameSet(parents)))
     ancestors: dict[str, set[str]] = {}
     for table in _in_order(tables):
         ancestors[table.name] = {table.name}.union(*(ancestors[name] for name in table.dependencies))
     for check, named in checks:
         table, reads = _place(check, named, tables, ancestors)
         name = check_name(check.name, {rule.name for rule in table.rules})
-        tables[table.name.lower()] = replace(table, checks=(*table.checks, replace(check, name=name, tables=reads)))
-    linked = {table.name: replace(table, reads=_reads(table, tables)) for table in _in_order(tables)}
+        tables[table.name] = replace(table, checks=(*table.checks, replace(check, name=name, tables=reads)))
+    linked = NameMap((table.name, replace(table, reads=_reads(table, tables))) for table in _in_order(tables))
     for table in linked.values():
         _refuse_other_partition_column(table, linked)
-    return Project(folder, linked)
+    return Project(root, linked)
 
 
 def _refuse_other_partition_column(table: TableSpec, tables: Mapping[str, TableSpec]) -> None:
@@ -68,7 +66,7 @@ def _refuse_other_partition_column(table: TableSpec, tables: Mapping[str, TableS
         aligned = aligned_inputs(table.body.tree, own.column, own.timezone, columns)
     for name in (name for name in columns if name not in aligned):
         raise ProjectError(
-            f"{table.contract.path or table.file}: {table.name} is partitioned by `{own.column}`, which is not known "
+            f"{table.contract_file}: {table.name} is partitioned by `{own.column}`, which is not known "
             f"to come from `{columns[name]}`, the partition column of {name}, so a partition could miss rows. Say what "
             f"it reads: `reads: {{{name}: all}}`, a span back such as 3d, or 0d for its own window alone."
         )
@@ -76,51 +74,51 @@ def _refuse_other_partition_column(table: TableSpec, tables: Mapping[str, TableS
 
 def _reads(table: TableSpec, tables: Mapping[str, TableSpec]) -> NameMap[timedelta | None]:
     """The contract's `reads`, by each input's own name."""
-    read, file = NameSet((*table.inputs, *table.check_inputs)), table.contract.path or table.file
+    read, file = NameSet((*table.inputs, *table.check_inputs)), table.contract_file
     for name in table.contract.reads:
         if name not in read:
             raise ProjectError(
                 f"{file}: `reads` names `{name}`, which {table.name} and its checks do not read. "
                 f"{did_you_mean(name, read) if read else 'Remove it.'}"
             )
-        if not tables[name.lower()].contract.partitions:
+        if not tables[name].contract.partitions:
             raise ProjectError(f"{file}: `{name}` has no partitions, so all of it is read. Remove it from `reads`.")
-    return NameMap((tables[name.lower()].name, span) for name, span in table.contract.reads.items())
+    return NameMap((tables[name].name, span) for name, span in table.contract.reads.items())
 
 
-def _by_name(declared: Iterable[TableSpec]) -> dict[str, TableSpec]:
-    tables: dict[str, TableSpec] = {}
+def _by_name(declared: Iterable[TableSpec]) -> NameMap[TableSpec]:
+    tables: NameMap[TableSpec] = NameMap()
     for table in declared:
         if not re.fullmatch(r"[A-Za-z][A-Za-z0-9_]*", table.name) or len(table.name) > MAX_NAME:
             raise ProjectError(
                 f"{table.file}: `{table.name}` cannot name a table. Use a letter, then letters, digits and _, "
                 f"{MAX_NAME} in all at most."
             )
-        if (other := tables.setdefault(table.name.lower(), table)) is not table:
+        if (other := tables.setdefault(table.name, table)) is not table:
             raise ProjectError(f"{table.file}: `{table.name}` is also declared by {other.file}. Rename one.")
-    for key, table in tables.items():
-        if key.endswith("_quarantine") and (owner := tables.get(key.removesuffix("_quarantine"))):
-            raise ProjectError(f"{table.file}: `{table.name}` is where {owner.name} quarantines its rows. Rename it.")
+    for owner in tables.values():
+        if clash := tables.get(f"{owner.name}_quarantine"):
+            raise ProjectError(f"{clash.file}: `{clash.name}` is where {owner.name} quarantines its rows. Rename it.")
     return tables
 
 
 def _find(tables: Mapping[str, TableSpec], name: str, file: Path) -> TableSpec:
-    if name.lower() not in tables:
+    if name not in tables:
         raise ProjectError(
-            f"{file}: there is no table `{name}`. {did_you_mean(name, (table.name for table in tables.values()))} "
+            f"{file}: there is no table `{name}`. {did_you_mean(name, tables)} "
             f"If it is already in the store, declare it in {name}.yml with `external: true`."
         )
-    return tables[name.lower()]
+    return tables[name]
 
 
 def _in_order(tables: Mapping[str, TableSpec]) -> list[TableSpec]:
     needs = {table.name: table.dependencies for table in tables.values()}
     try:
-        return [tables[name.lower()] for name in graphlib.TopologicalSorter(needs).static_order()]
+        return [tables[name] for name in graphlib.TopologicalSorter(needs).static_order()]
     except graphlib.CycleError as error:
         path = error.args[1]
         raise ProjectError(
-            f"{tables[path[0].lower()].file}: these tables form a cycle: {' -> '.join(path)}. Remove one link; "
+            f"{tables[path[0]].file}: these tables form a cycle: {' -> '.join(path)}. Remove one link; "
             "the tables that a `references` rule or a check reads count too."
         ) from None
 
@@ -132,7 +130,7 @@ def _place(
     names = list(check.body.inputs)
     table = _find(tables, named, check.file) if named else None
     reads = {}
-    if table and isinstance(check.body, Function) and table.name.lower() not in map(str.lower, names):
+    if table and isinstance(check.body, Function) and table.name not in NameSet(names):
         if not names:
             raise ProjectError(f"{check.file}: `{check.name}` takes no table. Give it a parameter `{table.name}`.")
         reads[names.pop(0)] = table.name
@@ -143,4 +141,4 @@ def _place(
             f"{check.file}: cannot tell which table this check gates, as none of those it reads descends from all "
             f"the others. Say which in its first line: -- table: {next(iter(reads.values()), 'NAME')}"
         )
-    return table or tables[last[0].lower()], reads
+    return table or tables[last[0]], reads

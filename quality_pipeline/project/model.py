@@ -9,7 +9,6 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from quality_pipeline.contracts.key_rules import References
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.errors import ProjectError, did_you_mean
@@ -18,17 +17,15 @@ from quality_pipeline.project.functions import Function
 if TYPE_CHECKING:
     from quality_pipeline.project.queries import Query
 
-CHECK_TIMEOUT = timedelta(hours=1)
-
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Check(Rule):
-    """A SQL or Python check; `key` says which. `tables` has the table behind each name that it reads."""
+    """A SQL or Python check in a table's gate. `tables` has the table behind each name that it reads."""
 
     body: Query | Function
     file: Path
-    tables: Mapping[str, str]
-    timeout: timedelta = CHECK_TIMEOUT
+    tables: Mapping[str, str] = field(default_factory=dict)
+    timeout: timedelta = timedelta(hours=1)
 
     @property
     def promise(self) -> str:
@@ -37,11 +34,12 @@ class Check(Rule):
 
 @dataclass(frozen=True, kw_only=True, eq=False)
 class TableSpec:
-    """Without a `body`, the contract's `source` or `external` says where the rows are.
+    """A table as its pipeline declares it: its contract, the code that builds it, and its checks.
 
-    `inputs` are the tables that the body reads, and `parents` those that `references` rules name. `reads` says how
-    far before its own window a partition reads a table, where None is all of it. `pipeline` is the name of the
-    pipeline that declares the table, which is the same in every checkout, and `pipeline_folder` its top folder.
+    Without a `body`, the contract's `source` or `external` says where the rows are. `inputs` are the tables that the
+    body reads, and `parents` those that `references` rules name. `reads` says how far before its own window a partition
+    reads a table, where None is all of it. `pipeline` is the pipeline's name, which is the same in every checkout, and
+    `pipeline_folder` its top folder.
     """
 
     name: str
@@ -86,10 +84,8 @@ class TableSpec:
         return [body for body in (self.body, *(check.body for check in self.checks)) if isinstance(body, Function)]
 
     @property
-    def referenced(self) -> list[str]:
-        """The parents as the contract spells them."""
-        names = (rule.table for rule in self.contract.rules if isinstance(rule, References))
-        return [name for name in names if name.lower() != self.name.lower()]
+    def contract_file(self) -> Path:
+        return self.contract.path or self.file
 
     def refuse_unknown_settings(self, names: Iterable[str]) -> None:
         kinds = (kind for function in self.functions for kind in function.configs.values())
@@ -101,16 +97,15 @@ class TableSpec:
 
 @dataclass(frozen=True, eq=False)
 class Project:
-    """`tables` is in an order in which they can be built."""
+    """The tables of a folder, by name in any letter case, in an order in which they can be built."""
 
     folder: Path
     tables: Mapping[str, TableSpec]
 
     def table(self, name: str) -> TableSpec:
-        found = self.tables.get(name) or next((t for t in self.tables.values() if t.name.lower() == name.lower()), None)
-        if not found:
+        if name not in self.tables:
             raise ProjectError(f"{shown(self.folder)} has no table `{name}`. {did_you_mean(name, self.tables)}")
-        return found
+        return self.tables[name]
 
 
 def shown(path: Path) -> str:

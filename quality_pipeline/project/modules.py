@@ -13,22 +13,21 @@ from pathlib import Path
 from types import CodeType, ModuleType
 
 from quality_pipeline.errors import ProjectError, QualityPipelineError
-
-_TOOLKIT = Path(__file__).resolve().parents[1]
+from quality_pipeline.project.code import TOOLKIT, is_first_party
 
 # True while a pipeline's file is being imported, which may itself call `load_pipeline`.
 importing: ContextVar[bool] = ContextVar("importing", default=False)
 
 
 class _FromSource(SourceFileLoader):
-    """Cached bytecode misses an edit that keeps a file's size and second, and the old code would then run."""
+    """A loader that ignores cached bytecode, which misses an edit that keeps a file's size and second."""
 
     def get_code(self, fullname: str) -> CodeType:
         return self.source_to_code(self.get_data(self.path), self.path)
 
 
 class Importer:
-    """A folder in an importable package keeps its own name. Any other is read afresh, under a name made for it."""
+    """Imports a folder's files. A folder outside any importable package is read afresh, under a made-up name."""
 
     def __init__(self, folder: Path) -> None:
         self.root = folder
@@ -74,16 +73,8 @@ class Importer:
 
 def own_frames(error: BaseException) -> list[traceback.FrameSummary]:
     """The frames of an error that are in the user's own files."""
-
-    def is_own(name: str) -> bool:
-        file = Path(name)
-        if file.is_relative_to(_TOOLKIT):
-            return file.is_relative_to(_TOOLKIT / "pipelines")
-        installed = "site-packages" in file.parts or file.is_relative_to(Path(traceback.__file__).parent)
-        return file.is_absolute() and not installed
-
-    frames = traceback.extract_tb(error.__traceback__)
-    return [frame for frame in frames if is_own(frame.filename)]
+    frames = (frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).is_absolute())
+    return [frame for frame in frames if is_first_party(Path(frame.filename).resolve(), TOOLKIT / "pipelines")]
 
 
 def own_traceback(error: BaseException, *, sensitive: bool) -> str:

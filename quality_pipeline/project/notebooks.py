@@ -6,7 +6,7 @@ import ast
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from quality_pipeline.errors import ProjectError, import_extra
 from quality_pipeline.project.code import code_of_script
@@ -26,7 +26,7 @@ def is_table_notebook(file: Path) -> bool:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Notebook(Function):
-    """`document` is the notebook as it was loaded. Of its `inputs` cell only the imports run: the `preamble`."""
+    """A notebook that builds a table. Of its `inputs` cell only the imports run: the `preamble`."""
 
     document: Any
     preamble: str
@@ -55,7 +55,7 @@ class Notebook(Function):
         code = code_of_script(script, [*tables, "partition"], file, root)
         tags = cells[tagged[0]].metadata["tags"]
         pure = False if "impure" in tags else True if "pure" in tags else None
-        return cls(_not_callable, code, tables, {}, pure=pure, document=document, preamble=preamble)
+        return cls(lambda: None, code, tables, {}, pure=pure, document=document, preamble=preamble)
 
 
 def _parsed(source: str, file: Path, number: int) -> ast.Module:
@@ -64,7 +64,3 @@ def _parsed(source: str, file: Path, number: int) -> ast.Module:
         return ast.parse(magics.transform_cell(source))
     except SyntaxError as error:
         raise ProjectError(f"{file}, cell {number}, line {error.lineno} is not Python: {error.msg}.") from None
-
-
-def _not_callable(**tables: Any) -> NoReturn:
-    raise TypeError("A notebook runs in a kernel of its own.")

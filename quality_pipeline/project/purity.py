@@ -41,15 +41,15 @@ class PuritySearch:
     script: SourceModule | None = None
     _visited: set[ast.stmt] = field(default_factory=set)
     _entered: set[SourceModule] = field(default_factory=set)
-    _own_methods: set[str] = field(default_factory=set)
-    _other_methods: list[str] = field(default_factory=list)
+    own_methods: set[str] = field(default_factory=set)
+    called_methods: list[str] = field(default_factory=list)
 
     def volatile_reason(self, module: SourceModule, statements: Iterable[ast.stmt]) -> str | None:
         """The first thing that is not known to be pure, in words, or None if there is none."""
         try:
             self.visit(module, statements)
-            for method in self._other_methods:
-                if method not in self._own_methods:
+            for method in self.called_methods:
+                if method not in self.own_methods and method not in known_pure.METHODS:
                     raise _NotKnownError.of("calls", f".{method}()")
         except _NotKnownError as reason:
             return str(reason)
@@ -95,13 +95,6 @@ class PuritySearch:
                 verdicts.append(False)  # a whole module as a value
         return False if False in verdicts else True if verdicts and all(verdicts) else None
 
-    def note_call(self, method: str) -> None:
-        if method not in known_pure.METHODS:
-            self._other_methods.append(method)
-
-    def note_class(self, names: Iterable[str]) -> None:
-        self._own_methods.update(names)
-
     def _first_party(self, dotted: str) -> str | None:
         """The first-party module that a dotted name is, or lies in."""
         return max((name for name in self.modules if f"{dotted}.".startswith(f"{name}.")), key=len, default=None)
@@ -127,7 +120,7 @@ class _Visitor(ast.NodeVisitor):
 
     def visit_ClassDef(self, node: ast.ClassDef) -> None:
         members = self.module.scope_of(node.body)
-        self.search.note_class(members)
+        self.search.own_methods.update(members)
         self._each([*node.decorator_list, *node.bases, *node.keywords])
         # A member hides no outer name from the methods.
         outer = {name for scope in (self.module.scope, *self.scopes) for name in scope} | set(dir(builtins))
@@ -195,7 +188,7 @@ class _Visitor(ast.NodeVisitor):
         if pure is None and (impure := known_pure.IMPURE_ATTRIBUTES.intersection(attributes)):
             raise _NotKnownError.of("calls", f".{min(impure)}()")
         if pure is None and attributes and called:
-            self.search.note_call(attributes[-1])
+            self.search.called_methods.append(attributes[-1])
 
     def _is_pure(self, name: str, attributes: list[str]) -> bool | None:
         scope = next((scope for scope in reversed(self.scopes) if name in scope), None)

@@ -11,6 +11,7 @@ from quality_pipeline.contracts.determinism import volatile_reason
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.engines.select import Select, parse_select
 from quality_pipeline.errors import ProjectError, QueryError, did_you_mean
+from quality_pipeline.names import NameMap
 from quality_pipeline.project.row_order import reads_order
 from quality_pipeline.project.sql_file import SqlFile
 
@@ -19,7 +20,7 @@ _ALIASES = {"postgresql": "postgres", "mssql": "tsql", "sqlserver": "tsql"}
 
 @dataclass(frozen=True, eq=False)
 class Query(Select):
-    """`volatile_reason` says why equal inputs may give another result."""
+    """The parsed SELECT of a `.sql` file. `volatile_reason` says why equal inputs may give another result."""
 
     file: SqlFile
     volatile_reason: str | None
@@ -45,14 +46,14 @@ class Query(Select):
 
     def within(self, window: Window | None) -> Query:
         """With `$partition_start` and `$partition_end` as the window's instants."""
-        bounds = {"partition_start": window.start, "partition_end": window.end} if window else {}
+        bounds = NameMap({"partition_start": window.start, "partition_end": window.end} if window else {})
 
         def filled(node: exp.Expr) -> exp.Expr:
             if not isinstance(node, exp.Placeholder):
                 return node
-            if node.name.lower() not in bounds:
+            if node.name not in bounds:
                 raise QueryError("The only parameters are $partition_start and $partition_end, in a partitioned table.")
-            return exp.cast(exp.Literal.string(bounds[node.name.lower()].isoformat(" ")), "timestamptz")
+            return exp.cast(exp.Literal.string(bounds[node.name].isoformat(" ")), "timestamptz")
 
         return replace(self, tree=self.tree.transform(filled)) if self.tree.find(exp.Placeholder) else self
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from sqlglot import exp
 
 from quality_pipeline.contracts.determinism import SCALAR_FUNCTIONS
+from quality_pipeline.names import same_name
 
 _ORDER_FREE_AGGREGATES = (
     *(exp.Count, exp.CountIf, exp.Sum, exp.Avg, exp.Min, exp.Max, exp.Median, exp.LogicalAnd, exp.LogicalOr),
@@ -30,7 +31,7 @@ def _reads_order(node: exp.Expr) -> bool:
         case exp.WindowSpec():
             return str(node.args.get("kind")).upper() == "ROWS"
         case exp.Column():
-            return node.name.lower() == "rowid"
+            return same_name(node.name, "rowid")
         case exp.Array():
             return bool(node.find(exp.Query))
         case exp.Anonymous():

@@ -8,16 +8,24 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from quality_pipeline.contracts.declaration import Node
 from quality_pipeline.errors import ProjectError
 
-HEADER_KEYS = ("description", "table", "dialect", "on_failure", "tolerance", "timeout")
+# How each setting of a check is read.
+CHECK_SETTINGS: dict[str, Callable[[Node], Any]] = {
+    "on_failure": lambda node: node.choice(("block", "warn")),
+    "tolerance": Node.allowance,
+    "timeout": Node.duration,
+}
+HEADER_KEYS = ("description", "table", "dialect", *CHECK_SETTINGS)
 _SOURCE_SUFFIXES = (".sql", ".yml", ".yaml", ".py", ".ipynb")
 
 
 @dataclass(frozen=True)
 class SqlFile:
-    """Without a `description` key, the header's other comments are the description."""
+    """A `.sql` file and its header's settings. Without a `description`, the header's other comments are one."""
 
     path: Path
     text: str

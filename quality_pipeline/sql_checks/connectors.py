@@ -15,6 +15,7 @@ from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.select import bind, tables_read
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import ProjectError, QueryError, StoreError
+from quality_pipeline.names import NameSet
 from quality_pipeline.project.queries import Query
 from quality_pipeline.sql_checks.files import FileCheck
 from quality_pipeline.sql_checks.statement import only_query, with_backticks
@@ -23,6 +24,8 @@ from quality_pipeline.stores.urls import open_store
 
 
 class Connection(Protocol):
+    """What a user's plug-in gives: something that runs SQL and returns its rows."""
+
     def execute_query(self, sql: str, /) -> Iterable[Any] | None: ...
 
 
@@ -30,21 +33,23 @@ Connector = str | Store | AbstractContextManager[Connection]
 
 
 @contextmanager
-def connected(connector: Connector) -> Iterator[InStore | ThroughPlugin]:
+def connected(connector: Connector) -> Iterator[StoreRunner | PluginRunner]:
     connector = open_store(connector) if isinstance(connector, str) else connector
     if isinstance(connector, Store):
         with connector.session(read_only=True) as session:
-            yield InStore(session)
+            yield StoreRunner(session)
     elif isinstance(connector, AbstractContextManager):
         with connector as connection:
             if not hasattr(connection, "execute_query"):
                 raise StoreError("The connector's __enter__ must return something that has execute_query(sql).")
-            yield ThroughPlugin(connection)
+            yield PluginRunner(connection)
     else:
         raise StoreError("A connector is a store's URL, a store, or a context manager that gives execute_query(sql).")
 
 
-class InStore:
+class StoreRunner:
+    """Runs checks in a store, several at a time."""
+
     concurrent = True
 
     def __init__(self, session: Session) -> None:
@@ -54,8 +59,8 @@ class InStore:
 
     def is_secret(self, check: FileCheck) -> bool:
         """Whether it names a table that a pipeline published with sensitive columns, or that table's quarantine."""
-        words = set(re.findall(r"\w+", check.file.text.lower()))
-        named = (name for name in self._tables if words & {name.lower(), quarantine_name(name.lower())})
+        words = NameSet(re.findall(r"\w+", check.file.text))
+        named = (name for name in self._tables if name in words or quarantine_name(name) in words)
         try:
             with self._turn:
                 states = [state for name in named for state in self._session.states(name, [None]).values()]
@@ -95,8 +100,8 @@ class InStore:
         return {key: rows[0] if isinstance(rows, tuple) else self._session.require(key) for key, rows in found.items()}
 
 
-class ThroughPlugin:
-    """A plug-in has one connection, which may belong to the caller's thread."""
+class PluginRunner:
+    """Runs checks through a user's plug-in, one at a time: its connection may belong to the caller's thread."""
 
     concurrent = False
     dialect: str | None = None

@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 from quality_pipeline.contracts.declaration import Node
 from quality_pipeline.contracts.rule import Rule, check_name
 from quality_pipeline.errors import ContractError, ProjectError
 from quality_pipeline.project.queries import dialect_of
-from quality_pipeline.project.sql_file import SqlFile, sql_files
-
-T = TypeVar("T")
+from quality_pipeline.project.sql_file import CHECK_SETTINGS, SqlFile, sql_files
 
 
 @dataclass(frozen=True, kw_only=True)
 class FileCheck(Rule):
-    """`label` is the file's path within the folder. `problem` says why it cannot be run."""
+    """One `.sql` file as a check. `label` is its path in the folder, and `problem` why it cannot be run."""
 
     file: SqlFile
     label: str
     dialect: str | None = None
-    seconds: float | None = None
+    timeout: timedelta | None = None
     problem: str | None = None
 
     @property
@@ -50,22 +48,11 @@ def _read(path: Path, name: str, label: str) -> FileCheck:
     except ProjectError as error:
         return _unrunnable(path, name, label, str(error))
 
-    def setting(key: str, read: Callable[[Node], T]) -> T | None:
+    settings: dict[str, Any] = {"description": file.header.get("description")}
+    for key, read in (CHECK_SETTINGS | {"dialect": lambda _: dialect_of(file)}).items():
         with suppress(ContractError, ProjectError):
-            return read(Node(file.header.get(key, "")))
-        return None
-
-    return FileCheck(
-        key="sql",
-        name=name,
-        file=file,
-        label=label,
-        description=file.header.get("description"),
-        on_failure=setting("on_failure", lambda node: node.choice(("block", "warn"))) or "block",
-        tolerance=setting("tolerance", Node.allowance),
-        seconds=setting("timeout", lambda node: node.duration().total_seconds()),
-        dialect=setting("dialect", lambda _: dialect_of(file)),
-    )
+            settings[key] = read(Node(file.header.get(key, "")))
+    return FileCheck(key="sql", name=name, file=file, label=label, **settings)
 
 
 def _unrunnable(path: Path, name: str, label: str, problem: str) -> FileCheck:

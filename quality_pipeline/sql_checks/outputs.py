@@ -1,4 +1,4 @@
-"""What is told of each check as a folder runs."""
+"""The listeners to which each check of a folder is reported."""
 
 from __future__ import annotations
 
@@ -20,6 +20,8 @@ class CheckRows(list[Any]):
 
 
 class Output(Protocol):
+    """A listener, such as a user's logger, to which each check is reported as it starts and ends."""
+
     def log(self, test_name: str, test_result: Any, code: str | None, /) -> object:
         """Called with None when a check starts, then with [] if it passes or with its rows if it only warns."""
 
@@ -28,7 +30,7 @@ class Output(Protocol):
 
 
 class ConsoleOutput:
-    """Progress on standard output, and failures on standard error."""
+    """The default output: it prints progress on standard output, and failures on standard error."""
 
     def log(self, test_name: str, test_result: CheckRows | None = None, code: str | None = None) -> None:
         if test_result:

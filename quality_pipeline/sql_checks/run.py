@@ -22,7 +22,7 @@ from quality_pipeline.engines.select import tables_read
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QualityPipelineError, QueryError
 from quality_pipeline.results import TableResult
-from quality_pipeline.sql_checks.connectors import Connector, InStore, ThroughPlugin, connected, values_of
+from quality_pipeline.sql_checks.connectors import Connector, PluginRunner, StoreRunner, connected, values_of
 from quality_pipeline.sql_checks.files import FileCheck, read_checks
 from quality_pipeline.sql_checks.outputs import CheckRows, ConsoleOutput, Output
 
@@ -45,28 +45,29 @@ def run_sql_checks(
     """
     if timeout <= 0 or max_rows < 0 or jobs < 1:
         raise QualityPipelineError("`timeout` and `jobs` must be above 0, and `max_rows` cannot be below it.")
-    start, place, called_off = time.monotonic(), Path(folder), threading.Event()
-    checks, told = read_checks(place), _Told([ConsoleOutput()] if outputs is None else list(outputs))
+    start, place, cancelled = time.monotonic(), Path(folder), threading.Event()
+    checks, broadcast = read_checks(place), _Broadcast([ConsoleOutput()] if outputs is None else list(outputs))
     with connected(connector) as target, ThreadPoolExecutor(jobs) as pool:
 
         def run(check: FileCheck) -> CheckRows:
-            return _run(check, target, max_rows, TimeLimit(check.seconds or timeout, called_off))
+            seconds = check.timeout.total_seconds() if check.timeout else timeout
+            return _run(check, target, max_rows, TimeLimit(seconds, cancelled))
 
         try:
-            started = (told.start(check) for check in checks)
+            started = (broadcast.start(check) for check in checks)
             found = pool.map(run, started) if target.concurrent else map(run, started)
-            results = [told.end(check, rows).result for check, rows in zip(checks, found, strict=True)]
+            results = [broadcast.end(check, rows).result for check, rows in zip(checks, found, strict=True)]
         finally:
-            called_off.set()
+            cancelled.set()
             pool.shutdown(cancel_futures=True)
-    if told.failure:
-        raise told.failure
+    if broadcast.failure:
+        raise broadcast.failure
     seconds = time.monotonic() - start
     return TableResult(table=place.resolve().name, outcome="checked", seconds=seconds, checks=results, file=str(place))
 
 
-class _Told:
-    """An output that raises keeps no other from hearing of every check. The first `failure` is kept."""
+class _Broadcast:
+    """Reports each check to every output, even if one of them raises. The first `failure` is kept."""
 
     def __init__(self, outputs: list[Output]) -> None:
         self._outputs = outputs
@@ -88,7 +89,7 @@ class _Told:
                 self.failure = self.failure or error
 
 
-def _run(check: FileCheck, target: InStore | ThroughPlugin, keep: int, limit: TimeLimit) -> CheckRows:
+def _run(check: FileCheck, target: StoreRunner | PluginRunner, keep: int, limit: TimeLimit) -> CheckRows:
     secret, rows = True, []
     try:
         if check.problem:

@@ -148,3 +148,19 @@ def test_what_looks_like_a_declaration_in_a_subfolder_is_not_passed_over(folder,
 def test_a_pipeline_at_a_projects_root_has_the_projects_name(folder):
     folder.write({**ONE, "pyproject.toml": '[project]\nname = "shop"'})
     assert load_project(folder.path).table("one").pipeline == "shop"
+
+
+def test_parameters_are_told_apart_by_their_types(folder):
+    code = """
+        import dagster as dg
+
+        class FrameStyle: ...
+        class Api(dg.ConfigurableResource): ...
+        class Limits(dg.Config): ...
+
+        @qp.table
+        def t(api: Api, key: dg.ResourceParam[str], pipes: dg.PipesSubprocessClient, limits: Limits,
+              one: pd.DataFrame | None = None, two: "absent.DataFrame" = None, style: FrameStyle = None): ...
+    """
+    body = load_project(folder.write({**ONE, "two.sql": "select 2", "assets.py": code}).path).table("T").body
+    assert (body.inputs, body.resources, list(body.configs)) == (("one", "two"), ("api", "key", "pipes"), ["limits"])

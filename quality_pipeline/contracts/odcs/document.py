@@ -13,6 +13,7 @@ from quality_pipeline.contracts.odcs.properties import add_column
 from quality_pipeline.contracts.odcs.quality import add_quality
 from quality_pipeline.contracts.types import TIMESTAMPTZ
 from quality_pipeline.errors import did_you_mean, suggestion
+from quality_pipeline.names import NameSet, same_name
 
 _ELEMENT = """id name physicalName logicalType physicalType description businessName authoritativeDefinitions tags
     customProperties properties relationships quality""".split()
@@ -34,7 +35,7 @@ def read_document(content: Any, nulls: Collection[KeyPath], table: str | None, s
         document["apiVersion"].fail("only version 3 of the Open Data Contract Standard is read. Convert the file.")
     objects = [node.mapping(required=("name",)) for node in entries(document, "schema")]
     keys = _choose(objects, table, stem, document.get("schema", Node("")))
-    if keys["name"].text().lower() == (table or stem).lower():
+    if same_name(keys["name"].text(), table or stem):
         # This table goes by its `name` here, so its parents do too.
         for other in (other for other in objects if "physicalName" in other):
             other["name"], other["physicalName"] = other["physicalName"], other["name"]
@@ -71,7 +72,7 @@ def _names(element: Keys) -> tuple[str, ...]:
 
 
 def _find(elements: list[dict[str, Node]], name: str) -> Keys | None:
-    return next((keys for keys in elements if name.lower() in map(str.lower, (*_names(keys), text(keys, "id")))), None)
+    return next((keys for keys in elements if name in NameSet((*_names(keys), text(keys, "id")))), None)
 
 
 def _choose(objects: list[dict[str, Node]], table: str | None, stem: str, schema: Node) -> Keys:

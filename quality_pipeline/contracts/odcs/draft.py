@@ -12,31 +12,35 @@ from quality_pipeline.contracts.odcs import SETTINGS
 from quality_pipeline.contracts.rules import RuleReader
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.errors import ContractError
+from quality_pipeline.names import NameMap, NameSet
 
 Keys = Mapping[str, Node]
 
 
 class Unenforceable(Exception):
-    """The standard allows this rule, but a contract cannot say it. The message says why."""
+    """Raised for a rule that the standard allows but a contract cannot say. The message says why."""
 
 
 @dataclass
 class Draft:
-    """`names` are the schema object's own, the physical one first. `physical` has the column of each property."""
+    """A contract that is being read from an ODCS schema object.
+
+    `names` are that object's own, the physical one first. `physical` has the column of each property.
+    """
 
     names: tuple[str, ...]
     dialect: str
     settings: dict[str, Any]
-    physical: dict[str, str] = field(default_factory=dict)
-    types: dict[str, ColumnType | None] = field(default_factory=dict)
+    physical: NameMap[str] = field(default_factory=NameMap)
+    types: NameMap[ColumnType | None] = field(default_factory=NameMap)
     columns: dict[str, dict[str, Any]] = field(default_factory=dict)
     checks: list[dict[str, Any]] = field(default_factory=list)
 
     def column(self, name: str) -> str:
-        return self.physical.get(name.lower(), name)
+        return self.physical.get(name, name)
 
     def is_named(self, name: str) -> bool:
-        return name.lower() in map(str.lower, self.names)
+        return name in NameSet(self.names)
 
     def add_rule(self, column: str, key: str, value: Any, options: Mapping[str, str] | None = None) -> None:
         written = {"value": value, **options} if options else value

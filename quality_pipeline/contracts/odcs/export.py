@@ -29,7 +29,7 @@ _UNITS = {"s": "s", "m": "min", "h": "h", "d": "d", "w": "w"}
 
 @dataclass(frozen=True)
 class OdcsExport:
-    """`unsaid` lists what the standard has no words for: other tools pass over it, and this one reads it back."""
+    """A contract as an ODCS document. `unsaid` lists what the standard cannot say, which only this tool reads."""
 
     document: dict[str, Any]
     unsaid: list[str]

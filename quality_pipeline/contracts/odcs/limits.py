@@ -16,7 +16,7 @@ ALL_OPERATORS = (*OPERATORS, "mustBe", "mustNotBe", "mustBeBetween", "mustNotBeB
 
 @dataclass(frozen=True)
 class Limits:
-    """`bounds` are on the measure itself or, if there is a `centre`, on its distance from that."""
+    """A quality rule's `bounds`: on its measure or, if there is a `centre`, on the measure's distance from that."""
 
     bounds: dict[str, Decimal]
     percent: bool = False

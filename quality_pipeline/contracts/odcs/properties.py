@@ -19,7 +19,7 @@ def add_column(draft: Draft, keys: Keys) -> str:
     name = text(keys, "physicalName") or keys["name"].text()
     if name in draft.columns:
         keys["name"].fail(f"`{name}` is repeated. Keep one.")
-    draft.physical[keys["name"].text().lower()] = name
+    draft.physical[keys["name"].text()] = name
     options = keys["logicalTypeOptions"].mapping() if "logicalTypeOptions" in keys else {}
     logical = keys["logicalType"].choice(LOGICAL_TYPES) if "logicalType" in keys else ""
     physical = text(keys, "physicalType").lower()

@@ -95,21 +95,21 @@ def _add_metric(draft: Draft, keys: Keys, metric: str, column: str | None, optio
     elif not column or metric not in ("nullValues", "missingValues", "invalidValues"):
         raise Unenforceable(f"the standard defines no such metric for a {'property' if column else 'table'}.")
     else:
-        key, value, offends = _offence(draft, metric, column, arguments)
+        key, value, violates = _violation(draft, metric, column, arguments)
         # The standard's percentage is of all rows; that of a column's rule is of the rows that have a value.
         same_base = key == "required" or not limits.percent
         if tolerance is None:
-            count = f"count(CASE WHEN {offends} THEN 1 END)"
+            count = f"count(CASE WHEN {violates} THEN 1 END)"
             draft.add_check(
                 {"name": name} | options | limits.metric(f"100.0 * {count} / count(*)" if limits.percent else count)
             )
         elif key and same_base and key not in draft.columns[column]:
             draft.add_rule(column, key, value, options | tolerance)
         else:
-            draft.add_check({"name": name} | options | {"expect": f"NOT ({offends})"} | tolerance)
+            draft.add_check({"name": name} | options | {"expect": f"NOT ({violates})"} | tolerance)
 
 
-def _offence(draft: Draft, metric: str, column: str, arguments: Keys) -> tuple[str | None, Any, str]:
+def _violation(draft: Draft, metric: str, column: str, arguments: Keys) -> tuple[str | None, Any, str]:
     """The column's rule that counts the same rows, if there is one, its value, and the same in SQL."""
     name = quoted(column)
     spelt = name if draft.types[column] == STRING else f"CAST({name} AS VARCHAR)"

@@ -10,6 +10,7 @@ from quality_pipeline.contracts.expressions import parse_statements, write
 from quality_pipeline.contracts.odcs.draft import Draft, Unenforceable
 from quality_pipeline.contracts.odcs.limits import Limits
 from quality_pipeline.errors import QueryError
+from quality_pipeline.names import same_name
 
 _PLACEHOLDER = re.compile(r'(["`]?)\$?\{(?:(object|table|model)|property|column|field)\}\1')
 _AS_FILE = "Put it in a SQL check, under checks/."
@@ -52,9 +53,9 @@ def _select(draft: Draft, query: str, column: str | None) -> exp.Select:
     ):
         raise Unenforceable("it looks for empty text, which a contract sees as missing. Use `missingValues`.")
     for node in select.find_all(exp.Column):
-        if node.table.lower() == tables[0].alias_or_name.lower():
+        if same_name(node.table, tables[0].alias_or_name):
             for part in ("table", "db", "catalog"):
                 node.set(part, None)
-        if not node.table and draft.column(node.name).lower() != node.name.lower():
+        if not node.table and not same_name(draft.column(node.name), node.name):
             node.set("this", exp.to_identifier(draft.column(node.name), quoted=True))
     return select
