@@ -20,9 +20,14 @@ def writing(place: Path) -> Iterator[None]:
         raise StoreError(f"Cannot write to {place}: {error.strerror or error}.") from None
 
 
+def sync(file: Path) -> None:
+    """Wait until the file's bytes are on the disk."""
+    with file.open("rb+") as opened:
+        os.fsync(opened.fileno())
+
+
 def put_in_place(staged: Path, target: Path) -> None:
-    with staged.open("rb+") as file:
-        os.fsync(file.fileno())
+    sync(staged)
     target.parent.mkdir(parents=True, exist_ok=True)
     staged.replace(target)
 

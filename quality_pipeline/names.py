@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, MutableMapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Set
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -57,3 +57,11 @@ class NameSet(Set[str]):
 
     def __hash__(self) -> int:
         return hash(frozenset(name.lower() for name in self))
+
+
+def grouped(items: Iterable[T], name_of: Callable[[T], str]) -> NameMap[list[T]]:
+    """The items of each name, in their order."""
+    groups: NameMap[list[T]] = NameMap()
+    for item in items:
+        groups.setdefault(name_of(item), []).append(item)
+    return groups

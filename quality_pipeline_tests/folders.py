@@ -2,15 +2,16 @@
 
 import json
 import textwrap
+from datetime import UTC, datetime
 
 from click.testing import CliRunner
 
 import quality_pipeline as qp
 from quality_pipeline.cli.main import main
-from quality_pipeline.gate.gate import build
 from quality_pipeline.gate.request import Flags, Request
 from quality_pipeline.planning.planner import due_partitions
 from quality_pipeline.project.graph import load_project
+from quality_pipeline.runner.runner import Runner
 
 IMPORTS = "import pandas as pd\nimport quality_pipeline as qp\n"
 
@@ -36,19 +37,14 @@ class Folder:
 
     def build(self, *only, partition=None, config=None, now=None, **flags):
         """Through the gate alone, which is quick. The results by label: `orders` or `orders[2024-01-01]`."""
-        project, results = load_project(self.path), {}
-        for table in project.tables.values():
-            if only and table.name not in only:
-                continue
-            when = {"now": now} if now else {}
-            keys = [None]
-            if table.contract.partitions:
-                due = due_partitions(project, table, Request(project, table, **when).now)
-                keys = [partition] if partition else [window.key for window in due]
-            for key in keys:
-                result = build(Request(project, table, key, Flags(**flags), config or {}, **when), self.store)
-                results[result.label] = result
-        return results
+        project, now = load_project(self.path), now or datetime.now(UTC)
+        requests = (
+            Request(project, table, key, Flags(**flags), config or {}, now=now)
+            for table in project.tables.values()
+            if not only or table.name in only
+            for key in _keys(project, table, partition, now)
+        )
+        return {result.label: result for result in Runner(self.store).run(requests)}
 
     def outcomes(self, *only, **options):
         return {label: result.outcome for label, result in self.build(*only, **options).items()}
@@ -67,3 +63,9 @@ class Folder:
         frame = self.store.read(table)
         rows = frame.astype(object).where(frame.notna(), None).itertuples(index=False, name=None)
         return sorted(rows, key=lambda row: [(value is None, 0 if value is None else value) for value in row])
+
+
+def _keys(project, table, partition, now):
+    if not table.contract.partitions:
+        return [None]
+    return [partition] if partition else [window.key for window in due_partitions(project, table, now)]

@@ -4,13 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime
 from typing import TYPE_CHECKING
-from zoneinfo import ZoneInfo
 
 from quality_pipeline.audit.conform import Binding, is_present
 from quality_pipeline.contracts.partitions import Window
-from quality_pipeline.contracts.types import FLOAT, MOMENTS, STRING, TIMESTAMPTZ, ColumnType, Value
+from quality_pipeline.contracts.types import FLOAT, STRING, TIMESTAMPTZ, ColumnType, Value
 from quality_pipeline.engines.dialect import DUCKDB, Dialect
 from quality_pipeline.errors import QueryError, did_you_mean
 
@@ -113,14 +111,5 @@ def all_of(conditions: Iterable[str]) -> str:
 
 
 def in_window(dialect: Dialect, value: str, kind: ColumnType, window: Window, timezone: str) -> str:
-    """True for values within a partition. A column without a zone holds wall-clock times of `timezone`."""
-    if kind.kind not in MOMENTS:
-        raise QueryError(f"The partitions' column holds {kind}. Give it a date or timestamp `type`.")
-
-    def bound(instant: datetime) -> str:
-        local = instant.astimezone(ZoneInfo(timezone)).replace(tzinfo=None)
-        if kind.kind == "date" and local.time() == datetime.min.time():
-            return dialect.literal(local.date())
-        return dialect.literal(instant if kind == TIMESTAMPTZ else local)
-
-    return f"({value} >= {bound(window.start)} AND {value} < {bound(window.end)})"
+    """A condition that is true for values within a partition."""
+    return dialect.in_range(value, *window.bounds(kind, timezone))

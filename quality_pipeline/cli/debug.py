@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
@@ -12,7 +13,7 @@ from quality_pipeline.errors import ProjectError
 from quality_pipeline.results import TableResult, exit_code
 
 if TYPE_CHECKING:
-    from quality_pipeline.testing.rehearsal import Rehearsal
+    from quality_pipeline.testing.debugging import Frames
 
 _MEANINGS = {
     "candidate": "the rows that came in",
@@ -42,13 +43,17 @@ def command(
     wait: float | None,
 ) -> None:
     """Step through TABLE's function on its real inputs, in pdb. Nothing is published."""
+    from quality_pipeline.cli.debugger import Quit, post_mortem, stepping
+    from quality_pipeline.gate.inputs import Reader
     from quality_pipeline.orchestration.build import store_of
     from quality_pipeline.orchestration.direct_invocation import provided, requests_of, selection_of
     from quality_pipeline.orchestration.steps import BuildOptions
     from quality_pipeline.project.functions import Function
     from quality_pipeline.project.notebooks import Notebook
-    from quality_pipeline.testing.rehearsal import Rehearsal, most_telling
-    from quality_pipeline.testing.scratch import Scratch
+    from quality_pipeline.reports.terminal import to_text
+    from quality_pipeline.stores.transaction import Transaction
+    from quality_pipeline.testing.debugging import Frames, latest_failed, staged
+    from quality_pipeline.testing.scratch_store import Scratch
 
     with location.definitions(folder, store, schema, wait) as defs:
         order = BuildOptions(
@@ -56,62 +61,38 @@ def command(
         )
         if not (requests := requests_of(defs, order)):
             raise ProjectError(f"{table} has no partition that is due. Name one with --partition.")
-        opened, body = store_of(defs), requests[0].table.body
+        body, timezone = requests[0].table.body, requests[0].table.contract.timezone
         with (
-            Scratch(opened, requests[0].table.contract.timezone) as scratch,
-            scratch.reading() as reader,
-            provided(most_telling(requests, reader), defs.resources or {}) as request,
+            Scratch(store_of(defs), timezone) as scratch,
+            Transaction(scratch, timezone=timezone) as transaction,
+            provided(latest_failed(requests, Reader(transaction)), defs.resources or {}) as request,
         ):
-            rehearsal = Rehearsal(request, opened, reader)
-            click.echo(f"Debugging {rehearsal.label}. Nothing will be published.", err=True)
+            click.echo(f"Debugging {request.label}. Nothing will be published.", err=True)
             steps = not shell and isinstance(body, Function) and not isinstance(body, Notebook)
-            result = _step(rehearsal) if steps else _shell(rehearsal)
-    raise SystemExit(exit_code([result]) if result else 1)
+            if steps and isinstance(body, Function):
+                request = replace(request, table=replace(request.table, body=replace(body, call=stepping(body.call))))
+            try:
+                attempt = staged(request, transaction)
+            except Quit:
+                return
+            click.echo(to_text([attempt.result]), err=True)
+            if not steps:
+                _shell(Frames(attempt, Reader(transaction)), attempt.result if attempt.audit else None)
+            elif attempt.exception:
+                post_mortem(attempt.exception)
+    raise SystemExit(exit_code([attempt.result]))
 
 
-def _step(rehearsal: Rehearsal) -> TableResult | None:
-    """None after a crash."""
-    from quality_pipeline.cli.debugger import post_mortem, step_into
-    from quality_pipeline.gate.calls import OwnCodeError
-    from quality_pipeline.project.modules import own_traceback
-    from quality_pipeline.reports.terminal import to_text
-
-    function, arguments = rehearsal.request.table.functions[0], rehearsal.arguments()
-    try:
-        value = step_into(function.call, arguments)
-    except click.exceptions.Exit:
-        raise
-    except Exception as error:
-        click.echo(own_traceback(error, sensitive=bool(rehearsal.sensitive)), err=True)
-        post_mortem(error)
-        return None
-    try:
-        result, _ = rehearsal.judged(rehearsal.returned(value))
-    except OwnCodeError as error:
-        click.echo(error, err=True)
-        return None
-    click.echo(to_text([result]), err=True)
-    return result
-
-
-def _shell(rehearsal: Rehearsal) -> TableResult | None:
+def _shell(frames: Frames, result: TableResult | None) -> None:
     """After a crash the prompt opens all the same, with the inputs."""
     import pandas as pd
 
     import quality_pipeline as qp
     from quality_pipeline.cli.debugger import prompt
-    from quality_pipeline.gate.calls import OwnCodeError
-    from quality_pipeline.reports.terminal import grid, to_text
+    from quality_pipeline.reports.terminal import grid
 
-    inputs, result = rehearsal.inputs(), None
-    frames: dict[str, Any] = dict(inputs)
-    try:
-        result, load = rehearsal.judged(rehearsal.candidate())
-        frames |= load()
-        click.echo(to_text([result]), err=True)
-    except OwnCodeError as error:
-        click.echo(f"{rehearsal.label} crashed.\n{error}", err=True)
-    legend = [[name, f"{len(frame):,} rows", _MEANINGS.get(name, "an input")] for name, frame in frames.items()]
+    inputs = frames.inputs()
+    named = inputs | frames.audited()
+    legend = [[name, f"{len(frame):,} rows", _MEANINGS.get(name, "an input")] for name, frame in named.items()]
     banner = "\n".join(["", *grid(legend, right=(1,)), "Also: inputs, result, pd, qp. Leave with Ctrl-D."])
-    prompt({"pd": pd, "qp": qp, **frames, "inputs": inputs, "result": result}, banner)
-    return result
+    prompt({"pd": pd, "qp": qp, **named, "inputs": inputs, "result": result}, banner)

@@ -6,8 +6,9 @@ import code
 import pdb
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
+from functools import wraps
 from typing import Any
 
 import click
@@ -40,14 +41,23 @@ class Stepper(pdb.Pdb):
         super().set_quit()
 
 
-def step_into(function: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
-    """Stop at the function's first line, and give back what it returns. If the user quits, so does the command."""
-    with _terminal() as streams:
-        debugger = Stepper(nosigint=True, **streams)
-        value = debugger.runcall(function, **arguments)
-    if debugger.abandoned:
-        raise click.exceptions.Exit
-    return value
+class Quit(BaseException):
+    """The user left the debugger. It is not an Exception, which the gate would take for a crash of the function."""
+
+
+def stepping(function: Callable[..., Any]) -> Callable[..., Any]:
+    """The function, stopping in the debugger at its first line."""
+
+    @wraps(function)
+    def stepped(**arguments: Any) -> Any:
+        with _terminal() as streams:
+            debugger = Stepper(nosigint=True, **streams)
+            value = debugger.runcall(function, **arguments)
+        if debugger.abandoned:
+            raise Quit
+        return value
+
+    return stepped
 
 
 def post_mortem(error: BaseException) -> None:

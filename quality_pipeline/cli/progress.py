@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from quality_pipeline.orchestration.observer import Observer
 from quality_pipeline.results import TableResult
+from quality_pipeline.runner.observer import Observer
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from functools import lru_cache
 from itertools import takewhile
 from zoneinfo import ZoneInfo
 
 from quality_pipeline.contracts.declaration import Node
+from quality_pipeline.contracts.types import MOMENTS, TIMESTAMPTZ, ColumnType
+from quality_pipeline.errors import QueryError
 
 KEY_FORMATS = {"hour": "%Y-%m-%d-%H:%M", "day": "%Y-%m-%d", "month": "%Y-%m-%d"}
 
@@ -21,6 +23,19 @@ class Window:
     key: str
     start: datetime
     end: datetime
+
+    def bounds(self, kind: ColumnType, timezone: str) -> tuple[date, date]:
+        """Its start and end as values of a column's type. One without a zone holds wall-clock times of `timezone`."""
+        if kind.kind not in MOMENTS:
+            raise QueryError(f"The partitions' column holds {kind}. Give it a date or timestamp `type`.")
+
+        def bound(instant: datetime) -> date:
+            local = instant.astimezone(ZoneInfo(timezone)).replace(tzinfo=None)
+            if kind.kind == "date" and local.time() == datetime.min.time():
+                return local.date()
+            return instant if kind == TIMESTAMPTZ else local
+
+        return bound(self.start), bound(self.end)
 
 
 @dataclass(frozen=True)

@@ -58,6 +58,10 @@ class Dialect:
             return self.cast(self.text(value.isoformat()), DATE)
         return f"{Decimal(value):f}"
 
+    def in_range(self, value: str, start: Value, end: Value) -> str:
+        """True from `start` up to, and not including, `end`."""
+        return f"({value} >= {self.literal(start)} AND {value} < {self.literal(end)})"
+
     def type(self, kind: ColumnType) -> str:
         if kind.kind == "decimal":
             return f"DECIMAL({kind.precision},{kind.scale})"

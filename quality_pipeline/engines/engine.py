@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.engines.dialect import Dialect
+from quality_pipeline.names import NameMap
 
 if TYPE_CHECKING:
     from pathlib import Path
@@ -121,6 +122,18 @@ class Engine(ABC):
     def _kept(self, query: str) -> Relation:
         """A small result that the next queries need."""
         return self.stage(self.relation(query))
+
+    def union(self, relations: Sequence[Relation]) -> Relation:
+        """The rows of all, with columns matched by name. One that a relation lacks is NULL in its rows."""
+        columns: NameMap[ColumnType] = NameMap()
+        for name, kind in (column for relation in relations for column in relation.columns.items()):
+            columns.setdefault(name, kind)
+        parts = " UNION ALL ".join(self.pick(relation, columns).sql for relation in relations)
+        return Relation(f"({parts})", dict(columns)) if relations[1:] else relations[0]
+
+    def set_timezone(self, timezone: str | None) -> None:
+        """Run later queries in this zone, or in UTC."""
+        self.fetch(f"SET TIME ZONE {self.dialect.text(timezone or 'UTC')}")
 
     def names(self, columns: Iterable[str]) -> str:
         return ", ".join(map(self.dialect.name, columns))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from contextlib import ExitStack
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -17,9 +16,8 @@ from quality_pipeline.errors import QueryError, SourceError
 from quality_pipeline.gate.calls import OwnCodeError, arguments, as_arguments
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.notebook_pages import keep_page
-from quality_pipeline.gate.request import Request
+from quality_pipeline.gate.request import Decision, Request
 from quality_pipeline.gate.source_files import no_such_file, source_store
-from quality_pipeline.planning.decision import Decision, inputs_of
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.modules import own_traceback
 from quality_pipeline.project.notebooks import Notebook
@@ -34,17 +32,19 @@ def inherited(request: Request, reader: Reader) -> frozenset[str]:
     return frozenset().union(*(reader.sensitive(request.project.tables[name]) for name in request.table.inputs))
 
 
-def from_source(request: Request, decision: Decision, reader: Reader, resources: ExitStack) -> Rows:
+def from_source(request: Request, decision: Decision, reader: Reader) -> Rows:
     table, contract, window = request.table, request.table.contract, request.window
     if isinstance(contract.source, TableSource):
-        session = resources.enter_context(source_store(table).session(contract.timezone, read_only=True))
+        session = reader.transaction.resources.enter_context(
+            source_store(table).session(contract.timezone, read_only=True)
+        )
         rows = read_table(session, contract.source.table, contract)
         return within(rows, contract, window, reader.local) if window else rows
     if not decision.stamps:
         raise no_such_file(table, window)
     rows = read_files(reader.local, [Path(name) for name in decision.stamps], contract)
     parsed_here = contract.read.parse or any(column.format for column in contract.columns.values())
-    return rows if parsed_here else rows.reopen(reader.session.engine) or rows
+    return rows if parsed_here else rows.reopen(reader.engine) or rows
 
 
 def from_query(request: Request, reader: Reader) -> tuple[Rows, frozenset[str]]:
@@ -52,9 +52,9 @@ def from_query(request: Request, reader: Reader) -> tuple[Rows, frozenset[str]]:
     from quality_pipeline.engines.select import bind
     from quality_pipeline.project.lineage import sensitive_outputs
 
-    table, query, engine = request.table, request.table.body, reader.session.engine
+    table, query, engine = request.table, request.table.body, reader.engine
     assert query and not isinstance(query, Function)
-    sources = {source.table.name.lower(): source for source in inputs_of(request)[0]}
+    sources = {source.table.name.lower(): source for source in request.inputs()[0]}
     tables = {name: reader.rows(source) for name, source in sources.items()}
     secrets = {name: reader.sensitive(source.table) for name, source in sources.items()}
     try:
@@ -70,9 +70,9 @@ def from_query(request: Request, reader: Reader) -> tuple[Rows, frozenset[str]]:
 
 
 def function_arguments(function: Function, request: Request, reader: Reader) -> dict[str, Any]:
-    sources = {source.table.name.lower(): source for source in inputs_of(request)[0]}
+    sources = {source.table.name.lower(): source for source in request.inputs()[0]}
     tables = {name: reader.rows(sources[name.lower()]) for name in function.tables}
-    return arguments(function, as_arguments(function, reader.session.engine, tables), request)
+    return arguments(function, as_arguments(function, reader.engine, tables), request)
 
 
 def call(request: Request, given: dict[str, Any], published: Version | None, *, sensitive: bool) -> Any:
@@ -82,7 +82,7 @@ def call(request: Request, given: dict[str, Any], published: Version | None, *, 
     if isinstance(function, Notebook):
         from quality_pipeline.gate.notebook_kernel import run_notebook
 
-        keep = partial(keep_page, request, published, sensitive=sensitive)
+        keep = None if request.preview else partial(keep_page, request, published, sensitive=sensitive)
         return run_notebook(function, given, request, sensitive=sensitive, keep=keep)
     try:
         rows = function.call(**given)
@@ -91,7 +91,10 @@ def call(request: Request, given: dict[str, Any], published: Version | None, *, 
         raise OwnCodeError(own_traceback(error, sensitive=sensitive)) from error
 
 
-def first(rows: Rows, limit: int) -> Rows:
+def first(rows: Rows, limit: int | None) -> Rows:
+    """A copy of so many rows, which can be read again and again. Without a limit, the rows as they are."""
+    if not limit:
+        return rows
     head = rows.engine.stage(rows.engine.pick(rows.relation, rows.relation.columns, f"LIMIT {limit}"))
     return replace(rows, relation=head, once=False, columnar=False)
 

@@ -13,7 +13,7 @@ from quality_pipeline.engines.handle import Table
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError
 from quality_pipeline.gate.calls import arguments, as_arguments
-from quality_pipeline.gate.inputs import Reader, TableInput
+from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Request
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import Check
@@ -33,7 +33,7 @@ def run_checks(
         secret = (sensitive and own in check.tables.values()) or any(map(reader.sensitive, others))
         try:
             relations = {
-                name: candidate if table == own else reader.rows(TableInput.of(tables[table], request.window))
+                name: candidate if table == own else reader.rows(request.input(table))
                 for name, table in check.tables.items()
             }
             run = _python if isinstance(check.body, Function) else _sql
@@ -49,7 +49,7 @@ def _sql(
     from quality_pipeline.engines.select import bind
 
     assert not isinstance(check.body, Function)
-    engine = reader.session.engine
+    engine = reader.engine
     with TimeLimit(check.timeout.total_seconds()).watch(engine.interrupt):
         query = check.body.within(request.window)
         returned = bind(query, {name.lower(): rows for name, rows in relations.items()}, engine, reader.local)
@@ -61,7 +61,7 @@ def _sql(
 def _python(
     check: Check, relations: Mapping[str, Relation], request: Request, reader: Reader, rows: int, secret: bool
 ) -> CheckResult:
-    function, engine = check.body, reader.session.engine
+    function, engine = check.body, reader.engine
     assert isinstance(function, Function)
     tables = as_arguments(function, engine, relations)
     given = arguments(function, tables, request)

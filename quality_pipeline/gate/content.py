@@ -7,9 +7,7 @@ from pathlib import Path
 from quality_pipeline.audit.audit import Audit
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.gate.inputs import Reader, TableInput, content_of, digest
-from quality_pipeline.gate.request import Request
-from quality_pipeline.planning.decision import Decision
-from quality_pipeline.planning.fingerprints import CHECKS, ROW_RULES
+from quality_pipeline.gate.request import CHECKS, ROW_RULES, Decision, Request
 from quality_pipeline.sources.rows import LOCATORS, Rows
 
 # Below this, hashing and writing the rows take no time to speak of.
@@ -30,7 +28,7 @@ def content(request: Request, decision: Decision, found: Audit, reader: Reader) 
         return digest(made_from)
     if not before.quarantined and made_from.items() <= before.fingerprint.items():
         return before.content
-    if not reader.session.exists(request.table.name, decision.state.partition):
+    if not reader.exists(request.table.name, decision.state.partition):
         return digest(made_from)
     published = reader.rows(TableInput.of(request.table, request.window))
     same = content_of(found.engine, found.accepted) == content_of(found.engine, published)
@@ -48,5 +46,5 @@ def verbatim_file(request: Request, decision: Decision, rows: Rows, found: Audit
 
 
 def _is_its_files(request: Request, found: Audit) -> bool:
-    whole = not found.quarantined and not request.stand_in and not request.limit
+    whole = not found.quarantined and not request.override and not request.limit
     return whole and isinstance(request.table.contract.source, FileSource) and found.rows >= LARGE_ROWS

@@ -1,270 +1,197 @@
-"""One attempt at one table: prepare (decide, stage, audit), then publish or leave the last good version."""
+"""The gate: make a table's candidate, audit it, and give the change that publishes or rejects it."""
 
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from quality_pipeline.audit.audit import Audit
 from quality_pipeline.audit.samples import first_rows
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.contracts.rule import Rule
-from quality_pipeline.contracts.types import STRING
-from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import QualityPipelineError, QueryError
 from quality_pipeline.gate import candidates
 from quality_pipeline.gate.calls import OwnCodeError, takes_handle
 from quality_pipeline.gate.content import content, verbatim_file
-from quality_pipeline.gate.inputs import Reader, TableInput
-from quality_pipeline.gate.judging import judge, slice_of
-from quality_pipeline.gate.recording import attempted, history_of, new_version, whole_table
-from quality_pipeline.gate.request import Request
+from quality_pipeline.gate.inputs import Reader, TableInput, reading
+from quality_pipeline.gate.judging import judge, sees_whole_table, slice_of
+from quality_pipeline.gate.recording import attempted, history_of, new_version, whole_table, writes_of
+from quality_pipeline.gate.request import Decision, Request
 from quality_pipeline.gate.source_files import refuse_if_touched
 from quality_pipeline.gate.targets import refuse_unsafe_target
-from quality_pipeline.planning.decision import Decision, decide
-from quality_pipeline.planning.fingerprints import sees_whole_table
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import shown
 from quality_pipeline.results import Outcome, TableResult
 from quality_pipeline.sources.rows import Rows
-from quality_pipeline.stores.records import Version
-from quality_pipeline.stores.store import QUARANTINE_PARTITION, Publication, Store
+from quality_pipeline.stores.records import ABSENT, Version
+from quality_pipeline.stores.store import Change, Store
 
 PREVIEW_ROWS = 10
 
 
-@contextmanager
-def reading(store: Store, timezone: str | None = None, *, read_only: bool = False) -> Iterator[Reader]:
-    with store.session(timezone, read_only=read_only) as session:
-        if isinstance(session.engine, DuckDB):
-            yield Reader(session, session.engine)
-        else:
-            with DuckDB(timezone) as local:
-                yield Reader(session, local)
-
-
-def build(request: Request, store: Store) -> TableResult:
-    """Prepare and publish one table or partition, without Dagster."""
-    return Attempt(request, store).prepare().publish()
-
-
-def audit_published(request: Request, store: Store) -> TableResult:
-    """Run the table's checks on what readers see. Nothing is recorded, so a standing rejection stays."""
-    return Attempt(request, store).inspect()
-
-
+@dataclass(frozen=True)
 class Attempt:
-    """No failure of data, code or store is raised: `result` tells, and `exception` has what user code raised.
+    """What came of one request. No failure of data, code or store is raised: `result` tells.
 
-    Between a `prepare` that accepts a candidate and `publish`, the table's lock and a session are held.
+    version:   what is published once `change` is committed.
+    audited:   `candidate` or `published table`.
+    exception: what the table's own code raised.
+    rows, audit: the rows that came in and their audit. They can be read until the transaction ends.
     """
 
-    def __init__(self, request: Request, store: Store) -> None:
-        self.request, self.store = request, store
-        self.version: Version | None = None
-        self.preview: list[dict[str, Any]] = []
-        self.audited = "published table"
-        self.exception: BaseException | None = None
-        self._start = time.perf_counter()
-        self._held, self._session = ExitStack(), ExitStack()
-        self._decision: Decision | None = None
-        self._sensitive = request.table.contract.sensitive
-        self._publish: Callable[[], None] | None = None
-        self.result = self._result("crashed")
+    request: Request
+    result: TableResult
+    version: Version | None = None
+    change: Change | None = None
+    audited: str = "published table"
+    preview: list[dict[str, Any]] = field(default_factory=list)
+    exception: BaseException | None = None
+    rows: Rows | None = None
+    audit: Audit | None = None
 
-    def prepare(self) -> Attempt:
-        with self._guarded():
-            self._held.enter_context(self.store.lock(self.request.table.name))
-            self._held.push(self._session)
-            self._prepare(self._open())
-        return self
 
-    def publish(self) -> TableResult:
-        """Publish the candidate, if `prepare` accepted one."""
-        publish, self._publish = self._publish, None
-        with self._guarded():
-            if publish:
-                publish()
-        return self.result
+def attempt(request: Request, decision: Decision, reader: Reader) -> Attempt:
+    """Carry out a decision, short of changing the store."""
+    gate = _Gate(request, decision, reader)
+    try:
+        return gate.run()
+    except (OwnCodeError, QualityPipelineError) as error:
+        return crashed(request, error, decision.reason, sensitive=bool(gate.sensitive))
 
-    def close(self) -> None:
-        """Let go of the store without publishing."""
-        self._publish = None
-        self._held.close()
 
-    def inspect(self) -> TableResult:
-        with self._guarded(), reading(self.store, self.request.table.contract.timezone, read_only=True) as reader:
-            found = self._judge_published(reader, self._unquarantining())
-            state = reader.state(self.result.table, self.result.partition)
+def inspect(request: Request, store: Store) -> Attempt:
+    """Run the table's checks on what readers see. Nothing is recorded, so a standing rejection stays."""
+    start = time.perf_counter()
+    try:
+        with reading(store, request.table.contract.timezone) as reader:
+            state = reader.state(request.table.name, request.key)
             standing = f"its latest candidate was {state.attempt.outcome}" if state.failed and state.attempt else ""
-            self.result = replace(self._result("checked", found), reason=standing)
-        return self.result
+            decision = Decision("inspect", standing, state, closed=bool(state.version and state.version.absent))
+            found = attempt(request, decision, reader)
+    except QualityPipelineError as error:
+        found = crashed(request, error)
+    return replace(found, result=replace(found.result, seconds=time.perf_counter() - start))
 
-    def _open(self) -> Reader:
-        return self._session.enter_context(reading(self.store, self.request.table.contract.timezone))
 
-    def _prepare(self, reader: Reader) -> None:
-        decision = self._decision = decide(self.request, self.store, reader)
-        self.version = decision.state.version
-        if decision.action in ("skip", "block", "touch"):
-            self.result = replace(decision.result, file=self.result.file)
-            if decision.action == "touch" and self.version:
-                reader.session.record([replace(decision.state, version=decision.confirming(self.version))])
-        elif decision.action == "close":
-            self.version = Version(content="absent", absent=True, published_at=self.request.now.isoformat())
-            self._record(reader, replace(self._result("published"), rows=0), None)
-        elif self.request.table.contract.external:
-            found = self._judge_published(reader, self._unquarantining())
-            self._record(reader, self._result("checked" if found.passed else "rejected", found), found)
-        elif decision.action == "build" or not self._audit_again(reader, decision):
-            self._build(reader, decision)
+def crashed(request: Request, error: Exception, reason: str = "", *, sensitive: bool = False) -> Attempt:
+    secret, own_fault = sensitive or bool(request.table.contract.sensitive), isinstance(error, OwnCodeError)
+    message = error.message(secret) if isinstance(error, QueryError) else str(error)
+    result = replace(result_of(request, "crashed", reason), error=message, own_fault=own_fault)
+    return Attempt(request, result, exception=error.__cause__ if own_fault else None)
 
-    def _audit_again(self, reader: Reader, decision: Decision) -> bool:
-        """False if the rules would now quarantine published rows, which only a build can do."""
-        rules, earlier = self.request.table.contract.rules, decision.result
-        found = self._judge_published(reader, [r for r in rules if decision.action == "audit" or sees_whole_table(r)])
-        if found.quarantined:
-            return False
-        checks = {check.name: check for check in (*earlier.checks, *found.checks)}
+
+def result_of(request: Request, outcome: Outcome, reason: str, found: Audit | None = None) -> TableResult:
+    table = request.table
+    result = TableResult(
+        table=table.name, partition=request.key, outcome=outcome, reason=reason, file=shown(table.file)
+    )
+    return replace(result, rows=found.rows, quarantined=found.quarantined, checks=found.checks) if found else result
+
+
+class _Gate:
+    def __init__(self, request: Request, decision: Decision, reader: Reader) -> None:
+        self.request, self.decision, self.reader = request, decision, reader
+        self.sensitive = request.table.contract.sensitive
+
+    def run(self) -> Attempt:
+        request, decision, version = self.request, self.decision, self.decision.state.version
+        nothing = Attempt(request, replace(decision.result, file=shown(request.table.file)), version)
+        if decision.action in ("skip", "block"):
+            return nothing
+        if decision.action == "touch" and version:
+            return replace(
+                nothing, change=Change(states=[replace(decision.state, version=decision.confirming(version))])
+            )
+        if decision.action == "close":
+            absent = replace(ABSENT, published_at=request.now.isoformat())
+            return self._recorded(replace(self._result("published"), rows=0), absent)
+        if decision.action == "inspect" or request.table.contract.external:
+            # Rows that readers already see cannot be set aside, so a rule that would do that blocks.
+            rows, found = self._judge_published([rule.without_quarantine() for rule in request.table.contract.rules])
+            outcome: Outcome = "checked" if found.passed or decision.action == "inspect" else "rejected"
+            return replace(self._recorded(self._result(outcome, found), version, found), rows=rows)
+        return (decision.action != "build" and self._audit_again()) or self._build()
+
+    def _audit_again(self) -> Attempt | None:
+        """None if the rules would now quarantine published rows, which only a build can do."""
+        decision, table, version = self.decision, self.request.table, self.decision.state.version
+        rules = [rule for rule in table.contract.rules if decision.action == "audit" or sees_whole_table(rule)]
+        _, found = self._judge_published(rules)
+        if found.quarantined or not version:
+            return None
+        checks = {check.name: check for check in (*decision.result.checks, *found.checks)}
         result = replace(
             self._result("unchanged" if found.passed else "rejected"),
-            rows=earlier.rows,
-            quarantined=earlier.quarantined,
-            checks=[checks[rule.name] for rule in self.request.table.rules],
+            rows=decision.result.rows,
+            quarantined=decision.result.quarantined,
+            checks=[checks[rule.name] for rule in table.rules],
         )
-        if found.passed and self.version:
-            self.version = decision.confirming(self.version)
-        self._record(reader, result, found)
-        return True
+        return self._recorded(result, decision.confirming(version) if found.passed else version, found)
 
-    def _build(self, reader: Reader, decision: Decision) -> None:
-        request, body = self.request, self.request.table.body
-        self.audited = "candidate"
-        refuse_unsafe_target(request, self.store, reader)
-        if request.stand_in:
-            rows = request.stand_in(reader, self._session)
-        elif isinstance(body, Function):
-            self._sensitive |= candidates.inherited(request, reader)
-            given = candidates.function_arguments(body, request, reader)
-            if not takes_handle(body):
-                self._session.close()  # the function may run long, or open the store itself
-            frame = candidates.call(request, given, self.version, sensitive=bool(self._sensitive))
-            del given
-            self._session.close()
-            reader = self._open()
-            rows = candidates.from_frame(frame, request, reader)
-        elif body:
-            rows, by_lineage = candidates.from_query(request, reader)
-            self._sensitive |= by_lineage
-        else:
-            rows = candidates.from_source(request, decision, reader, self._session)
-        rows = candidates.first(rows, request.limit) if request.limit else rows
-        found = judge(request, reader, rows, self._sensitive, closed=decision.closed)
-        self.result = self._result("published" if found.passed else "rejected", found)
+    def _build(self) -> Attempt:
+        request, decision = self.request, self.decision
+        refuse_unsafe_target(request, self.reader)
+        rows = candidates.first(self._candidate(), request.limit)
+        found = judge(request, self.reader, rows, self.sensitive, closed=decision.closed)
         if not found.passed:
-            self._record(reader, self.result, found)
-        elif request.window and not slice_of(request, reader, found.accepted):  # empty, and without its columns
+            done = self._recorded(self._result("rejected", found), decision.state.version, found)
+        elif request.window and not slice_of(request, found.accepted):  # empty, and without its columns
             raise OwnCodeError(f"{request.table.name} has no column to partition by. Return it even with no rows.")
         else:
-            self._accept(reader, decision, found, verbatim_file(request, decision, rows, found))
+            done = self._accepted(rows, found)
+        return replace(done, audited="candidate", rows=rows, audit=found)
 
-    def _accept(self, reader: Reader, decision: Decision, found: Audit, file: Path | None) -> None:
-        request, engine = self.request, found.engine
-        version = new_version(request, decision, found, content(request, decision, found, reader), self._sensitive)
-        self.preview = first_rows(engine, found.accepted, self._sensitive, PREVIEW_ROWS)
-        states = [attempted(request, decision.state, self.result, version)]
-        part, quarantine = slice_of(request, reader, found.accepted), found.quarantine
-        if part:
-            states.insert(0, whole_table(request, reader, version))
-        if part and quarantine:
-            # Partitions share one quarantine table, and text is the one type that all their originals can take.
-            columns = {
-                name: (engine.dialect.cast(engine.dialect.name(name), STRING), STRING) for name in quarantine.columns
-            }
-            quarantine = engine.select(
-                quarantine.sql, columns | {QUARANTINE_PARTITION: (engine.dialect.text(part.key), STRING)}
-            )
+    def _candidate(self) -> Rows:
+        request, body, transaction = self.request, self.request.table.body, self.reader.transaction
+        if request.override:
+            return request.override(self.reader)
+        if not body:
+            return candidates.from_source(request, self.decision, self.reader)
+        if not isinstance(body, Function):
+            rows, by_lineage = candidates.from_query(request, self.reader)
+            self.sensitive |= by_lineage
+            return rows
+        self.sensitive |= candidates.inherited(request, self.reader)
+        given = candidates.function_arguments(body, request, self.reader)
+        if not takes_handle(body):
+            transaction.pause()  # the function may run long, or open the store itself
+        frame = candidates.call(request, given, self.decision.state.version, sensitive=bool(self.sensitive))
+        del given
+        self.reader = Reader(transaction)
+        return candidates.from_frame(frame, request, self.reader)
+
+    def _accepted(self, rows: Rows, found: Audit) -> Attempt:
+        request, decision, result = self.request, self.decision, self._result("published", found)
+        version = new_version(request, decision, found, content(request, decision, found, self.reader), self.sensitive)
+        states = [whole_table(request, self.reader, version)] if request.window else []
         stamps = decision.stamps if isinstance(request.table.contract.source, FileSource) else {}
         changed = version.content != (decision.state.version or Version()).content
-        history = history_of(request, self.result, found, new_rows=changed)
-        publication = Publication(
-            request.table.name,
-            found.accepted,
-            quarantine,
-            states,
-            history,
-            part,
-            lambda: refuse_if_touched(stamps),
-            file,
+        change = Change(
+            writes_of(request, found, verbatim_file(request, decision, rows, found)),
+            [*states, attempted(request, decision.state, result, version)],
+            history_of(request, result, found, new_rows=changed),
+            [lambda: refuse_if_touched(stamps)],
         )
-        self.version, self._publish = version, lambda: reader.session.publish(publication)
+        preview = first_rows(found.engine, found.accepted, self.sensitive, PREVIEW_ROWS)
+        return Attempt(request, result, version, change, preview=preview)
 
-    def _judge_published(self, reader: Reader, rules: list[Rule]) -> Audit:
-        table = self.request.table
-        source = TableInput.of(table, self.request.window)
-        self._sensitive |= reader.sensitive(table)
-        if table.contract.external:
-            rows = reader.raw(source)
+    def _judge_published(self, rules: list[Rule]) -> tuple[Rows, Audit]:
+        request, reader = self.request, self.reader
+        source = TableInput.of(request.table, request.window)
+        self.sensitive |= reader.sensitive(request.table)
+        if request.table.contract.external:
+            rows = candidates.first(reader.raw(source), request.limit)
         else:
             relation = reader.rows(source)
-            rows = Rows(reader.session.engine, relation, origin=relation.sql)
-        version = reader.state(table.name, self.result.partition).version
-        closed = bool(self._decision.closed if self._decision else version and version.absent)
-        return judge(self.request, reader, rows, self._sensitive, closed=closed, rules=rules)
-
-    def _unquarantining(self) -> list[Rule]:
-        """Rows that readers already see cannot be set aside, so a rule that would do that blocks."""
-        return [rule.without_quarantine() for rule in self.request.table.contract.rules]
+            rows = Rows(reader.engine, relation, origin=relation.sql)
+        return rows, judge(request, reader, rows, self.sensitive, closed=self.decision.closed, rules=rules)
 
     def _result(self, outcome: Outcome, found: Audit | None = None) -> TableResult:
-        table = self.request.table
-        return TableResult(
-            table=table.name,
-            partition=self.request.partition if table.contract.partitions else None,
-            outcome=outcome,
-            reason=self._decision.reason if self._decision else "",
-            rows=found.rows if found else None,
-            quarantined=found.quarantined if found else 0,
-            seconds=time.perf_counter() - self._start,
-            checks=found.checks if found else [],
-            file=shown(table.file),
-        )
+        return result_of(self.request, outcome, self.decision.reason, found)
 
-    def _record(self, reader: Reader, result: TableResult, found: Audit | None) -> None:
-        assert self._decision
-        self.result = result
-        state = attempted(self.request, self._decision.state, result, self.version)
-        reader.session.record([state], history_of(self.request, result, found))
-
-    @contextmanager
-    def _guarded(self) -> Iterator[None]:
-        try:
-            yield
-        except (OwnCodeError, QualityPipelineError) as error:
-            self._crash(error)
-        except BaseException:
-            self._publish = None
-            raise
-        finally:
-            self.result = replace(self.result, seconds=time.perf_counter() - self._start)
-            if not self._publish:
-                self._held.close()
-
-    def _crash(self, error: Exception) -> None:
-        message = error.message(bool(self._sensitive)) if isinstance(error, QueryError) else str(error)
-        own_fault = isinstance(error, OwnCodeError)
-        self._publish, self.exception = None, error.__cause__ if own_fault else None
-        self.result = replace(self._result("crashed"), error=message, own_fault=own_fault)
-        if not self._decision:
-            return
-        with suppress(QualityPipelineError):  # the store itself may be what failed
-            self._session.close()
-            reader = self._open()
-            # Read again: a publish that failed half-way has already changed the records.
-            state = reader.state(self.result.table, self.result.partition)
-            self._decision, self.version = replace(self._decision, state=state), state.version
-            self._record(reader, self.result, None)
+    def _recorded(self, result: TableResult, version: Version | None, found: Audit | None = None) -> Attempt:
+        """An attempt that changes no rows."""
+        state = attempted(self.request, self.decision.state, result, version)
+        change = Change(states=[state], history=history_of(self.request, result, found))
+        return Attempt(self.request, result, version, change, audit=found)

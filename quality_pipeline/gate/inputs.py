@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -13,13 +14,13 @@ from quality_pipeline.audit.scope import in_window
 from quality_pipeline.audit.windows import within
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.contracts.types import NULL, STRING
-from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.project.model import TableSpec
 from quality_pipeline.sources.rows import Rows
 from quality_pipeline.sources.tables import read_table
 from quality_pipeline.stores.records import State, Version
-from quality_pipeline.stores.store import Session
+from quality_pipeline.stores.store import PartitionRange, Store
+from quality_pipeline.stores.transaction import Transaction
 
 
 @dataclass(frozen=True)
@@ -59,26 +60,20 @@ def content_of(engine: Engine, rows: Relation) -> str:
     return digest([(name, str(kind)) for name, kind in rows.columns.items()], count, str(hashed))
 
 
-class Reader:
-    """Reads for one session. It remembers the states that it has seen, so make a new one after a write."""
+@contextmanager
+def reading(store: Store, timezone: str | None = None) -> Iterator[Reader]:
+    with Transaction(store, timezone=timezone) as transaction:
+        yield Reader(transaction)
 
-    def __init__(self, session: Session, local: DuckDB) -> None:
-        self.session, self.local = session, local
-        self._states: dict[str, dict[str | None, State | None]] = {}
-        self._complete: set[str] = set()
+
+class Reader:
+    """A pipeline's tables as a transaction has them. It must not outlive the transaction's session."""
+
+    def __init__(self, transaction: Transaction) -> None:
+        self.transaction, self.states, self.exists = transaction, transaction.states, transaction.exists
+        self.session, self.engine, self.local = transaction.session, transaction.engine, transaction.local
         self._external: dict[TableInput, Relation] = {}
         self._contents: dict[TableInput, str] = {}
-
-    def states(self, name: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
-        seen = self._states.setdefault(name, {})
-        if name not in self._complete:
-            new = None if keys is None else [key for key in keys if key not in seen]
-            if new != []:
-                stored = self.session.states(name, new)  # perhaps under the name in another letter case
-                seen.update(dict.fromkeys(new or ()) | {key: replace(s, table=name) for key, s in stored.items()})
-            if keys is None:
-                self._complete.add(name)
-        return {key: state for key in (seen if keys is None else keys) if (state := seen.get(key))}
 
     def state(self, name: str, key: str | None = None) -> State:
         return self.states(name, [key]).get(key) or State(table=name, partition=key)
@@ -117,15 +112,16 @@ class Reader:
         return within(rows, source.table.contract, source.window, self.local) if source.window else rows
 
     def rows(self, source: TableInput) -> Relation:
-        table, engine = source.table, self.session.engine
+        table, engine = source.table, self.engine
         contract, partitions = table.contract, table.contract.partitions
         if contract.external:
             if source not in self._external:
                 self._external[source] = self._conformed(source)
             return self._external[source]
         if not partitions:
-            return self.session.require(table.name)
-        rows = self.session.table(table.name, source.keys)
+            return self.transaction.read(table.name) or self.session.require(table.name)
+        wanted = PartitionRange(source.keys or [], partitions.column, source.window) if source.window else None
+        rows = self.transaction.read(table.name, wanted)
         if rows is None:  # every partition so far is closed
             types = {name: column.type or STRING for name, column in contract.columns.items()}
             blank = {name: (engine.dialect.cast("NULL", kind), kind) for name, kind in types.items()}
@@ -139,7 +135,7 @@ class Reader:
         return rows.where(in_window(engine.dialect, value, rows.columns[column], source.window, partitions.timezone))
 
     def _conformed(self, source: TableInput) -> Relation:
-        contract, engine = source.table.contract, self.session.engine
+        contract, engine = source.table.contract, self.engine
         table = conform(
             self.raw(source), contract.columns, contract.read, contract.timezone, local=self.local, engine=engine
         )

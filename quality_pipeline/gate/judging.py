@@ -8,10 +8,10 @@ from functools import partial
 
 from quality_pipeline.audit.audit import Audit, audit
 from quality_pipeline.audit.context import AuditContext
-from quality_pipeline.audit.scope import in_window
 from quality_pipeline.contracts.key_rules import References, Unique
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.rule import Rule
+from quality_pipeline.contracts.table_rules import TableRule
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.gate.checks import run_checks
 from quality_pipeline.gate.inputs import Reader, TableInput
@@ -21,6 +21,11 @@ from quality_pipeline.project.model import Check, shown
 from quality_pipeline.sources.rows import Rows
 from quality_pipeline.stores.records import Version
 from quality_pipeline.stores.store import Slice
+
+
+def sees_whole_table(rule: Rule) -> bool:
+    """Such a rule judges only what is published, so it can run again without the rows that came in."""
+    return isinstance(rule, TableRule | Check)
 
 
 def judge(
@@ -33,13 +38,13 @@ def judge(
     rules: Iterable[Rule] | None = None,
 ) -> Audit:
     """`rules` limits or replaces the contract's. The SQL and Python checks always run."""
-    table, engine, window = request.table, reader.session.engine, request.window
+    table, engine, window = request.table, reader.engine, request.window
 
     def parent(name: str, _: Contract) -> Rows:
         relation = reader.rows(TableInput.of(request.project.table(name), window, cumulative=True))
         return Rows(engine, relation, origin=relation.sql)
 
-    stored = bool(window) and not table.contract.external and reader.session.exists(table.name)
+    stored = bool(window) and not table.contract.external and reader.exists(table.name)
     context = AuditContext(
         table=table.name,
         local=reader.local,
@@ -62,12 +67,12 @@ def judge(
     return replace(found, checks=[replace(check, file=shown(files.get(check.name) or table.file)) for check in checks])
 
 
-def slice_of(request: Request, reader: Reader, rows: Relation) -> Slice | None:
-    partitions, window, dialect = request.table.contract.partitions, request.window, reader.session.engine.dialect
+def slice_of(request: Request, rows: Relation) -> Slice | None:
+    """Where the requested partition lies in a table with these columns. None if it has none to tell by."""
+    partitions, window = request.table.contract.partitions, request.window
     if not partitions or not window or not (column := rows.find(partitions.column)):
         return None
-    inside = in_window(dialect, f"t.{dialect.name(column)}", rows.columns[column], window, partitions.timezone)
-    return Slice(window.key, column, inside)
+    return Slice(window.key, column, *window.bounds(rows.columns[column], partitions.timezone))
 
 
 def _other_partitions(request: Request, reader: Reader) -> Relation | None:
@@ -81,5 +86,5 @@ def _other_partitions(request: Request, reader: Reader) -> Relation | None:
     ):
         return None
     everything = reader.rows(TableInput(table))
-    own = slice_of(request, reader, everything)
-    return everything.where(f"NOT {own.condition}") if own else None
+    own = slice_of(request, everything)
+    return everything.where(f"NOT {own.condition(reader.engine.dialect)}") if own else None

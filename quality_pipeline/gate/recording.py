@@ -1,17 +1,20 @@
-"""The records that an attempt leaves in the store."""
+"""What an attempt leaves in the store: its states and history, and the writes of an accepted candidate."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from math import isfinite
+from pathlib import Path
 
 from quality_pipeline.audit.audit import Audit
 from quality_pipeline.contracts.steady import Steady
+from quality_pipeline.contracts.types import STRING
 from quality_pipeline.gate.inputs import Reader
-from quality_pipeline.gate.request import Request
-from quality_pipeline.planning.decision import Decision
+from quality_pipeline.gate.judging import slice_of
+from quality_pipeline.gate.request import Decision, Request
 from quality_pipeline.results import TableResult
 from quality_pipeline.stores.records import FORMAT, HistoryRow, State, Version
+from quality_pipeline.stores.store import QUARANTINE_PARTITION, Slice, Write, quarantine_name
 
 
 def attempted(request: Request, before: State, result: TableResult, version: Version | None) -> State:
@@ -54,7 +57,7 @@ def whole_table(request: Request, reader: Reader, part: Version) -> State:
     assert partitions
     state = reader.state(table.name)
     before = state.version or Version()
-    columns = before.columns if reader.session.exists(table.name) else {}
+    columns = before.columns if reader.exists(table.name) else {}
     known = {name.lower() for name in columns}
     version = Version(
         content="partitioned",
@@ -67,6 +70,19 @@ def whole_table(request: Request, reader: Reader, part: Version) -> State:
         published_at=part.published_at,
     )
     return State(table=table.name, version=version)
+
+
+def writes_of(request: Request, found: Audit, file: Path | None) -> list[Write]:
+    """The table's rows and its quarantine's. `file` is a Parquet file that holds exactly the former."""
+    name, part = request.table.name, slice_of(request, found.accepted)
+    quarantine, dialect = found.quarantine, found.engine.dialect
+    if part and quarantine:
+        # Partitions share one quarantine table, and text is the one type that all their originals can take.
+        columns = {column: (dialect.cast(dialect.name(column), STRING), STRING) for column in quarantine.columns}
+        columns[QUARANTINE_PARTITION] = dialect.text(part.key), STRING
+        quarantine = found.engine.select(quarantine.sql, columns)
+    aside = part and Slice(part.key, QUARANTINE_PARTITION, part.key)
+    return [Write(name, found.accepted, part, file), Write(quarantine_name(name), quarantine, aside)]
 
 
 def history_of(

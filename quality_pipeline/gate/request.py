@@ -1,18 +1,24 @@
-"""What one attempt at a table is asked to do."""
+"""What the gate is given: a request for one table or partition, and the decision of what to do with it."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, Literal
 
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.errors import ProjectError
-from quality_pipeline.gate.inputs import Reader
+from quality_pipeline.gate.inputs import Reader, TableInput
+from quality_pipeline.gate.source_files import Stamps
 from quality_pipeline.project.model import Project, TableSpec
+from quality_pipeline.results import TableResult
 from quality_pipeline.sources.rows import Rows
+from quality_pipeline.stores.records import FORMAT, State, Version
+
+# These two parts of a fingerprint decide the verdict alone. All others decide the rows.
+ROW_RULES, CHECKS = "row rules", "checks"
+Action = Literal["build", "audit", "recheck", "inspect", "close", "touch", "skip", "block"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,9 +32,12 @@ class Flags:
 
 @dataclass(frozen=True)
 class Request:
-    """`config` has the values of the table's run configuration; `provided` its functions' context and resources.
+    """One table or partition to bring up to date, with all that this needs besides a store.
 
-    In a sandbox, `stand_in` makes the candidate in the place of the table's source or body, and `limit` cuts it short.
+    `config` has the values of the table's run configuration; `provided` its functions' context and resources.
+
+    In a sandbox, `override` makes the candidate in the place of the table's source or body, and `limit` cuts it short.
+    A `preview` keeps no notebook page.
     """
 
     project: Project
@@ -39,8 +48,18 @@ class Request:
     provided: Mapping[str, Any] = field(default_factory=dict)
     run_id: str | None = None
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
-    stand_in: Callable[[Reader, ExitStack], Rows] | None = None
+    override: Callable[[Reader], Rows] | None = None
     limit: int | None = None
+    preview: bool = False
+
+    @property
+    def key(self) -> str | None:
+        """The partition's key, or None for a table that has no partitions."""
+        return self.partition if self.table.contract.partitions else None
+
+    @property
+    def label(self) -> str:
+        return f"{self.table.name}[{self.key}]" if self.key else self.table.name
 
     @property
     def window(self) -> Window | None:
@@ -53,3 +72,46 @@ class Request:
             return partitions.window(self.partition)
         except ValueError as error:
             raise ProjectError(f"{self.table.name}: {error}") from None
+
+    def inputs(self) -> tuple[list[TableInput], list[TableInput], list[TableInput]]:
+        """What the table's body reads, what its `references` rules read, and what its other checks read."""
+        table = self.table
+        parents = [TableInput.of(self.project.tables[name], self.window, cumulative=True) for name in table.parents]
+        return [*map(self.input, table.inputs)], parents, [*map(self.input, table.check_inputs)]
+
+    def input(self, name: str) -> TableInput:
+        """The part of a table that this one's body and checks read."""
+        return TableInput.of(self.project.tables[name], self.window)
+
+
+@dataclass(frozen=True)
+class Decision:
+    """What the gate will do with one table or partition, and why.
+
+    action: `build` makes the rows. `audit` judges the published rows by all checks, and `recheck` by those that see
+            the whole table; `inspect` only tells their verdicts. `close` records that the partition has no source, and
+            `touch` that the files were touched but hold the same bytes. `skip` and `block` do nothing.
+    state:  its records before. `fingerprint` and `stamps` are of what it would be built from now.
+    closed: an input's partition has no source, so this one may be empty.
+    """
+
+    action: Action
+    reason: str
+    state: State
+    fingerprint: dict[str, str] = field(default_factory=dict)
+    stamps: Stamps = field(default_factory=dict)
+    closed: bool = False
+
+    def confirming(self, version: Version) -> Version:
+        """The published version, now known to be up to date."""
+        return replace(version, fingerprint=self.fingerprint, fingerprint_format=FORMAT, files=self.stamps)
+
+    @property
+    def result(self) -> TableResult:
+        """The result of doing nothing."""
+        if self.action == "block" or not self.state.attempt or self.state.failed:
+            outcome: Literal["blocked", "unchanged"] = "blocked" if self.action == "block" else "unchanged"
+            return TableResult(
+                table=self.state.table, partition=self.state.partition, outcome=outcome, reason=self.reason
+            )
+        return replace(self.state.attempt, table=self.state.table, outcome="unchanged", reason=self.reason, seconds=0.0)

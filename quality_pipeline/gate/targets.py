@@ -16,8 +16,8 @@ from quality_pipeline.project.model import Project, TableSpec, shown
 from quality_pipeline.stores.store import Store, quarantine_name
 
 
-def refuse_unsafe_target(request: Request, store: Store, reader: Reader) -> None:
-    table, session = request.table, reader.session
+def refuse_unsafe_target(request: Request, reader: Reader) -> None:
+    table, store = request.table, reader.transaction.store
     if source := next((t for t in request.project.tables.values() if _is_source_of(t, table.name, store)), None):
         raise StoreError(
             f"Publishing {table.name} to {store.url} would write over the source of {shown(source.file)}. "
@@ -29,12 +29,12 @@ def refuse_unsafe_target(request: Request, store: Store, reader: Reader) -> None
         quarantine_name(table.name): version is not None and version.may_own_quarantine,
     }
     for name, ours in owned.items():
-        if not ours and not request.flags.adopt and session.exists(name):
+        if not ours and not request.flags.adopt and reader.exists(name):
             raise StoreError(
                 f"{store.url} already has a table {name}, which this toolkit did not write. Pass --adopt (in Dagster, "
                 "the run tag quality_pipeline/adopt=true) to replace it, or declare it with `external: true`."
             )
-    if not version or not version.columns or not session.exists(table.name):
+    if not version or not version.columns or not reader.exists(table.name):
         return
     partitions = table.contract.partitions
     layout = partitions.layout if partitions else None

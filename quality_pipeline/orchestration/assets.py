@@ -12,14 +12,14 @@ from weakref import WeakKeyDictionary
 import dagster as dg
 
 from quality_pipeline.errors import ProjectError, QualityPipelineError
-from quality_pipeline.gate.gate import Attempt
+from quality_pipeline.gate.gate import inspect
 from quality_pipeline.gate.request import Flags, Request
-from quality_pipeline.orchestration import metadata, observer
+from quality_pipeline.orchestration import metadata
 from quality_pipeline.orchestration.partitions import partitions_definition
 from quality_pipeline.planning.arrivals import wait_until_quiet
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.results import TableResult
-from quality_pipeline.stores.store import Store
+from quality_pipeline.runner.runner import Runner
 
 STORE_KEY = "quality_store"
 TAG_PREFIX = "quality_pipeline/"
@@ -110,44 +110,32 @@ def op_name(table: TableSpec) -> str:
 
 
 def _run(context: dg.AssetExecutionContext, request: Request) -> Iterator[Any]:
-    listener = observer.current.get()
     with as_failure(allow_retries=False):
-        store = step_store(context)
+        runner = step_runner(context)
         request.window  # noqa: B018 - refuses a run without its partition
         if (quiet := context.run.tags.get(QUIET_TAG, "")).isdecimal():
-            wait_until_quiet(request, int(quiet), store.options)
-    context.log.info(f"Store: {store.url}")
-    attempt, key = Attempt(request, store), asset_key(request.table)
-    if listener:
-        listener.started(attempt.result.label)
-    try:
-        if not context.selected_asset_keys:
-            attempt.inspect()
-        elif attempt.prepare().result.ok:
-            # The IO manager publishes it. Results yielded before this would attach to the previous materialization.
-            version = dg.DataVersion(attempt.version.content) if attempt.version else None
-            yield dg.MaterializeResult(
-                asset_key=key, value=attempt, metadata=metadata.of_publish(attempt), data_version=version
-            )
-    finally:
-        attempt.close()
+            wait_until_quiet(request, int(quiet), runner.store.options)
+    context.log.info(f"Store: {runner.store.url}")
+    attempt = runner.build(request) if context.selected_asset_keys else inspect(request, runner.store)
     if isinstance(attempt.exception, dg.RetryRequested):
         raise attempt.exception
-    if listener and attempt.exception:
-        listener.crashed(attempt)
-    result, selected = attempt.result, {check.name for check in context.selected_asset_check_keys}
-    if result.outcome != "crashed":
-        report(result)
+    key, result = asset_key(request.table), runner.report(attempt.result)
+    if result.ok and context.selected_asset_keys:
+        # Results yielded before this would attach to the previous materialization.
+        version = dg.DataVersion(attempt.version.content) if attempt.version else None
+        yield dg.MaterializeResult(
+            asset_key=key, metadata=metadata.of_publish(attempt, runner.store), data_version=version
+        )
     audited = attempt.audited + (f"; {result.reason}" if result.outcome == "checked" and result.reason else "")
+    selected = {check.name for check in context.selected_asset_check_keys}
     yield from (metadata.check_result(key, c, audited) for c in result.checks if c.name in selected)
     if not result.ok and (context.selected_asset_keys or not result.checks):
         fail(result)
 
 
-def step_store(context: dg.AssetExecutionContext) -> Store:
-    listener = observer.current.get()
-    store: Store = getattr(context.resources, STORE_KEY).open(listener.waiting if listener else context.log.warning)
-    return store
+def step_runner(context: dg.AssetExecutionContext) -> Runner:
+    runner: Runner = getattr(context.resources, STORE_KEY).runner(context.log.warning)
+    return runner
 
 
 @contextmanager
@@ -159,15 +147,8 @@ def as_failure(*, allow_retries: bool = True) -> Iterator[None]:
         raise dg.Failure(str(error), allow_retries=allow_retries) from None
 
 
-def report(result: TableResult) -> None:
-    if listener := observer.current.get():
-        listener.finished(result)
-
-
 def fail(result: TableResult) -> None:
     """End the step, so that its downstream is skipped. Only a crash is worth retrying."""
-    if result.outcome == "crashed":
-        report(result)
     raise dg.Failure(result.explain(), {"outcome": result.outcome}, allow_retries=result.outcome == "crashed")
 
 

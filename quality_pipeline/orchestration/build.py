@@ -1,4 +1,8 @@
-"""Running a build through Dagster, in this process: one run for each partition that has something to do."""
+"""Building a selection of definitions in this process.
+
+Gated tables go straight to the runner. A partition's steps become a Dagster run only if some need one: the users' own
+assets and asset checks, and functions that take a context or a resource.
+"""
 
 from __future__ import annotations
 
@@ -12,14 +16,14 @@ from typing import Any
 import dagster as dg
 
 from quality_pipeline.errors import ProjectError
-from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.orchestration.assets import STORE_KEY, gated, tags_of
-from quality_pipeline.orchestration.observer import Observer, observed_by
 from quality_pipeline.orchestration.steps import BuildOptions, Step, batches, refuse_unknown_config
-from quality_pipeline.planning.decision import Decision, PlannedStates
+from quality_pipeline.planning.decision import Decision
 from quality_pipeline.planning.planner import plan, require_sources
 from quality_pipeline.reports.masking import masks_of
 from quality_pipeline.results import CheckResult, Status, TableResult
+from quality_pipeline.runner.observer import Observer
+from quality_pipeline.runner.runner import Runner
 from quality_pipeline.stores.store import Store
 
 
@@ -47,14 +51,30 @@ def forecast(defs: dg.Definitions, order: BuildOptions) -> list[Decision]:
     return decisions
 
 
-class _Build(Observer):
+class _RunnerIOManager(dg.IOManager):
+    """The store's resource within a build's own Dagster runs, by which their steps share the build's runner."""
+
+    def __init__(self, manager: Any, runner: Runner) -> None:
+        self._manager, self.runner = manager, lambda say: runner
+
+    def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
+        self._manager.handle_output(context, obj)
+
+    def load_input(self, context: dg.InputContext) -> Any:
+        return self._manager.load_input(context)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._manager, name)
+
+
+class _Build:
     def __init__(self, defs: dg.Definitions, order: BuildOptions, observer: Observer) -> None:
-        self._defs, self._order, self._observer = defs, order, observer
-        self._store = store_of(defs, observer)
-        self._results: dict[tuple[str, str | None], TableResult] = {}
+        self._defs, self._order, self._runner = defs, order, Runner(store_of(defs, observer), observer)
+        self._results, self._report = self._runner.results, self._runner.report
+        others = (assets for assets in defs.resolve_asset_graph().assets_defs if not gated(assets))
+        self._own_checks = {check for assets in others for check in assets.check_keys}
         self._names: dict[dg.AssetKey, str] = {}
         self._jobs: dict[frozenset[dg.AssetKey], dg.JobDefinition] = {}
-        self._outlook: PlannedStates = {}
         self._instance: dg.DagsterInstance | None = None
 
     def run(self) -> list[TableResult]:
@@ -64,52 +84,44 @@ class _Build(Observer):
         # A file may be the work of one of the user's own assets, which has yet to run.
         require_sources(step.request.table for step in steps if step.request and not self._follows_own(step, steps))
         refuse_unknown_config(self._defs, self._order, steps)
-        self._observer.planned(len(steps))
-        with observed_by(self):
-            for batch in work:
-                self._run_batch(batch)
+        self._runner.observer.planned(len(steps))
+        for batch in work:
+            self._run_batch(batch)
         return [self._results[step.name, step.partition] for step in steps]
-
-    def started(self, label: str) -> None:
-        self._observer.started(label)
-
-    def waiting(self, message: str) -> None:
-        self._observer.waiting(message)
-
-    def crashed(self, attempt: Attempt) -> None:
-        self._observer.crashed(attempt)
-
-    def finished(self, result: TableResult) -> None:
-        self._results[result.table, result.partition] = result
-        if result.outcome == "blocked":
-            self._outlook.setdefault(result.table, {})[result.partition] = "blocked"
-        self._observer.finished(result)
 
     def _run_batch(self, batch: list[Step]) -> None:
         ours = {step: step.request for step in batch if step.request}
-        foreseen = {name: dict(partitions) for name, partitions in self._outlook.items()}
+        foreseen = {name: dict(partitions) for name, partitions in self._runner.blocked.items()}
         for step in [step for step in ours if self._follows_own(step, batch)]:
             foreseen.setdefault(step.name, {})[step.partition] = "pending"
             del ours[step]
-        decisions = dict(zip(ours, plan(ours.values(), self._store, foreseen), strict=True))
+        decisions = dict(zip(ours, plan(ours.values(), self._runner.store, foreseen), strict=True))
         for _, together in groupby(batch, lambda step: step.partition):
             todo = []
             for step in together:
                 if step in decisions and decisions[step].action in ("skip", "block"):
-                    self.finished(decisions[step].result)
+                    self._report(decisions[step].result)
                 else:
                     todo.append(step)
+            if not any(map(self._needs_dagster, todo)):
+                self._run_directly(todo)
+                continue
             while todo:
                 todo = self._run_steps(todo)
 
+    def _needs_dagster(self, step: Step) -> bool:
+        if not step.request or any(function.provided for function in step.request.table.functions):
+            return True
+        return any(check.asset_key == step.key for check in self._own_checks)
+
+    def _run_directly(self, steps: list[Step]) -> None:
+        for step in steps:
+            if step.request and not self._is_blocked(step):
+                self._runner.run([step.request])
+
     def _run_steps(self, steps: list[Step]) -> list[Step]:
         """Run what can be, and give back the steps that Dagster skipped but may still run."""
-        runnable = []
-        for step in steps:
-            if cause := self._failed_parent(step):
-                self.finished(TableResult(table=step.name, partition=step.partition, outcome="blocked", reason=cause))
-            else:
-                runnable.append(step)
+        runnable = [step for step in steps if not self._is_blocked(step)]
         if runnable:
             self._execute(runnable)
         left = [step for step in runnable if (step.name, step.partition) not in self._results]
@@ -120,15 +132,20 @@ class _Build(Observer):
     def _follows_own(self, step: Step, steps: Sequence[Step]) -> bool:
         return bool(step.parents) and any(other.key in step.parents for other in steps if not other.request)
 
-    def _failed_parent(self, step: Step) -> str | None:
+    def _is_blocked(self, step: Step) -> bool:
+        """Whether a parent has failed in this build. If so, that is reported as the step's result."""
         for parent in () if self._order.flags.allow_stale else sorted(step.parents):
             name = self._names.get(parent, "")
             # The gate judges its own inputs. Any other unpartitioned asset reads every partition.
             whole = not step.request and not step.partition
             for key in [key for key in self._results if key[0] == name] if whole else [(name, step.partition)]:
                 if (result := self._results.get(key)) and not result.ok:
-                    return f"{result.label} {result.failure_phrase}"
-        return None
+                    cause = f"{result.label} {result.failure_phrase}"
+                    self._report(
+                        TableResult(table=step.name, partition=step.partition, outcome="blocked", reason=cause)
+                    )
+                    return True
+        return False
 
     def _execute(self, steps: Sequence[Step]) -> None:
         ops = {step.op for step in steps}
@@ -144,6 +161,7 @@ class _Build(Observer):
                 partition_key=steps[0].partition,
                 tags=tags_of(self._order.flags),
                 raise_on_error=False,
+                resources={STORE_KEY: _RunnerIOManager((self._defs.resources or {})[STORE_KEY], self._runner)},
             )
         except dg.DagsterError as error:
             raise ProjectError(f"Dagster cannot start the run: {error}") from None
@@ -154,8 +172,7 @@ class _Build(Observer):
     def _job(self, keys: frozenset[dg.AssetKey]) -> dg.JobDefinition:
         """Without the gate's asset checks: it runs them all the same, and logging each takes longer than the audit."""
         if keys not in self._jobs:
-            others = (assets for assets in self._defs.resolve_asset_graph().assets_defs if not gated(assets))
-            checks = {check for assets in others for check in assets.check_keys if check.asset_key in keys}
+            checks = {check for check in self._own_checks if check.asset_key in keys}
             whole = self._defs.resolve_implicit_global_asset_job_def()
             self._jobs[keys] = whole.get_subset(asset_selection=keys, asset_check_selection=checks)
         return self._jobs[keys]
@@ -182,8 +199,8 @@ class _Build(Observer):
                 continue
             if error:
                 message = (error.cause or error).message.strip()
-                self.finished(
+                self._report(
                     replace(result, outcome="crashed", error=message, own_fault=not step.request and not stopped)
                 )
             elif step.key in made or run.success:
-                self.finished(result if step.key in made else replace(result, outcome="unchanged"))
+                self._report(result if step.key in made else replace(result, outcome="unchanged"))

@@ -4,8 +4,6 @@ from typing import Any
 
 import dagster as dg
 
-from quality_pipeline.gate.export import Export, exports_of, run_export
-from quality_pipeline.orchestration import observer
 from quality_pipeline.orchestration.assets import (
     STORE_KEY,
     as_failure,
@@ -13,10 +11,10 @@ from quality_pipeline.orchestration.assets import (
     fail,
     flags_of,
     group_name,
-    report,
-    step_store,
+    step_runner,
 )
 from quality_pipeline.project.model import Project, TableSpec
+from quality_pipeline.runner.export import Export, exports_of, run_export
 
 
 def export_keys(table: TableSpec) -> list[dg.AssetKey]:
@@ -43,12 +41,9 @@ def _asset(project: Project, export: Export) -> dg.AssetsDefinition:
     )
     def step(context: dg.AssetExecutionContext) -> dg.MaterializeResult:
         with as_failure(allow_retries=False):
-            store = step_store(context)
-        if listener := observer.current.get():
-            listener.started(_key(export).to_user_string())
-        result = run_export(project, export, store, flags_of(context.run.tags))
-        if result.outcome != "crashed":
-            report(result)
+            runner = step_runner(context)
+        runner.observer.started(_key(export).to_user_string())
+        result = runner.report(run_export(project, export, runner.store, flags_of(context.run.tags)))
         if not result.ok:
             fail(result)
         facts: dict[str, Any] = {"outcome": result.outcome, "reason": result.reason, "dagster/row_count": result.rows}

@@ -12,9 +12,9 @@ import dagster_duckdb
 import duckdb
 from pydantic import Field
 
-from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.orchestration import plain_assets
-from quality_pipeline.orchestration.assets import as_failure, fail
+from quality_pipeline.orchestration.assets import as_failure
+from quality_pipeline.runner.runner import Runner
 from quality_pipeline.stores.duckdb_store import DuckDBStore
 from quality_pipeline.stores.store import Store
 from quality_pipeline.stores.urls import default_url, open_store, options_from, store_with
@@ -53,13 +53,13 @@ class StoreIOManager(dg.ConfigurableIOManager):
         url = f"duckdb:///{url}" if self.is_file else url or default_url(Path.cwd())
         return store_with(_full_urls.get(url, url), replace(options, say=say) if say else options)
 
+    def runner(self, say: Callable[[str], None]) -> Runner:
+        """What builds the table of one Dagster step."""
+        return Runner(self.open(say))
+
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
         with as_failure():
-            attempt = (
-                obj if isinstance(obj, Attempt) else plain_assets.prepare(context, obj, self.open(context.log.warning))
-            )
-            if attempt and not attempt.publish().ok:
-                fail(attempt.result)
+            plain_assets.publish(context, obj, self.open(context.log.warning))
 
     def load_input(self, context: dg.InputContext) -> Any:
         with as_failure():

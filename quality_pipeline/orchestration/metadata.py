@@ -13,6 +13,7 @@ from quality_pipeline.gate.notebook_pages import published_page
 from quality_pipeline.project.model import TableSpec, shown
 from quality_pipeline.project.notebooks import Notebook
 from quality_pipeline.results import CheckResult
+from quality_pipeline.stores.store import Store
 
 PARTITION_COLUMN = "partition_expr"
 # An asset's key is not always its table's name.
@@ -31,12 +32,12 @@ def of_table(table: TableSpec) -> dict[str, Any]:
     return metadata
 
 
-def of_publish(attempt: Attempt) -> dict[str, Any]:
+def of_publish(attempt: Attempt, store: Store) -> dict[str, Any]:
     table, result, version = attempt.request.table, attempt.result, attempt.version
     metadata: dict[str, Any] = {
         "outcome": result.outcome,
         "reason": result.reason,
-        "store": attempt.store.url,
+        "store": store.url,
         "dagster/table_name": table.name,
         "dagster/partition_row_count" if result.partition else "dagster/row_count": (result.rows or 0)
         - result.quarantined,

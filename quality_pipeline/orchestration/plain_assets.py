@@ -16,33 +16,33 @@ from quality_pipeline.engines.handle import OpenTables
 from quality_pipeline.engines.handle import Table as Handle
 from quality_pipeline.errors import StoreError
 from quality_pipeline.gate.calls import as_argument
-from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.gate.request import Request
-from quality_pipeline.orchestration.assets import flags_of
+from quality_pipeline.orchestration.assets import fail, flags_of
 from quality_pipeline.orchestration.metadata import PARTITION_COLUMN, TABLE_NAME, of_publish
 from quality_pipeline.project.code import Code
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import Project, TableSpec
+from quality_pipeline.runner.runner import Runner
 from quality_pipeline.stores.store import Store
 
 _EVERY = {"HOURLY": "hour", "DAILY": "day", "MONTHLY": "month"}
 
 
-def prepare(context: dg.OutputContext, frame: Any, store: Store) -> Attempt | None:
-    """None for an asset that returned nothing."""
+def publish(context: dg.OutputContext, frame: Any, store: Store) -> None:
+    """An asset that returned nothing has written its table itself, as a gated one has."""
     if frame is None:
-        return None
+        return
     name, keys = _name(context), {"checks": [{"rows": {"min": 0}}]}
     window = _window(context, context.definition_metadata, name)
     contract = Contract(**keys, **(_partitions(context, name) if window else {}))  # type: ignore[arg-type]
     table = TableSpec(name=name, contract=contract, file=Path(name), body=Function(lambda: frame, Code(""), {}, {}))
     key = _key(name, contract.partitions, window) if contract.partitions and window else None
     flags = flags_of(context.step_context.run_tags) if _in_run(context) else flags_of({})
-    attempt = Attempt(Request(Project(Path.cwd(), {name: table}), table, key, flags), store).prepare()
-    if attempt.result.ok:
-        # No preview: without a contract, nothing says which columns are sensitive.
-        context.add_output_metadata({key: fact for key, fact in of_publish(attempt).items() if key != "preview"})
-    return attempt
+    attempt = Runner(store).build(Request(Project(Path.cwd(), {name: table}), table, key, flags))
+    if not attempt.result.ok:
+        fail(attempt.result)
+    # No preview: without a contract, nothing says which columns are sensitive.
+    context.add_output_metadata({key: fact for key, fact in of_publish(attempt, store).items() if key != "preview"})
 
 
 def load(context: dg.InputContext, store: Store) -> Any:

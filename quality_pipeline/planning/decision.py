@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
@@ -11,63 +10,23 @@ from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.table_rules import Fresh
 from quality_pipeline.gate.inputs import Reader, TableInput
-from quality_pipeline.gate.request import Request
+from quality_pipeline.gate.judging import sees_whole_table
+from quality_pipeline.gate.request import CHECKS, ROW_RULES, Action, Decision, Request
 from quality_pipeline.gate.source_files import Stamps, database_files, source_files, source_store, stamp
 from quality_pipeline.planning import fingerprints, format_1
-from quality_pipeline.planning.fingerprints import CHECKS, ROW_RULES
 from quality_pipeline.project.model import Check
-from quality_pipeline.results import TableResult
-from quality_pipeline.stores.records import FORMAT, State, Version
+from quality_pipeline.stores.records import State, Version
 from quality_pipeline.stores.store import Store
 
-# build: make the rows. audit, recheck: judge the published rows by all checks, or by those that see the whole table.
-# close: note that the partition has no source. touch: note that files were touched but hold the same bytes.
-Action = Literal["build", "audit", "recheck", "close", "touch", "skip", "block"]
 # What a run has settled so far that the store cannot tell, by table and partition.
 PlannedStates = dict[str, dict[str | None, Literal["pending", "blocked"]]]
 MISSING = "it is not in the store"
 
 
-@dataclass(frozen=True)
-class Decision:
-    """`closed`: an input's partition has no source, so this one may be empty."""
-
-    action: Action
-    reason: str
-    state: State
-    fingerprint: dict[str, str] = field(default_factory=dict)
-    stamps: Stamps = field(default_factory=dict)
-    closed: bool = False
-
-    def confirming(self, version: Version) -> Version:
-        """The published version, now known to be up to date."""
-        return replace(version, fingerprint=self.fingerprint, fingerprint_format=FORMAT, files=self.stamps)
-
-    @property
-    def result(self) -> TableResult:
-        """The result of doing nothing."""
-        if self.action == "block" or not self.state.attempt or self.state.failed:
-            outcome: Literal["blocked", "unchanged"] = "blocked" if self.action == "block" else "unchanged"
-            return TableResult(
-                table=self.state.table, partition=self.state.partition, outcome=outcome, reason=self.reason
-            )
-        return replace(self.state.attempt, table=self.state.table, outcome="unchanged", reason=self.reason, seconds=0.0)
-
-
-def inputs_of(request: Request) -> tuple[list[TableInput], list[TableInput], list[TableInput]]:
-    """What the table's body reads, what its `references` rules read, and what its other checks read."""
-    tables, table, window = request.project.tables, request.table, request.window
-    return (
-        [TableInput.of(tables[name], window) for name in table.inputs],
-        [TableInput.of(tables[name], window, cumulative=True) for name in table.parents],
-        [TableInput.of(tables[name], window) for name in table.check_inputs],
-    )
-
-
-def decide(request: Request, store: Store, reader: Reader, planned: PlannedStates | None = None) -> Decision:
+def decide(request: Request, reader: Reader, planned: PlannedStates | None = None) -> Decision:
     table, window = request.table, request.window
     state = reader.state(table.name, window.key if window else None)
-    inputs, parents, check_inputs = inputs_of(request)
+    inputs, parents, check_inputs = request.inputs()
     sources = [*inputs, *parents, *check_inputs]
     waiting = [(source, _outlook(source, planned or {})) for source in sources]
     for source, ahead in waiting:
@@ -79,11 +38,11 @@ def decide(request: Request, store: Store, reader: Reader, planned: PlannedState
         return Decision("audit", "others write it", state)
 
     version = state.version or Version()
-    stamps, volatile_reason = _source(request, store, version)
+    stamps, volatile_reason = _source(request, reader.transaction.store, version)
     closed = [all(s.version and s.version.absent for s in reader.parts(i)) for i in inputs if i.window]
     no_file = isinstance(table.contract.source, FileSource) and not stamps
     may_close = table.contract.partitions and table.contract.partitions.absent_is_empty
-    exists = state.holds_rows and reader.session.exists(table.name, state.partition)
+    exists = state.holds_rows and reader.exists(table.name, state.partition)
     if (no_file and may_close) or (closed and all(closed)):
         if exists:
             return Decision("block" if state.failed else "skip", "it has no source now; its published rows stay", state)
@@ -121,7 +80,7 @@ def _compare(
     if changed:
         return "recheck", "checks changed"
     timely = [rule for rule in request.table.rules if _may_differ(rule, request, state)]
-    if any(not fingerprints.sees_whole_table(rule) for rule in timely):
+    if any(not sees_whole_table(rule) for rule in timely):
         return ("build" if version.quarantined else "audit"), f"{timely[0].name} depends on the clock"
     return ("recheck", f"{timely[0].name} must run again") if timely else ("skip", "nothing changed")
 
@@ -172,7 +131,7 @@ def _obstacle(source: TableInput, ahead: Mapping[str | None, str], reader: Reade
     future = {window.key for window in source.windows or () if window.start > request.now}
     for state in parts:
         expected = source.window is not None and not source.cumulative and state.partition not in future
-        gone = state.holds_rows and not reader.session.exists(table.name, state.partition)
+        gone = state.holds_rows and not reader.exists(table.name, state.partition)
         if gone or (not state.version and (expected or not table.contract.partitions)):
             return f"{label(state.partition)} has not been built"
     if source.windows is None and "pending" not in ahead.values() and not any(state.version for state in parts):

@@ -14,26 +14,17 @@ from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.rules import CHECK_RULES, COLUMN_RULES
 from quality_pipeline.contracts.table_rules import TableRule
 from quality_pipeline.gate.inputs import Reader, TableInput, digest
-from quality_pipeline.gate.request import Request
+from quality_pipeline.gate.request import CHECKS, ROW_RULES, Request
 from quality_pipeline.gate.source_files import Stamps
 from quality_pipeline.project.functions import Function
-from quality_pipeline.project.model import Check
 
 if TYPE_CHECKING:
     from quality_pipeline.project.queries import Query
-
-# These two parts decide the verdict alone. All others decide the rows.
-ROW_RULES, CHECKS = "row rules", "checks"
 
 # A contract's keys that change neither rows nor verdicts, and those that change only verdicts. Any other key is taken
 # to change the rows, so that a new one is safe before it is listed.
 _INERT = {"description", "sensitive", "export", "schedule"}
 _OF_RULES = {*COLUMN_RULES, "on_failure", "max_quarantined", "checks"}
-
-
-def sees_whole_table(rule: Rule) -> bool:
-    """Such a rule judges only what is published, so it can run again without the rows that came in."""
-    return isinstance(rule, TableRule | Check)
 
 
 def of(

@@ -15,9 +15,10 @@ from quality_pipeline.contracts.model import ColumnSpec
 from quality_pipeline.contracts.reading import ReadOptions, TableSource
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.gate.inputs import Reader, TableInput, digest
-from quality_pipeline.gate.request import Request
+from quality_pipeline.gate.judging import sees_whole_table
+from quality_pipeline.gate.request import CHECKS, ROW_RULES, Request
 from quality_pipeline.gate.source_files import Stamps
-from quality_pipeline.planning.fingerprints import CHECKS, ROW_RULES, code, configuration, sees_whole_table
+from quality_pipeline.planning.fingerprints import code, configuration
 
 _RULE = "key name column on_failure tolerance where description"
 # class: its name and fields in format 1

@@ -9,7 +9,7 @@ from functools import lru_cache
 from quality_pipeline.contracts.partitions import Partitions, Window
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.errors import QualityPipelineError
-from quality_pipeline.gate.gate import reading
+from quality_pipeline.gate.inputs import reading
 from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import no_such_file, source_files
 from quality_pipeline.planning.decision import Decision, PlannedStates, decide
@@ -24,12 +24,12 @@ def plan(requests: Iterable[Request], store: Store, planned: PlannedStates) -> l
     if not requests or not store.exists():
         return [Decision("build", "never built", State(table=r.table.name, partition=r.partition)) for r in requests]
     decisions = []
-    with reading(store, read_only=True) as reader:
+    with reading(store) as reader:
         for name in {request.table.name for request in requests if request.partition}:
             reader.states(name)
         for request in requests:
             try:
-                decision = decide(request, store, reader, planned)
+                decision = decide(request, reader, planned)
             except QualityPipelineError as error:  # the attempt itself will meet it, and report it
                 decision = Decision("build", str(error), reader.state(request.table.name, request.partition))
             if decision.action not in ("skip", "touch"):

@@ -16,7 +16,7 @@ from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.gate.inputs import TableInput
 from quality_pipeline.gate.request import Request
-from quality_pipeline.planning.decision import MISSING, Decision, PlannedStates, inputs_of
+from quality_pipeline.planning.decision import MISSING, Decision, PlannedStates
 from quality_pipeline.planning.planner import due_partitions, plan
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.stores.records import State
@@ -169,7 +169,7 @@ class RunPlanner:
         return self.state(part).attempted_at
 
     def _read_by(self, part: Part, among: Mapping[str, list[Part]]) -> list[Part]:
-        sources = [source for group in inputs_of(self._request(part)) for source in group]
+        sources = [source for group in self._request(part).inputs() for source in group]
         return [found for source in sources for found in _overlapping(source, among.get(source.table.name, []))]
 
 

@@ -8,7 +8,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from quality_pipeline.contracts.table_rules import Fresh
-from quality_pipeline.gate.gate import audit_published
+from quality_pipeline.gate.gate import inspect
 from quality_pipeline.gate.request import Request
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.stores.records import State
@@ -40,7 +40,7 @@ def stale_checks(
         overdue = max(overdue, until - window.end)
     contract = copy(table.contract)
     contract.rules = tuple(replace(rule, within=rule.within - overdue) for rule in rules)
-    result = audit_published(Request(project, replace(table, contract=contract, checks=()), key, now=now), store)
+    result = inspect(Request(project, replace(table, contract=contract, checks=()), key, now=now), store).result
     if result.outcome == "crashed" or any(check.status == "error" for check in result.checks):
         return None
     return [check.name for check in result.checks if check.status != "passed"]

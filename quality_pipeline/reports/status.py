@@ -6,7 +6,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from quality_pipeline.planning.decision import Decision
+from quality_pipeline.gate.request import Decision
 from quality_pipeline.reports.terminal import by_line, coloured, evidence, grid, span_label
 from quality_pipeline.results import TableResult
 

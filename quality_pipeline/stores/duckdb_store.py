@@ -6,7 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
-from typing import Any
+from typing import Any, cast
 
 import duckdb
 
@@ -19,8 +19,8 @@ from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import StoreError
 from quality_pipeline.stores.file_store import FileStore
-from quality_pipeline.stores.sql_session import SqlSession
-from quality_pipeline.stores.store import Session, StoreOptions
+from quality_pipeline.stores.sql_session import SqlSession, Step
+from quality_pipeline.stores.store import Capabilities, Session, StoreOptions
 from quality_pipeline.stores.urls import local_path
 from quality_pipeline.stores.waiting import CLIENT_SECONDS, Busy, file_lock, wait_for
 
@@ -29,6 +29,8 @@ _DAGSTER_CONFIG = {"custom_user_agent": "dagster"}
 
 
 class DuckDBStore(FileStore):
+    capabilities = Capabilities(atomic_commit=True, exclusive=True)
+
     def __init__(self, url: str, options: StoreOptions) -> None:
         path = local_path(url)
         super().__init__(f"duckdb:///{path}", options, path, options.schema or "main")
@@ -99,10 +101,10 @@ class DuckDBSession(SqlSession):
     def _fetch(self, sql: str) -> list[tuple[Any, ...]]:
         return self.engine.fetch(sql)
 
-    def _commit(self, statements: Sequence[str], confirm: Callable[[], None]) -> None:
+    def _commit(self, steps: Sequence[Step], confirm: Callable[[], None]) -> None:
         self._listed = None
         schema = f"CREATE SCHEMA IF NOT EXISTS {self._database}.{DUCKDB.name(self._schema)}"
-        self.engine.transaction([schema, *statements], confirm)
+        self.engine.transaction([schema, *cast(Sequence[str], steps)], confirm)
 
     def _catalog(self) -> Mapping[str, str]:
         if self._listed is None:

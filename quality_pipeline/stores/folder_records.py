@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
 
-from quality_pipeline.atomic import replacing
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.names import grouped
+from quality_pipeline.stores.folder_commits import FolderCommit
 from quality_pipeline.stores.record_format import dump_state, load_state
 from quality_pipeline.stores.records import HISTORY_COLUMNS, RETENTION, HistoryFilter, HistoryRow, State
+from quality_pipeline.stores.store import Change
 
 # A history file is rewritten to add to it, so it is closed at this size, and at the end of its month.
 HISTORY_FILE_BYTES = 20_000
@@ -22,18 +24,17 @@ class FolderRecords:
     def __init__(self, root: Path, engine: DuckDB) -> None:
         self._root, self._engine = root, engine
 
-    def staging(self, table: str) -> Path:
-        return staging_folder(self._root, table)
-
     def states(self, table: str, keys: Sequence[str | None] | None) -> dict[str | None, State]:
         files = self._states(table).glob("*.json") if keys is None else (self._state(table, key) for key in keys)
         found = (load_state(file.read_text("utf-8")) for file in files if file.is_file())
         return {state.partition: state for state in found}
 
-    def save(self, states: Sequence[State]) -> None:
-        for state in states:
-            with replacing(self._state(state.table, state.partition), self.staging(state.table)) as file:
-                file.write_text(dump_state(state), "utf-8")
+    def write(self, commit: FolderCommit, change: Change) -> None:
+        """Add the files of the change's records to a commit."""
+        for history in grouped(change.history, lambda row: row.table_name).values():
+            self._append(commit, history)
+        for state in change.states:
+            commit.replace(self._state(state.table, state.partition)).write_text(dump_state(state), "utf-8")
 
     def forget(self, table: str) -> None:
         shutil.rmtree(self._states(table), ignore_errors=True)
@@ -45,9 +46,7 @@ class FolderRecords:
         rows = self._engine.fetch(wanted.query(DUCKDB, DUCKDB.parquet(files))) if files else []
         return [HistoryRow(*row) for row in rows]
 
-    def append(self, history: Sequence[HistoryRow]) -> None:
-        if not history:
-            return
+    def _append(self, commit: FolderCommit, history: Sequence[HistoryRow]) -> None:
         table, now = history[0].table_name, history[0].audited_at
         folder = self._root / "history" / table
         files = sorted(folder.glob("*.parquet"))
@@ -59,18 +58,13 @@ class FolderRecords:
             target = files[-1]
         if target.exists():
             rows = f"(SELECT * FROM {DUCKDB.parquet([target])} UNION ALL {rows})"
-        with replacing(target, self.staging(table)) as file:
-            self._engine.execute(f"COPY {rows} TO {DUCKDB.text(str(file))} (FORMAT parquet)")
+        self._engine.execute(f"COPY {rows} TO {DUCKDB.text(str(commit.replace(target)))} (FORMAT parquet)")
         for file in files:
             if file.name < f"{now - RETENTION - timedelta(days=31):{_STAMP}}":
-                file.unlink()
+                commit.remove(file)
 
     def _states(self, table: str) -> Path:
         return self._root / "state" / table.lower()
 
     def _state(self, table: str, key: str | None) -> Path:
         return self._states(table) / f"{key or 'table'}.json"
-
-
-def staging_folder(root: Path, table: str) -> Path:
-    return root / "staging" / table.lower()

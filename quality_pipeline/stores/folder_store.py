@@ -1,38 +1,36 @@
-"""What the Parquet and CSV stores share: a file for each table or partition, published by a rename."""
+"""What the Parquet and CSV stores share: a file for each table or partition, put in place by a rename."""
 
 from __future__ import annotations
 
 import os
 import re
-import shutil
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import ClassVar
 
-from quality_pipeline.atomic import put_in_place, writing
+from quality_pipeline.atomic import writing
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import StoreError
-from quality_pipeline.stores.folder_records import FolderRecords, staging_folder
+from quality_pipeline.stores.folder_commits import RECORDS, FolderCommits
+from quality_pipeline.stores.folder_records import FolderRecords
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
-from quality_pipeline.stores.store import Publication, Session, Store, StoreOptions, quarantine_name
+from quality_pipeline.stores.store import Change, PartitionRange, Session, Store, StoreOptions, Write, quarantine_name
 from quality_pipeline.stores.urls import local_path
 from quality_pipeline.stores.waiting import file_lock
-
-RECORDS = "_quality"
 
 
 class FolderSession(Session):
     engine: DuckDB
     suffix: ClassVar[str]
 
-    def __init__(self, engine: DuckDB, folder: Path) -> None:
-        self.engine, self.folder = engine, folder
-        self._records = FolderRecords(folder / RECORDS, engine)
+    def __init__(self, engine: DuckDB, commits: FolderCommits) -> None:
+        self.engine, self._commits, self.folder = engine, commits, commits.folder
+        self._records = FolderRecords(self.folder / RECORDS, engine)
 
     @abstractmethod
     def _read(self, files: Sequence[Path]) -> Relation: ...
@@ -41,17 +39,18 @@ class FolderSession(Session):
     def _write(self, rows: Relation, staged: Path, target: Path) -> None:
         """Write `staged`, and whatever else is needed to read it once it is `target`."""
 
-    def _write_rows(self, publication: Publication, staged: Path, target: Path) -> None:
-        self._write(publication.rows, staged, target)
+    def _write_rows(self, write: Write, staged: Path, target: Path) -> None:
+        assert write.rows
+        self._write(write.rows, staged, target)
 
     def tables(self) -> list[str]:
         entries = self.folder.iterdir() if self.folder.is_dir() else ()
         names = {entry.name.removesuffix(self.suffix) for entry in entries if not entry.name.startswith((RECORDS, "."))}
         return sorted(name for name in names if self._holds(name))
 
-    def table(self, name: str, keys: Sequence[str] | None = None) -> Relation | None:
-        files = self._files(name, keys)
-        if not files and keys is not None and (any_file := self._files(name)[:1]):
+    def table(self, name: str, wanted: PartitionRange | None = None) -> Relation | None:
+        files = self._files(name, wanted.keys if wanted else None)
+        if not files and wanted and (any_file := self._files(name)[:1]):
             return self._read(any_file).where("FALSE")
         return self._read(files) if files else None
 
@@ -61,7 +60,7 @@ class FolderSession(Session):
     def run_native(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
         """Only the tables that the query names become views, so that one unreadable file stops no other query."""
         with self.engine.sibling() as engine:
-            own = type(self)(engine, self.folder)
+            own = type(self)(engine, self._commits)
             for name in own.tables():
                 if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", sql, re.IGNORECASE):
                     engine.execute(f"CREATE TEMP VIEW {engine.dialect.name(name)} AS FROM {own.require(name).sql}")
@@ -73,33 +72,25 @@ class FolderSession(Session):
     def history(self, table: str | None = None, wanted: HistoryFilter = EVERYTHING) -> list[HistoryRow]:
         return self._records.history(table, wanted)
 
-    def record(self, states: Sequence[State], history: Sequence[HistoryRow] = ()) -> None:
-        self._records.append(history)
-        self._records.save(states)
-
-    def publish(self, publication: Publication) -> None:
-        name, key = self._spelling(publication.table), publication.slice.key if publication.slice else None
-        target, aside = self._path(name, key), self._path(self._spelling(quarantine_name(name)), key)
-        if self._holds(name) and self._path(name).is_file() == bool(key):
-            raise StoreError(f"{self.folder} has {name} {'as one file' if key else 'in parts'}. Move it away first.")
-        staging = self._records.staging(name)
-        with writing(self.folder):
-            staging.mkdir(parents=True, exist_ok=True)
-            self._write_rows(publication, staging / "rows", target)
-            if publication.quarantine:
-                self._write(publication.quarantine, staging / "quarantine", aside)
-            publication.confirm()
-            if not self._holds(name):
-                self._records.save([state.unpublished() for state in self.states(name).values() if state.holds_rows])
-            # Until the records below are written, no fingerprint may claim to know what the files hold.
-            before = self.states(name, [state.partition for state in publication.states])
-            self._records.save([before.get(s.partition, s).unsettled() for s in publication.states])
-            put_in_place(staging / "rows", target)
-            if publication.quarantine:
-                put_in_place(staging / "quarantine", aside)
-            else:
-                aside.unlink(missing_ok=True)
-            self.record(publication.states, publication.history)
+    def commit(self, change: Change) -> None:
+        names = [
+            *(w.table for w in change.writes),
+            *(s.table for s in change.states),
+            *(r.table_name for r in change.history),
+        ]
+        with writing(self.folder), self._commits.preparing(names[0]) as commit:
+            for write in change.writes:
+                name, key = self._spelling(write.table), write.slice.key if write.slice else None
+                if not write.rows:
+                    commit.remove(self._path(name, key))
+                elif self._holds(name) and self._path(name).is_file() == bool(key):
+                    raise StoreError(
+                        f"{self.folder} has {name} {'as one file' if key else 'in parts'}. Move it away first."
+                    )
+                else:
+                    self._write_rows(write, commit.replace(self._path(name, key)), self._path(name, key))
+            self._records.write(commit, change)
+            change.confirm()
 
     def drop(self, name: str) -> None:
         with writing(self.folder):
@@ -153,11 +144,14 @@ class FolderStore(Store):
             try:
                 yield
             finally:  # also removes what a killed writer left
-                shutil.rmtree(staging_folder(records, table), ignore_errors=True)
+                FolderCommits(self.folder, self.options).discard(table)
 
     @contextmanager
     def session(self, timezone: str | None = None, *, read_only: bool = False) -> Iterator[Session]:
         if read_only and not self.folder.is_dir():
             raise StoreError(f"{self.folder} is not a folder. Check the store's URL, or build it first.")
+        commits = FolderCommits(self.folder, self.options)
+        with suppress(StoreError) if read_only else nullcontext():  # a reader need not be allowed to write
+            commits.finish()
         with DuckDB(timezone) as engine:
-            yield self.sessions(engine, self.folder)
+            yield self.sessions(engine, commits)

@@ -11,7 +11,7 @@ from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.errors import StoreError
 from quality_pipeline.stores.folder_store import FolderSession, FolderStore
-from quality_pipeline.stores.store import Publication
+from quality_pipeline.stores.store import Write
 
 
 def write_parquet(engine: DuckDB, rows: Relation, path: Path) -> None:
@@ -31,10 +31,10 @@ class ParquetSession(FolderSession):
     def _write(self, rows: Relation, staged: Path, target: Path) -> None:
         write_parquet(self.engine, rows, staged)
 
-    def _write_rows(self, publication: Publication, staged: Path, target: Path) -> None:
-        if not publication.file:
-            return super()._write_rows(publication, staged, target)
-        shutil.copyfile(publication.file, staged)
+    def _write_rows(self, write: Write, staged: Path, target: Path) -> None:
+        if not write.file:
+            return super()._write_rows(write, staged, target)
+        shutil.copyfile(write.file, staged)
         # The audit may have skipped pages, and a damaged one must fail here rather than at a reader.
         self.engine.execute(f"SELECT last(COLUMNS(*)) FROM {DUCKDB.parquet([staged])}")
 

@@ -46,6 +46,10 @@ class Version:
         return {name: ColumnType.recorded(kind) for name, kind in self.columns.items()}
 
 
+# The version of a closed partition.
+ABSENT = Version(content="absent", absent=True)
+
+
 class StateSummary(NamedTuple):
     """What differs between partitions that fared alike. `verdicts` is equal for those: it has each check's status."""
 

@@ -9,6 +9,7 @@ from typing import Any
 from quality_pipeline.contracts.types import INTEGER, STRING, ColumnType
 from quality_pipeline.engines.dialect import Dialect
 from quality_pipeline.engines.engine import Relation
+from quality_pipeline.names import grouped
 from quality_pipeline.stores.record_format import dump_state, load_state
 from quality_pipeline.stores.records import (
     EVERYTHING,
@@ -21,13 +22,18 @@ from quality_pipeline.stores.records import (
     HistoryRow,
     State,
 )
-from quality_pipeline.stores.store import QUARANTINE_PARTITION, Publication, Session, quarantine_name
+from quality_pipeline.stores.store import Change, PartitionRange, Session, Write, quarantine_name
 
+# One step of a commit: a statement, or work that cannot be written as one beforehand.
+Step = str | Callable[[], None]
 STATE_COLUMNS = {"format": INTEGER, "table_name": STRING, "partition_key": STRING, "state": STRING}
 
 
 class SqlSession(Session):
-    """`dialect` is the database's own, which is not the engine's where the database only stores rows."""
+    """A session of a database that has transactions.
+
+    `dialect` is the database's own, which is not the engine's where the database only stores rows.
+    """
 
     dialect: Dialect
 
@@ -35,8 +41,8 @@ class SqlSession(Session):
     def _fetch(self, sql: str) -> list[tuple[Any, ...]]: ...
 
     @abstractmethod
-    def _commit(self, statements: Sequence[str], confirm: Callable[[], None]) -> None:
-        """Run the statements, call `confirm` and commit, creating the schema if need be."""
+    def _commit(self, steps: Sequence[Step], confirm: Callable[[], None]) -> None:
+        """Take the steps in one transaction, call `confirm` and commit, creating the schema if need be."""
 
     @abstractmethod
     def _catalog(self) -> Mapping[str, str]:
@@ -46,10 +52,10 @@ class SqlSession(Session):
     def _qualified(self, name: str) -> str: ...
 
     @abstractmethod
-    def _replace(self, name: str, rows: Relation) -> Iterator[str]:
+    def _replace(self, name: str, rows: Relation) -> Iterator[Step]:
         """Statements that make `rows` the whole of a table, which may not exist yet."""
 
-    def _insert(self, name: str, rows: Relation) -> Iterator[str]:
+    def _insert(self, name: str, rows: Relation) -> Iterator[Step]:
         names = self.engine.names(rows.columns)
         yield f"INSERT INTO {self._qualified(name)} ({names}) SELECT {names} FROM {rows.sql} AS t"
 
@@ -64,7 +70,7 @@ class SqlSession(Session):
     def tables(self) -> list[str]:
         return sorted(name for name in self._catalog() if not name.startswith("_quality"))
 
-    def table(self, name: str, keys: Sequence[str] | None = None) -> Relation | None:
+    def table(self, name: str, wanted: PartitionRange | None = None) -> Relation | None:
         own = self._spelling(name)
         return self.engine.relation(self._qualified(own)) if own else None
 
@@ -85,28 +91,11 @@ class SqlSession(Session):
         )
         return [HistoryRow(*row) for row in rows]
 
-    def record(self, states: Sequence[State], history: Sequence[HistoryRow] = ()) -> None:
-        self._commit([*self._create_records(), *self._record(states, history)], lambda: None)
-
-    def publish(self, publication: Publication) -> None:
-        name, part = publication.table, publication.slice
-        aside = quarantine_name(name)
-        statements = list(self._create_records())
-        if not self._spelling(name):
-            statements += self._forget(name, but=[part.key] if part else [])
-        if part:
-            statements += self._replace_part(name, publication.rows, part.condition)
-            condition = f"{QUARANTINE_PARTITION} = {self.dialect.text(part.key)}"
-            statements += self._replace_part(aside, publication.quarantine, condition)
-            statements += self._index(name, part.column)
-            statements += self._index(aside, QUARANTINE_PARTITION) if publication.quarantine else ()
-        else:
-            statements += self._replace(self._spelling(name) or name, publication.rows)
-            if publication.quarantine:
-                statements += self._replace(self._spelling(aside) or aside, publication.quarantine)
-            else:
-                statements += self._replace_part(aside, None, "TRUE")
-        self._commit([*statements, *self._record(publication.states, publication.history)], publication.confirm)
+    def commit(self, change: Change) -> None:
+        steps: list[Step] = [*self._create_records()]
+        for name, writes in grouped(change.writes, lambda write: write.table).items():
+            steps += self._write(name, writes)
+        self._commit([*steps, *self._record(change)], change.confirm)
 
     def drop(self, name: str) -> None:
         tables = filter(None, map(self._spelling, (name, quarantine_name(name))))
@@ -114,12 +103,17 @@ class SqlSession(Session):
         forget = f"DELETE FROM {self._qualified(STATE_TABLE)} WHERE {self._of(name)}"
         self._commit([*self._create_records(), *drops, forget], lambda: None)
 
-    def _forget(self, table: str, but: Sequence[str]) -> Iterator[str]:
-        """A table that is gone has no published partitions; their rejections still stand."""
-        states = [state for state in self.states(table).values() if state.partition not in but]
-        yield from self._record([state.unpublished() for state in states if state.holds_rows], ())
+    def _write(self, name: str, writes: Sequence[Write]) -> Iterator[Step]:
+        """Several partitions of a table are replaced at once."""
+        parts, slices = [write.rows for write in writes if write.rows], [w.slice for w in writes if w.slice]
+        rows = self.engine.union(parts) if parts else None
+        if rows and not slices:
+            yield from self._replace(self._spelling(name) or name, rows)
+            return
+        yield from self._replace_part(name, rows, " OR ".join(s.condition(self.dialect) for s in slices) or "TRUE")
+        yield from self._index(name, slices[0].column) if rows else ()
 
-    def _replace_part(self, name: str, rows: Relation | None, condition: str) -> Iterator[str]:
+    def _replace_part(self, name: str, rows: Relation | None, condition: str) -> Iterator[Step]:
         own = self._spelling(name)
         if not own:
             yield from self._replace(name, rows) if rows else ()
@@ -147,14 +141,13 @@ class SqlSession(Session):
                 yield f"CREATE TABLE IF NOT EXISTS {self._qualified(name)} ({self._definitions(columns)})"
                 yield from self._index(name, "table_name", key)
 
-    def _record(self, states: Sequence[State], history: Sequence[HistoryRow]) -> Iterator[str]:
-        if states:
-            table, keys = states[0].table, [state.partition for state in states]
-            yield f"DELETE FROM {self._qualified(STATE_TABLE)} WHERE {self._of(table, keys)}"
+    def _record(self, change: Change) -> Iterator[str]:
+        for table, states in grouped(change.states, lambda state: state.table).items():
+            yield f"DELETE FROM {self._qualified(STATE_TABLE)} WHERE {self._of(table, [s.partition for s in states])}"
             yield self._values(STATE_TABLE, [(FORMAT, table.lower(), s.partition or "", dump_state(s)) for s in states])
-        if history:
+        for table, history in grouped(change.history, lambda row: row.table_name).items():
             expired = f"audited_at < {self.dialect.literal(history[0].audited_at - RETENTION)}"
-            yield f"DELETE FROM {self._qualified(HISTORY_TABLE)} WHERE {self._of(history[0].table_name)} AND {expired}"
+            yield f"DELETE FROM {self._qualified(HISTORY_TABLE)} WHERE {self._of(table)} AND {expired}"
             yield self._values(HISTORY_TABLE, history)
 
     def _values(self, table: str, rows: Sequence[Sequence[Any]]) -> str:

@@ -1,4 +1,4 @@
-"""The protocol that every store follows."""
+"""The protocol that every store follows. Builds use it through a `Transaction` (transaction.py)."""
 
 from __future__ import annotations
 
@@ -10,7 +10,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from quality_pipeline.contracts.types import ColumnType
+from quality_pipeline.contracts.partitions import Window
+from quality_pipeline.contracts.types import ColumnType, Value
+from quality_pipeline.engines.dialect import Dialect
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.engines.handle import OpenTables, Table
 from quality_pipeline.engines.native import Returned
@@ -42,33 +44,71 @@ class StoreOptions:
 
 
 @dataclass(frozen=True)
-class Slice:
-    """One partition of a table: its key, and the condition, in the engine's SQL over `t`, that its rows meet."""
+class Capabilities:
+    """What a kind of store can do, so that nothing need ask which kind it is.
 
-    key: str
-    column: str
-    condition: str
+    atomic_commit: the tables of one commit all change at the same instant. Otherwise they are switched one after
+                   another, and a switch that was cut short is finished when the store is next opened.
+    exclusive:     nobody else can write while a session is open.
+    """
+
+    atomic_commit: bool = False
+    exclusive: bool = False
 
 
 @dataclass(frozen=True)
-class Publication:
-    """Everything that one publish commits. The relations are in the session's engine.
+class Slice:
+    """The rows of one partition: those whose `column` is from `start` up to `end`, or without an end equals `start`."""
 
-    Without a `slice` the rows replace the table. With one they replace that partition; columns match by name, and
-    a new one is NULL in the other partitions. `quarantine` likewise replaces `TABLE_quarantine`, or its rows whose
-    `_partition` is the key; None removes them. If the table is gone, its other states become `unpublished`.
-    `confirm` is called after the rows are read and before anything is visible; it raises to call the publish off.
-    `file` is a Parquet file that holds exactly `rows`.
+    key: str
+    column: str
+    start: Value
+    end: Value | None = None
+
+    def condition(self, dialect: Dialect) -> str:
+        """True for its rows, in a table called `t`."""
+        value = f"t.{dialect.name(self.column)}"
+        return dialect.in_range(value, self.start, self.end) if self.end else f"{value} = {dialect.literal(self.start)}"
+
+
+@dataclass(frozen=True)
+class PartitionRange:
+    """Some consecutive partitions of a table: their keys and, if known, their column and the time that they cover."""
+
+    keys: Sequence[str]
+    column: str = ""
+    window: Window | None = None
+
+
+@dataclass(frozen=True)
+class Write:
+    """New rows for a table, in the session's engine. None leaves it, or its slice, without rows.
+
+    Without a `slice` the rows replace the table, columns and all. With one they replace that partition; columns match
+    by name, and a new one is NULL in the other partitions. `file` is a Parquet file that holds exactly `rows`.
     """
 
     table: str
-    rows: Relation
-    quarantine: Relation | None
-    states: Sequence[State]
-    history: Sequence[HistoryRow] = ()
+    rows: Relation | None
     slice: Slice | None = None
-    confirm: Callable[[], None] = field(default=lambda: None)
     file: Path | None = None
+
+
+@dataclass(frozen=True)
+class Change:
+    """What one commit makes visible: rows of any number of tables, and records.
+
+    Each of `guards` is called after the rows are read and before anything is visible. It raises to call the commit off.
+    """
+
+    writes: Sequence[Write] = ()
+    states: Sequence[State] = ()
+    history: Sequence[HistoryRow] = ()
+    guards: Sequence[Callable[[], None]] = ()
+
+    def confirm(self) -> None:
+        for guard in self.guards:
+            guard()
 
 
 class Session(ABC):
@@ -81,8 +121,8 @@ class Session(ABC):
         """The names of the tables and views, without the toolkit's own."""
 
     @abstractmethod
-    def table(self, name: str, keys: Sequence[str] | None = None) -> Relation | None:
-        """A table, or None. Given `keys`, a store may leave out the other partitions' rows."""
+    def table(self, name: str, wanted: PartitionRange | None = None) -> Relation | None:
+        """A table, or None. A store may leave out the rows of partitions that are not `wanted`."""
 
     def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]] | list[Path]:
         """A table that the toolkit need not have written, by a name that may carry its schema.
@@ -122,12 +162,11 @@ class Session(ABC):
         """The history of one table or of all, oldest first."""
 
     @abstractmethod
-    def record(self, states: Sequence[State], history: Sequence[HistoryRow] = ()) -> None:
-        """Keep the records of an attempt that publishes nothing, and forget the table's history past retention."""
+    def commit(self, change: Change) -> None:
+        """Make all of the change or none of it, and forget its tables' history past retention.
 
-    @abstractmethod
-    def publish(self, publication: Publication) -> None:
-        """Make a new version visible in one step, with its records."""
+        The caller holds the lock of each table. Relations that were staged in the engine may be gone afterwards.
+        """
 
     @abstractmethod
     def drop(self, name: str) -> None:
@@ -135,8 +174,12 @@ class Session(ABC):
 
 
 class Store(ABC):
-    """`url` is safe to print."""
+    """A place where tables are published, with the records of each. `url` is safe to print.
 
+    A kind of store is a subclass that takes the URL and the options, registered for its scheme (see urls.py).
+    """
+
+    capabilities = Capabilities()
     url: str
     options: StoreOptions
 

@@ -1,10 +1,13 @@
-"""From a store's URL to the store. A new engine is one module and one line of `ENGINES`."""
+"""From a store's URL to the store.
+
+A kind of store is registered for its scheme in the entry point group `quality_pipeline.stores`, by any package.
+"""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
@@ -16,15 +19,16 @@ STORE_VARIABLE = "QUALITY_PIPELINE_STORE"
 SCHEMA_VARIABLE = "QUALITY_PIPELINE_SCHEMA"
 WAIT_VARIABLE = "QUALITY_PIPELINE_WAIT"
 
-# scheme: (module, class, the extra that it needs). The class takes the URL and the options.
-ENGINES = {
-    "duckdb": ("duckdb_store", "DuckDBStore", ""),
-    "parquet": ("parquet_store", "ParquetStore", ""),
-    "csv": ("csv_store", "CsvStore", ""),
-    "sqlite": ("sqlite.store", "SqliteStore", ""),
-    "postgresql": ("postgres.store", "PostgresStore", "postgres"),
-    "postgres": ("postgres.store", "PostgresStore", "postgres"),
-    "sc": ("spark.store", "SparkStore", "spark"),
+ENTRY_POINTS = "quality_pipeline.stores"
+# scheme: the module and class. Reading the entry points takes longer than a small check, so these come first.
+_BUILT_IN = {
+    "duckdb": ("duckdb_store", "DuckDBStore"),
+    "parquet": ("parquet_store", "ParquetStore"),
+    "csv": ("csv_store", "CsvStore"),
+    "sqlite": ("sqlite.store", "SqliteStore"),
+    "postgresql": ("postgres.store", "PostgresStore"),
+    "postgres": ("postgres.store", "PostgresStore"),
+    "sc": ("spark.store", "SparkStore"),
 }
 
 _only: ContextVar[str | None] = ContextVar("only", default=None)
@@ -48,13 +52,25 @@ def store_with(url: str, options: StoreOptions) -> Store:
     scheme = re.match(r"([A-Za-z][A-Za-z0-9]*)(\+\w+)?://", url)
     if not scheme:
         raise StoreError("The store is not a URL. Write it as duckdb:///warehouse.duckdb or parquet:///folder.")
-    if scheme[1].lower() not in ENGINES:
-        raise StoreError(f"`{scheme[1]}` is not a kind of store. {did_you_mean(scheme[1], ENGINES)}")
-    module, name, extra = ENGINES[scheme[1].lower()]
-    store: Store = getattr(import_extra(f"quality_pipeline.stores.{module}", extra), name)(url, options)
+    store = _kind_of_store(scheme[1].lower())(url, options)
     if _only.get() not in (None, store.url):
         raise StoreError(f"A test or sample must not open {store.url}. Its own store is in {STORE_VARIABLE}.")
     return store
+
+
+def _kind_of_store(scheme: str) -> Callable[[str, StoreOptions], Store]:
+    kind: Callable[[str, StoreOptions], Store]
+    if scheme in _BUILT_IN:
+        module, name = _BUILT_IN[scheme]
+        kind = getattr(import_extra(f"quality_pipeline.stores.{module}", extra=module.partition(".")[0]), name)
+        return kind
+    from importlib.metadata import entry_points
+
+    registered = entry_points(group=ENTRY_POINTS)
+    if scheme not in registered.names:
+        raise StoreError(f"`{scheme}` is not a kind of store. {did_you_mean(scheme, [*_BUILT_IN, *registered.names])}")
+    kind = registered[scheme].load()
+    return kind
 
 
 @contextmanager

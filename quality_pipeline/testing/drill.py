@@ -9,7 +9,7 @@ from typing import Any
 from quality_pipeline.contracts.types import INTEGER
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.errors import ContractError
-from quality_pipeline.gate.inputs import Reader, TableInput
+from quality_pipeline.gate.inputs import Reader, TableInput, reading
 from quality_pipeline.gate.judging import judge
 from quality_pipeline.gate.request import Request
 from quality_pipeline.orchestration.direct_invocation import provided
@@ -19,7 +19,7 @@ from quality_pipeline.sources.rows import ROW, Rows
 from quality_pipeline.stores.store import Store
 from quality_pipeline.testing.faults import Fault, faults_of
 from quality_pipeline.testing.fixes import Fix
-from quality_pipeline.testing.scratch import Scratch
+from quality_pipeline.testing.scratch_store import Scratch
 
 
 def drill(
@@ -27,7 +27,7 @@ def drill(
 ) -> Iterator[Trial]:
     """The trials of one table, on the latest of its requested partitions, or of any, that has published rows."""
     table = requests[0].table
-    with Scratch(store, table.contract.timezone) as scratch, scratch.reading() as reader:
+    with Scratch(store, table.contract.timezone) as scratch, reading(scratch) as reader:
         request = _with_rows(requests, reader, any_partition)
         if not request:
             return
@@ -42,7 +42,7 @@ def drill(
 
 def _with_rows(requests: Sequence[Request], reader: Reader, any_partition: bool) -> Request | None:
     table = requests[0].table
-    if not reader.session.exists(table.name):
+    if not reader.exists(table.name):
         return None
     if table.contract.partitions and not table.contract.external:
         filled = [key for key, state in reader.states(table.name).items() if state.version and state.version.rows]
@@ -83,7 +83,7 @@ class _Trials:
         return passes and bool(_newly_flagged(before, self._judge(request, fault.rows, new)))
 
     def _judge(self, request: Request, rows: Relation, rules: Any = None) -> list[CheckResult]:
-        with self.scratch.reading() as reader:
+        with reading(self.scratch) as reader:
             return judge(request, reader, Rows(reader.local, rows), self.sensitive, rules=rules).checks
 
 

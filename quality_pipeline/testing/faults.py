@@ -152,7 +152,7 @@ class _Column:
 
     def _keys_of(self, name: str, column: str) -> Relation | None:
         table = self.request.project.table(name)
-        rows = self.reader.rows(TableInput(table)) if self.reader.session.exists(table.name) else None
+        rows = self.reader.rows(TableInput(table)) if self.reader.exists(table.name) else None
         if not rows or not (own := rows.find(column)) or rows.columns[own].kind != self.type.kind:
             return None
         return self.reader.local.select(rows.sql, {"k": (DUCKDB.name(own), rows.columns[own])})

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
@@ -71,11 +70,11 @@ class StandIn:
     def serving(self, request: Request, *, alone: bool) -> Request:
         """A partition gets its own rows, or all of them if it is `alone`."""
 
-        def rows(reader: Reader, _: ExitStack) -> Rows:
+        def rows(reader: Reader) -> Rows:
             found, window = self._read(reader.local), request.window
             return within(found, self.table.contract, window, reader.local) if window and not alone else found
 
-        return replace(request, stand_in=rows)
+        return replace(request, override=rows)
 
     def _read(self, local: DuckDB) -> Rows:
         rows = read_data(local, self.data, self.table.contract, self.table.name)

@@ -6,7 +6,6 @@ import copy
 import os
 import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping
-from contextlib import ExitStack
 from dataclasses import replace
 from decimal import Decimal
 from pathlib import Path
@@ -26,11 +25,11 @@ from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import source_store
 from quality_pipeline.orchestration.build import store_of
 from quality_pipeline.orchestration.direct_invocation import requests_of, selection_of
-from quality_pipeline.orchestration.observer import Observer
 from quality_pipeline.orchestration.steps import BuildOptions
 from quality_pipeline.planning.planner import require_sources
 from quality_pipeline.project.model import Check, Project, TableSpec
 from quality_pipeline.results import TableResult
+from quality_pipeline.runner.observer import Observer
 from quality_pipeline.sources.rows import Rows
 from quality_pipeline.sources.tables import read_table
 from quality_pipeline.stores.store import Store
@@ -50,24 +49,19 @@ def run_sample(defs: dg.Definitions, order: BuildOptions, rows: int, observer: O
     require_sources(request.table for request in requests)
     observer.planned(len(requests))
     with tempfile.TemporaryDirectory(prefix="quality-pipeline-") as folder:
-        sandbox = Sandbox(Path(folder))
+        sandbox = Sandbox(Path(folder), observer)
         whole = {request.project: _looked_up(request.project) for request in requests}
         projects = {project: replace(project, tables=dict(_adapted(project, whole[project]))) for project in whole}
         for request in requests:
             table, project = request.table, projects[request.project]
             limit = None if table.inputs or table.name in whole[request.project] else rows
             reads = _from_database(request, store) if _in_database(table) else None
-            request = replace(request, project=project, table=project.tables[table.name], stand_in=reads, limit=limit)
-            observer.started(table.name)
-            attempt = sandbox.build(request, _resources(table, defs.resources or {}, store, sandbox))
-            if attempt.exception:
-                observer.crashed(attempt)
-            result = attempt.result
+            request = replace(request, project=project, table=project.tables[table.name], override=reads, limit=limit)
+            result = sandbox.build(request, _resources(table, defs.resources or {}, store, sandbox)).result
             if result.outcome != "blocked":
                 whole_source = "" if table.inputs else "read whole: other tables reference it"
                 result = replace(result, reason=f"first {rows:,} rows" if limit else whole_source)
-            observer.finished(result)
-            results.append(result)
+            results.append(sandbox.runner.report(result))
     return results
 
 
@@ -75,14 +69,16 @@ def _in_database(table: TableSpec) -> bool:
     return table.contract.external or isinstance(table.contract.source, TableSource)
 
 
-def _from_database(request: Request, store: Store) -> Callable[[Reader, ExitStack], Rows]:
+def _from_database(request: Request, store: Store) -> Callable[[Reader], Rows]:
     table, contract, window = request.table, request.table.contract, request.window
     name = table.name
     if isinstance(contract.source, TableSource):
         store, name = source_store(table), contract.source.table
 
-    def rows(reader: Reader, resources: ExitStack) -> Rows:
-        found = read_table(resources.enter_context(store.session(contract.timezone, read_only=True)), name, contract)
+    def rows(reader: Reader) -> Rows:
+        found = read_table(
+            reader.transaction.resources.enter_context(store.session(contract.timezone, read_only=True)), name, contract
+        )
         return within(found, contract, window, reader.local) if window else found
 
     return rows

@@ -17,20 +17,21 @@ from quality_pipeline.gate.notebook_pages import NOTEBOOKS_VARIABLE
 from quality_pipeline.gate.request import Flags, Request
 from quality_pipeline.project.model import TableSpec
 from quality_pipeline.project.notebooks import Notebook
-from quality_pipeline.results import TableResult
+from quality_pipeline.runner.observer import Observer
+from quality_pipeline.runner.runner import Runner
 from quality_pipeline.stores.duckdb_store import DuckDBStore
-from quality_pipeline.stores.records import State, Version
-from quality_pipeline.stores.store import StoreOptions
+from quality_pipeline.stores.records import ABSENT, State
+from quality_pipeline.stores.store import Change, StoreOptions
 from quality_pipeline.stores.urls import SCHEMA_VARIABLE, STORE_VARIABLE, confined_to
 
 
 class Sandbox:
     """A DuckDB store in `folder`. Only the gate runs in it, so no export is written and no alert is sent."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, observer: Observer | None = None) -> None:
         self.folder = folder
         self.store = DuckDBStore(f"duckdb:///{folder / 'sandbox.duckdb'}", StoreOptions())
-        self._blocked: list[TableResult] = []
+        self.runner = Runner(self.store, observer)
 
     def held_open(self, tables: Iterable[TableSpec]) -> AbstractContextManager[object]:
         """Opening the file takes longer than building a small table, so it stays open, unless others may need it."""
@@ -43,32 +44,20 @@ class Sandbox:
         return duckdb.connect(self.store.path)
 
     def build(self, request: Request, resources: Mapping[str, Any]) -> Attempt:
-        """The finished attempt."""
-        table, key = request.table, request.partition
-        # The store knows of a rejected input, but not of one that a rejection further up has blocked.
-        blocked = [
-            b for b in self._blocked if b.table in table.dependencies and (not key or b.partition in (key, None))
-        ]
+        table = request.table
         with self._isolated(), ExitStack() as stack:
             if any(function.provided for function in table.functions):
                 from quality_pipeline.orchestration.direct_invocation import provided
 
                 request = stack.enter_context(provided(request, {**self._defaults(table, resources), **resources}))
-            attempt = Attempt(replace(request, flags=Flags(force=True)), self.store)
-            if blocked:
-                attempt.result = replace(attempt.result, outcome="blocked", reason=f"{blocked[0].label} is blocked")
-            else:
-                attempt.prepare().publish()
-        if attempt.result.outcome == "blocked":
-            self._blocked.append(attempt.result)
-        return attempt
+            return self.runner.build(replace(request, flags=Flags(force=True)))
 
     def close(self, request: Request) -> None:
         """Note that a partition has no rows, unless it has some from before."""
         name, key = request.table.name, request.partition
         with self.store.session() as session:
             if not session.states(name, [key]):
-                session.record([State(table=name, partition=key, version=Version(content="absent", absent=True))])
+                session.commit(Change(states=[State(table=name, partition=key, version=ABSENT)]))
 
     def twin(self, kind: Any) -> Any | None:
         """A resource of this class on the sandbox's store, if the class is one that opens stores."""

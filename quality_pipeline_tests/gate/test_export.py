@@ -9,9 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 import quality_pipeline as qp
-from quality_pipeline.gate import export
 from quality_pipeline.gate.request import Flags
 from quality_pipeline.project.graph import load_project
+from quality_pipeline.runner import export
 from quality_pipeline_tests.folders import Folder
 
 ROWS = 'id,Price,day,note\n9007199254740993,1.50,2024-01-02,"é, ""b""\nc"\n2,0.10,2024-01-03,\n'

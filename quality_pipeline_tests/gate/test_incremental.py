@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from quality_pipeline.stores.records import State
+from quality_pipeline.stores.store import Change
 from quality_pipeline_tests.folders import Folder
 
 pytestmark = pytest.mark.integration
@@ -207,7 +208,7 @@ def test_the_same_over_many_more_sequences(tmp_path_factory, rounds):
 def test_a_first_publish_that_was_cut_short_gives_no_claim_to_a_later_quarantine_table(folder):
     folder.write({"t.sql": "SELECT 1 AS n"})
     with folder.store.lock("t"), folder.store.session() as session:
-        session.record([State(table="t").unsettled()])
+        session.commit(Change(states=[State(table="t").unsettled()]))
     assert folder.outcomes() == {"t": "published"}
     theirs = shutil.copy(folder.store.folder / "t.parquet", folder.store.folder / "t_quarantine.parquet")
     refused = folder.write({"t.sql": "SELECT 2 AS n"}).build()["t"]

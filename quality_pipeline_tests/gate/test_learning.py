@@ -11,6 +11,7 @@ import pytest
 from quality_pipeline.contracts.partitions import Partitions
 from quality_pipeline.gate.metric_history import earlier_windows
 from quality_pipeline.stores.records import FORMAT, RETENTION, HistoryFilter, HistoryRow
+from quality_pipeline.stores.store import Change
 from quality_pipeline_tests.folders import Folder
 
 pytestmark = pytest.mark.integration
@@ -33,7 +34,7 @@ def seed(folder, values, keys=None):
         for n, (key, value) in enumerate(zip(keys or [None] * len(values), values, strict=True))
     ]
     with folder.store.lock("t"), folder.store.session() as session:
-        session.record([], rows)
+        session.commit(Change(history=rows))
 
 
 def load(folder, rows, first=0, now=None, **options):

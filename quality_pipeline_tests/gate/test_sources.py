@@ -6,9 +6,10 @@ from contextlib import closing
 import duckdb
 import pytest
 
-from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.gate.request import Request
 from quality_pipeline.project.graph import load_project
+from quality_pipeline.runner.observer import Observer
+from quality_pipeline.runner.runner import Runner
 from quality_pipeline_tests.folders import Folder
 
 
@@ -28,9 +29,13 @@ def test_a_file_that_changes_after_its_audit_is_not_published(folder):
     folder.write({"t.yml": "source: t.parquet\ncolumns: {n: {min: 0}}"})
     write(1)
     project = load_project(folder.path)
-    attempt = Attempt(Request(project, project.table("t")), folder.store).prepare()
-    write(-1)
-    assert "changed while it was being read" in attempt.publish().error
+
+    class Overwriting(Observer):
+        def audited(self, attempt):
+            write(-1)
+
+    attempt = Runner(folder.store, Overwriting()).build(Request(project, project.table("t")))
+    assert "changed while it was being read" in attempt.result.error
     assert folder.store.tables() == []
 
 

@@ -3,10 +3,10 @@
 import dagster as dg
 
 import quality_pipeline as qp
-from quality_pipeline.gate.gate import build
 from quality_pipeline.gate.request import Request
 from quality_pipeline.orchestration.assets import asset_key
 from quality_pipeline.project.graph import load_project
+from quality_pipeline.runner.runner import Runner
 
 SALES = """
     source: inbox/{partition}.csv
@@ -60,7 +60,7 @@ class Daemon:
             for table in self.project.tables.values():
                 if asset_key(table) in request.asset_selection:
                     key = request.partition_key if table.contract.partitions else None
-                    build(Request(self.project, table, key), self.folder.store)
+                    Runner(self.folder.store).build(Request(self.project, table, key))
         return asked(requests)
 
     def settle(self):

@@ -15,9 +15,10 @@ import time
 from contextlib import contextmanager, suppress
 
 from quality_pipeline.engines.engine import SQL_LOG
-from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.gate.request import Flags, Request
 from quality_pipeline.project.graph import load_project
+from quality_pipeline.runner.observer import Observer
+from quality_pipeline.runner.runner import Runner
 from quality_pipeline.stores.urls import open_store
 from quality_pipeline_tests.stores.outsiders import Locked, leftovers, query
 
@@ -153,10 +154,14 @@ def _build(drill, pipe, *, at_step=None, then=die, from_start=False, file_bytes=
     project = load_project(drill.folder)
     pipe.send("started")
     request = Request(project, project.tables["things"], drill.key, Flags(force=force))
-    attempt = Attempt(request, open_store(drill.url)).prepare()
-    counting = True
-    pipe.send("publishing")
-    pipe.send((attempt.publish(), next(steps)))
+
+    class Publishing(Observer):
+        def audited(self, attempt):
+            nonlocal counting
+            counting = True
+            pipe.send("publishing")
+
+    pipe.send((Runner(open_store(drill.url), Publishing()).build(request).result, next(steps)))
 
 
 def phases(process, pipe):

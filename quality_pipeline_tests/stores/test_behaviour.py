@@ -10,6 +10,7 @@ import pytest
 
 import quality_pipeline as qp
 from quality_pipeline.stores.records import FORMAT
+from quality_pipeline.stores.store import Change
 
 pytestmark = pytest.mark.integration
 
@@ -154,7 +155,7 @@ def test_a_column_without_a_name_gets_the_same_one(on_store):
 def test_a_table_of_someone_else_is_replaced_only_when_adopted(on_store):
     frames(on_store, "pd.DataFrame({'n': [1]})").build()
     with on_store.store.lock("t"), on_store.store.session() as session:
-        session.record([replace(session.states("t")[None], version=None, attempt=None)])
+        session.commit(Change(states=[replace(session.states("t")[None], version=None, attempt=None)]))
 
     refused = frames(on_store, "pd.DataFrame({'n': [2]})").build()["t"]
     assert refused.outcome == "crashed" and "--adopt" in refused.error

@@ -4,11 +4,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from quality_pipeline.audit.scope import in_window
 from quality_pipeline.contracts.partitions import Partitions
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.stores.records import HistoryRow, State, Version
-from quality_pipeline.stores.store import Publication, Slice
+from quality_pipeline.stores.store import Change, PartitionRange, Slice, Write
 from quality_pipeline.stores.urls import open_store
 
 pytestmark = pytest.mark.integration
@@ -34,11 +33,10 @@ def publish(store, query, table="things", zone=None, part=None, quarantine=None)
         rows, aside = (sql and engine.bring(local, local.relation(f"({sql})")) for sql in (query, quarantine))
         if part:
             layout, key = part
-            column = f"t.{engine.dialect.name(layout.column)}"
-            condition = in_window(engine.dialect, column, rows.columns[layout.column], layout.window(key), zone)
-            piece = Slice(key, layout.column, condition)
+            piece = Slice(key, layout.column, *layout.window(key).bounds(rows.columns[layout.column], zone))
         state = State(table=table, version=Version(layout=part[0].layout if part else None))
-        session.publish(Publication(table, rows, aside, [state], slice=piece))
+        set_aside = Write(f"{table}_quarantine", aside, piece and Slice(piece.key, "_partition", piece.key))
+        session.commit(Change([Write(table, rows, piece), set_aside], [state]))
 
 
 def content(engine, relation):
@@ -73,7 +71,12 @@ def test_a_partition_replaces_only_itself(store_url, kind):
         publish(store, f'SELECT {number} AS n, m::{kind} AS "At" FROM {moments}', zone=zone, part=(days, day))
     assert sorted(store.read("things").n) == [0, 0, 2, 2, 3, 3]
     with store.session(zone, read_only=True) as session:
-        assert session.engine.count(session.table("things", ["2024-01-06"]).where("n = 3")) == 2
+        assert (
+            session.engine.count(
+                session.table("things", PartitionRange(["2024-01-06"], "At", days.window("2024-01-06"))).where("n = 3")
+            )
+            == 2
+        )
 
 
 def test_history_comes_back(store_url):
@@ -81,5 +84,5 @@ def test_history_comes_back(store_url):
         1, "t", None, datetime(2024, 1, 31, 1, 2, 3, 4, UTC), "rejected", "check", "it's \\", "failed", 2, 0.1
     )
     with open_store(store_url).session("Asia/Tokyo") as session:
-        session.record([], [row])
+        session.commit(Change(history=[row]))
         assert session.history("T") == [row]

@@ -19,7 +19,7 @@ from quality_pipeline.reports.html.records import Alike, histories_of, states_of
 from quality_pipeline.reports.html.trends import trends_of
 from quality_pipeline.reports.masking import Mask
 from quality_pipeline.stores.records import HistoryRow, State, StateSummary
-from quality_pipeline.stores.store import QUARANTINE_PARTITION, Session, Store, quarantine_name
+from quality_pipeline.stores.store import QUARANTINE_PARTITION, PartitionRange, Session, Store, quarantine_name
 
 QUARANTINE_ROWS = 10
 # A warning this much older than the table's latest partition is no longer among what is wrong now.
@@ -119,7 +119,7 @@ class _Survey:
         if not counts or not self._session:
             return None
         engine, name, key = self._session.engine, quarantine_name(mask.table.name), max(counts, key=str)
-        rows = self._session.table(name, [key] if key else None)
+        rows = self._session.table(name, PartitionRange([key]) if key else None)
         if rows and key:
             rows = rows.where(f"{QUARANTINE_PARTITION} = {engine.dialect.text(key)}")
         sample = mask.rows(first_rows(engine, rows, limit=QUARANTINE_ROWS)) if rows else []

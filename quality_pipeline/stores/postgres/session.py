@@ -16,9 +16,9 @@ from quality_pipeline.errors import QueryError, StoreError
 from quality_pipeline.names import NameSet
 from quality_pipeline.stores.postgres.catalog import columns, lacking_replica_identity, oid
 from quality_pipeline.stores.postgres.swap import Swap, allow_deletes, finish
-from quality_pipeline.stores.records import HISTORY_TABLE, STATE_TABLE, HistoryRow, State
-from quality_pipeline.stores.sql_session import SqlSession
-from quality_pipeline.stores.store import Publication, StoreOptions
+from quality_pipeline.stores.records import HISTORY_TABLE, STATE_TABLE
+from quality_pipeline.stores.sql_session import SqlSession, Step
+from quality_pipeline.stores.store import Change, PartitionRange, StoreOptions
 from quality_pipeline.stores.waiting import CLIENT_SECONDS
 
 _KINDS = {"r": "TABLE", "p": "TABLE", "v": "VIEW", "m": "MATERIALIZED VIEW", "f": "FOREIGN TABLE"}
@@ -50,7 +50,6 @@ class PostgresSession(SqlSession):
         self._schema = find_schema(self.engine, options.schema)
         self._listed: Mapping[str, str] | None = None
         self._ready = False
-        self._swaps: dict[str, Swap] = {}
         if options.schema:  # for native SQL, which is run as it is written
             path = f"{_text(_name(self._schema) + ', ')} || current_setting('search_path')"
             self._fetch(f"SELECT set_config('search_path', {path}, false)")
@@ -58,7 +57,7 @@ class PostgresSession(SqlSession):
     def exists(self, name: str, key: str | None = None) -> bool:
         return self._spelling(name) is not None
 
-    def table(self, name: str, keys: Sequence[str] | None = None) -> Relation | None:
+    def table(self, name: str, wanted: PartitionRange | None = None) -> Relation | None:
         own = self._spelling(name)
         if not own:
             return None
@@ -103,21 +102,14 @@ class PostgresSession(SqlSession):
         with PostgresSession(self.engine.server, self._options, None, read_only=True).engine as engine:
             return engine.run_read_only(sql, keep, limit)
 
-    def record(self, states: Sequence[State], history: Sequence[HistoryRow] = ()) -> None:
-        if not self.engine.staged:
-            self._set_up()
-            return super().record(states, history)
-        other = PostgresSession(self.engine.server, self._options, None, read_only=False)
-        with other.engine:  # committing here would end the staged relations
-            other.record(states, history)
-
-    def publish(self, publication: Publication) -> None:
+    def commit(self, change: Change) -> None:
         self._listed = None
         self._set_up()
         try:
-            super().publish(publication)
+            super().commit(change)
         except QueryError as error:
-            raise StoreError(f"Cannot publish {publication.table}: {error.without_values}.") from None
+            names = ", ".join(dict.fromkeys(state.table for state in change.states))
+            raise StoreError(f"Cannot publish {names}: {error.without_values}.") from None
 
     def drop(self, name: str) -> None:
         self._set_up()
@@ -156,17 +148,12 @@ class PostgresSession(SqlSession):
     def _fetch(self, sql: str) -> list[tuple[Any, ...]]:
         return self.engine.fetch(sql)
 
-    def _commit(self, statements: Sequence[str], confirm: Callable[[], None]) -> None:
+    def _commit(self, steps: Sequence[Step], confirm: Callable[[], None]) -> None:
         self._listed = None
-        swaps = []
         with self.engine.committing():
-            for statement in statements:
-                if swap := self._swaps.pop(statement, None):
-                    swap.run()
-                    swaps.append(swap)
-                else:
-                    self._fetch(statement)
-            finish(swaps)
+            for step in steps:
+                step() if callable(step) else self._fetch(step)
+            finish([step for step in steps if isinstance(step, Swap)])
             confirm()
 
     def _catalog(self) -> Mapping[str, str]:
@@ -192,7 +179,7 @@ class PostgresSession(SqlSession):
         if not indexed:
             yield f"CREATE INDEX ON {self._qualified(own or name)} ({self.engine.names(columns)})"
 
-    def _replace(self, name: str, rows: Relation) -> Iterator[str]:
+    def _replace(self, name: str, rows: Relation) -> Iterator[Step]:
         table, kind = self._qualified(name), self._catalog().get(name)
         if kind == "TABLE":
             yield self._swap(name, rows, None)
@@ -201,17 +188,16 @@ class PostgresSession(SqlSession):
             yield from self._create(name, rows)
         yield f"ANALYZE {table}"
 
-    def _replace_part(self, name: str, rows: Relation | None, condition: str) -> Iterator[str]:
+    def _replace_part(self, name: str, rows: Relation | None, condition: str) -> Iterator[Step]:
         if own := self._spelling(name):
             yield self._swap(own, rows, condition)
         elif rows:  # not analysed: statistics of one partition would have later ones scan the whole table
             yield from self._create(name, rows)
 
-    def _create(self, name: str, rows: Relation) -> Iterator[str]:
+    def _create(self, name: str, rows: Relation) -> Iterator[Step]:
         yield f"CREATE TABLE {self._qualified(name)} ({self._definitions(rows.columns)})"
         yield from self._insert(name, rows)
 
-    def _swap(self, name: str, rows: Relation | None, condition: str | None) -> str:
-        """A stand-in that `_commit` knows, as the statements depend on what it finds once the table is locked."""
-        self._swaps[f"SWAP {name}"] = Swap(self.engine, self._options, self._qualified(name), rows, condition)
-        return f"SWAP {name}"
+    def _swap(self, name: str, rows: Relation | None, condition: str | None) -> Swap:
+        """Not statements, as those depend on what it finds once the table is locked."""
+        return Swap(self.engine, self._options, self._qualified(name), rows, condition)

@@ -13,7 +13,7 @@ from quality_pipeline.engines.postgres.engine import Postgres
 from quality_pipeline.errors import StoreError
 from quality_pipeline.stores.postgres.locks import holders
 from quality_pipeline.stores.postgres.session import PostgresSession, find_schema
-from quality_pipeline.stores.store import Store, StoreOptions
+from quality_pipeline.stores.store import Capabilities, Store, StoreOptions
 from quality_pipeline.stores.waiting import WRITER_SECONDS, Busy, wait_for
 
 # Like the other stores' locks, one that a thread holds can be taken again by that thread.
@@ -21,6 +21,8 @@ _held: set[tuple[int, str, int]] = set()
 
 
 class PostgresStore(Store):
+    capabilities = Capabilities(atomic_commit=True)
+
     def __init__(self, url: str, options: StoreOptions) -> None:
         self.server, self.options = Server(url), options
         self.url = self.server.url

@@ -43,7 +43,7 @@ class Swap:
         # Whatever may make the table hold other rows than it is given. With none, it need not be read back.
         self._suspects: list[str] = []
 
-    def run(self) -> None:
+    def __call__(self) -> None:
         lock_tables(self.engine, [self.table], NO_WRITERS, self.options)
         self._keys = catalog.incoming_keys(self.engine, self.table)
         self._protect_other_tables()

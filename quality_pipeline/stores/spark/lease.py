@@ -38,7 +38,7 @@ class Lease:
         self._name = f"_quality_lock_{table}"
         self._view = catalog.qualified(self._name)
         # Fails unless the view is this writer's, as only then has it a column of that name.
-        self._proof = f"SELECT {self._id} FROM {self._view} WHERE FALSE"
+        self.proof = f"SELECT {self._id} FROM {self._view} WHERE FALSE"
 
     @contextmanager
     def held(self, options: StoreOptions) -> Iterator[None]:
@@ -52,13 +52,13 @@ class Lease:
                 released.set()
                 with suppress(StoreError):  # the server is gone: the file stays, to tell that this holder is too
                     with suppress(QueryError):  # the lease is not this writer's
-                        self._connection.script(self._proof, f"DROP VIEW {self._view}")
+                        self._connection.script(self.proof, f"DROP VIEW {self._view}")
                     _pulse(self._id).unlink(missing_ok=True)
 
     def guard(self, connection: Connection, *statements: str) -> None:
         """Run the statements if the lease is still this writer's."""
         try:
-            connection.script(self._proof, *statements)
+            connection.script(self.proof, *statements)
         except Refused as error:
             if self._id not in str(error) and SPARK.name(self._name) not in str(error):
                 raise StoreError(f"Spark could not change {self._table}: {error}") from None

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
-from datetime import timedelta
-from typing import Any
+from datetime import datetime, timedelta
+from itertools import chain
+from typing import Any, NamedTuple
 
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.engines.engine import Relation
@@ -19,16 +20,18 @@ from quality_pipeline.engines.spark.dialect import SPARK
 from quality_pipeline.engines.spark.engine import Spark
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError, StoreError
+from quality_pipeline.names import NameSet, grouped
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
 from quality_pipeline.stores.spark import records
 from quality_pipeline.stores.spark.lease import Lease, long_broken
 from quality_pipeline.stores.spark.versions import Versions
 from quality_pipeline.stores.store import (
-    QUARANTINE_PARTITION,
-    Publication,
+    Change,
+    PartitionRange,
     Session,
     Store,
     StoreOptions,
+    Write,
     quarantine_name,
 )
 
@@ -92,6 +95,17 @@ class SparkStore(Store):
             yield catalog
 
 
+class _Switch(NamedTuple):
+    """The statements that change one table: to mark its records as unsettled, show its rows, settle them, and tidy."""
+
+    lease: Lease
+    unsettle: Sequence[str]
+    changes: Sequence[str]
+    settle: Sequence[str]
+    sweep: Sequence[str]
+    now: datetime
+
+
 class SparkSession(Session):
     engine: Spark
 
@@ -102,11 +116,11 @@ class SparkSession(Session):
     def tables(self) -> list[str]:
         return sorted(name for name in self._listed() if not name.startswith("_quality"))
 
-    def table(self, name: str, keys: Sequence[str] | None = None) -> Relation | None:
-        if keys is not None:
+    def table(self, name: str, wanted: PartitionRange | None = None) -> Relation | None:
+        if wanted:
             versions = Versions(self.engine, name.lower(), self._listed())
             if versions.exists and not versions.foreign:
-                return versions.of(keys)
+                return versions.of(wanted.keys)
         return self._find(self._catalog.qualified(name))
 
     def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]]:
@@ -133,38 +147,45 @@ class SparkSession(Session):
         views = [view for view in views if not table or view == records.PREFIX + table.lower()]
         return records.read_history(self.engine, views, wanted)
 
-    def record(self, states: Sequence[State], history: Sequence[HistoryRow] = ()) -> None:
-        if states or history:
-            name = (states[0].table if states else history[0].table_name).lower()
-            with self._store.lock(name) as lease:
-                listed = self._catalog.names()
-                self._commit(lease, name, listed, self._versions(name, listed), states, history)
-
-    def publish(self, publication: Publication) -> None:
-        name, part = publication.table.lower(), publication.slice
-        with self._store.lock(name) as lease:
+    def commit(self, change: Change) -> None:
+        states = grouped(change.states, lambda state: state.table.lower())
+        history = grouped(change.history, lambda row: row.table_name)
+        with ExitStack() as held:
+            leases = {name: held.enter_context(self._store.lock(name)) for name in sorted({*states, *history})}
             listed = self._names = self._catalog.names()
-            table, aside = self._versions(name, listed)
-            if part:
-                table.remove(lease, part.key, part.condition)
-                aside.remove(lease, part.key, f"{QUARANTINE_PARTITION} = {SPARK.text(part.key)}")
-            else:
-                aside.live.clear()
-            table.put(lease, publication.rows, part.key if part else "")
-            if publication.quarantine:
-                aside.put(lease, publication.quarantine, part.key if part else "")
-            publication.confirm()
-            states = {state.partition: state for state in publication.states}
-            if not table.exists:
-                states = {key: old.unpublished() for key, old in self.states(name).items() if old.holds_rows} | states
-            switches = [*table.switch(), *aside.switch()]
-            self._commit(lease, name, listed, [table, aside], [*states.values()], publication.history, switches)
+            data = {name: self._versions(name, listed) for name in leases}
+            views = {view.name: (view, leases[name]) for name in leases for view in data[name]}
+            for write in change.writes:
+                self._write(*views[write.table.lower()], write)
+            change.confirm()
+            written = NameSet(write.table for write in change.writes)
+            switches = [
+                self._switch(
+                    lease,
+                    name,
+                    listed,
+                    data[name],
+                    states.get(name, []),
+                    history.get(name, []),
+                    [statement for view in data[name] if view.name in written for statement in view.switch()],
+                )
+                for name, lease in leases.items()
+            ]
+            self._run(switches, listed)
 
     def drop(self, name: str) -> None:
         with self._store.lock(name) as lease:
             listed = self._catalog.names()
             drops = [statement for versions in self._versions(name.lower(), listed) for statement in versions.drop()]
-            self._commit(lease, name.lower(), listed, [], None, (), drops)
+            self._run([self._switch(lease, name.lower(), listed, [], None, (), drops)], listed)
+
+    def _write(self, view: Versions, lease: Lease, write: Write) -> None:
+        if write.slice:
+            view.remove(lease, write.slice.key, write.slice.condition(SPARK))
+        else:
+            view.live.clear()
+        if write.rows:
+            view.put(lease, write.rows, write.slice.key if write.slice else "")
 
     def _listed(self) -> list[str]:
         if self._names is None:
@@ -174,7 +195,7 @@ class SparkSession(Session):
     def _versions(self, name: str, listed: Collection[str]) -> list[Versions]:
         return [Versions(self.engine, own, listed) for own in (name, quarantine_name(name))]
 
-    def _commit(
+    def _switch(
         self,
         lease: Lease,
         name: str,
@@ -182,10 +203,9 @@ class SparkSession(Session):
         data: Sequence[Versions],
         states: Sequence[State] | None,
         history: Sequence[HistoryRow],
-        changes: Sequence[str] = (),
-    ) -> None:
-        """Make the changes and replace the records in one request. None for `states` forgets all of them."""
-        self._names = None
+        changes: Sequence[str],
+    ) -> _Switch:
+        """Write a table's next records. None for `states` forgets all of them."""
         kept = records.Records(self.engine, name, listed)
         versions = Versions(self.engine, kept.name, listed)
         keys = None if states is None else [state.partition for state in states]
@@ -198,10 +218,20 @@ class SparkSession(Session):
         during = [s if gone and not s.holds_rows else before.get(s.partition, s).unsettled() for s in states or ()]
         versions.put(lease, kept.rewritten(keys, during if changes else [], states or [], history, retired))
         unsettle = versions.switch(records.DURING) if changes and states else []
-        lease.guard(self.engine.connection, *unsettle, *changes, *versions.switch(records.AFTER))
-
+        settle = versions.switch(records.AFTER)
         expired = {old for old, time in retired.items() if now - time >= self._store.grace}
         sweep = [statement for view in (*data, versions) for statement in view.sweep(expired)]
+        return _Switch(lease, unsettle, changes, settle, sweep, now)
+
+    def _run(self, switches: Sequence[_Switch], listed: list[str]) -> None:
+        """All tables switch in one request, which the server finishes even if this process dies."""
+        self._names, lease, now = None, switches[0].lease, switches[0].now
+        script = [switch.lease.proof for switch in switches[1:]]
+        for phase in zip(*((switch.unsettle, switch.changes, switch.settle) for switch in switches), strict=True):
+            script += chain(*phase)
+        lease.guard(self.engine.connection, *script)
+
+        sweep = [statement for switch in switches for statement in switch.sweep]
         sweep += [f"DROP TABLE IF EXISTS {self._catalog.qualified(old)}" for old in self.engine.abandoned(listed, now)]
         sweep += [f"DROP VIEW IF EXISTS {self._catalog.qualified(old)}" for old in long_broken(listed, now)]
         with suppress(QueryError, StoreError):  # the change is made, and the next one sweeps again

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -16,10 +14,10 @@ from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.stores.file_store import FileStore
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow
-from quality_pipeline.stores.sql_session import SqlSession
+from quality_pipeline.stores.sql_session import SqlSession, Step
 from quality_pipeline.stores.sqlite.engine import SqliteEngine, SqliteFile
-from quality_pipeline.stores.sqlite.values import SQLITE, fits, readings, stored
-from quality_pipeline.stores.store import Publication, Session, StoreOptions
+from quality_pipeline.stores.sqlite.values import SQLITE, fits, readings
+from quality_pipeline.stores.store import Capabilities, PartitionRange, Session, StoreOptions
 from quality_pipeline.stores.urls import local_path
 from quality_pipeline.stores.waiting import file_lock
 
@@ -28,6 +26,8 @@ _OWN = "/* written by quality-pipeline */"
 
 
 class SqliteStore(FileStore):
+    capabilities = Capabilities(atomic_commit=True)
+
     def __init__(self, url: str, options: StoreOptions) -> None:
         path = local_path(url)
         if options.schema and options.schema.lower() != "main":
@@ -58,14 +58,13 @@ class SqliteSession(SqlSession):
 
     def __init__(self, engine: SqliteEngine, queue: Callable[[], AbstractContextManager[object]]) -> None:
         self.engine, self._file, self._queue = engine, engine.file, queue
-        self._inserts: dict[str, tuple[str, Relation]] = {}
 
-    def table(self, name: str, keys: Sequence[str] | None = None) -> Relation | None:
+    def table(self, name: str, wanted: PartitionRange | None = None) -> Relation | None:
         own = self._spelling(name)
         if not own or _OWN not in self._definition(own):
             return self._foreign(own, {})[0] if own else None
         columns = {column: readings(declared)[0] for column, declared in self._declared(own).items()}
-        return self.engine.deferred(f"{self._select(own)} WHERE {self._near(own, keys)}", columns)
+        return self.engine.deferred(f"{self._select(own)} WHERE {_near(wanted)}", columns)
 
     def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]]:
         own = self._spelling(name) or self._spelling(name.removeprefix("main."))
@@ -81,34 +80,6 @@ class SqliteSession(SqlSession):
     def history(self, table: str | None = None, wanted: HistoryFilter = EVERYTHING) -> list[HistoryRow]:
         rows = super().history(table, wanted)
         return [row._replace(audited_at=datetime.fromisoformat(str(row.audited_at))) for row in rows]
-
-    def publish(self, publication: Publication) -> None:
-        if part := publication.slice:
-            kind = publication.rows.columns[publication.rows.find(part.column) or part.column]
-            part = replace(part, condition=self._as_stored(part.condition, kind))
-        super().publish(replace(publication, slice=part))
-
-    def _as_stored(self, condition: str, kind: ColumnType) -> str:
-        """A condition with its dates and times spelt as they are stored, which is text that sorts as they do."""
-
-        def spell(moment: re.Match[str]) -> str:
-            value = stored(moment[0], ColumnType(moment[1].lower()))[0]
-            text: str = self.engine.fetch(f"SELECT {value}")[0][0]
-            return SQLITE.text(text.removesuffix(" 00:00:00") if kind.kind == "date" else text)
-
-        return re.sub(r"CAST\('[^']*' AS (DATE|TIMESTAMP|TIMESTAMPTZ)\)", spell, condition)
-
-    def _near(self, table: str, keys: Sequence[str] | None) -> str:
-        """A condition that an index can answer, for the partitions' days and one more on each side for time zones."""
-        state = self.states(table, [None]).get(None) if keys else None
-        layout = (
-            re.fullmatch(r"by (\w+) of (.+) in \S+", state.version.layout or "") if state and state.version else None
-        )
-        if not keys or not layout:
-            return "TRUE" if keys != [] else "FALSE"
-        first, last = (datetime.fromisoformat(key[:10]).date() for key in (min(keys), max(keys)))
-        end = last + timedelta(days=32 if layout[1] == "month" else 2)
-        return f"{SQLITE.name(layout[2])} BETWEEN '{first - timedelta(days=1)}' AND '{end}'"
 
     def _foreign(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]]:
         """Each column takes the first reading of its declared type that all of its values fit, or stays text."""
@@ -150,15 +121,12 @@ class SqliteSession(SqlSession):
     def _fetch(self, sql: str) -> list[tuple[Any, ...]]:
         return self._file.fetch(sql)
 
-    def _commit(self, statements: Sequence[str], confirm: Callable[[], None]) -> None:
+    def _commit(self, steps: Sequence[Step], confirm: Callable[[], None]) -> None:
         with self._queue():
             self._fetch("BEGIN EXCLUSIVE")
             try:
-                for statement in statements:
-                    if statement in self._inserts:
-                        self.engine.insert(*self._inserts.pop(statement))
-                    else:
-                        self._fetch(statement)
+                for step in steps:
+                    step() if callable(step) else self._fetch(step)
                 confirm()
                 self._fetch("COMMIT")
             finally:
@@ -172,16 +140,14 @@ class SqliteSession(SqlSession):
     def _qualified(self, name: str) -> str:
         return SQLITE.name(name)
 
-    def _insert(self, name: str, rows: Relation) -> Iterator[str]:
-        """The rows are not in SQLite, so this is a stand-in that `_commit` knows."""
-        self._inserts[f"INSERT INTO {name}"] = (SQLITE.name(name), rows)
-        yield f"INSERT INTO {name}"
+    def _insert(self, name: str, rows: Relation) -> Iterator[Step]:
+        yield lambda: self.engine.insert(SQLITE.name(name), rows)
 
     def _index(self, name: str, *columns: str) -> Iterator[str]:
         index = SQLITE.name("_quality_" + ".".join((name, *columns)))
         yield f"CREATE INDEX IF NOT EXISTS {index} ON {SQLITE.name(name)} ({self.engine.names(columns)})"
 
-    def _replace(self, name: str, rows: Relation) -> Iterator[str]:
+    def _replace(self, name: str, rows: Relation) -> Iterator[Step]:
         create = f"CREATE TABLE {SQLITE.name(name)} ({_OWN} {self._definitions(rows.columns)})"
         if self._definition(name) == create:
             yield f"DELETE FROM {SQLITE.name(name)}"
@@ -198,3 +164,11 @@ class SqliteSession(SqlSession):
         for own, sql in attached if kind == "TABLE" else ():
             used = self._fetch(f"SELECT name FROM pragma_index_info({SQLITE.text(own)}) WHERE name IS NOT NULL")
             yield from [sql] if all(rows.find(column) for (column,) in used) else ()
+
+
+def _near(wanted: PartitionRange | None) -> str:
+    """A condition that an index can answer: the partitions' days, and one more on each side for time zones."""
+    if not wanted or not wanted.window:
+        return "TRUE"
+    first, last = wanted.window.start.date() - timedelta(days=1), wanted.window.end.date() + timedelta(days=2)
+    return f"{SQLITE.name(wanted.column)} BETWEEN '{first}' AND '{last}'"

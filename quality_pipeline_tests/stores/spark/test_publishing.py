@@ -144,7 +144,7 @@ def test_a_live_writer_keeps_its_lease_past_the_term(spark_url, outsider, monkey
 def test_a_writer_that_fell_silent_cannot_publish_over_its_successor(spark_url, monkeypatch):
     from quality_pipeline.stores.records import State
     from quality_pipeline.stores.spark import lease
-    from quality_pipeline.stores.store import Publication
+    from quality_pipeline.stores.store import Change, Write
 
     monkeypatch.setattr(lease, "TERM", timedelta(seconds=1))
     monkeypatch.setattr(lease, "RENEW_SECONDS", 3600)
@@ -157,5 +157,5 @@ def test_a_writer_that_fell_silent_cannot_publish_over_its_successor(spark_url, 
     with store.lock("things"), store.session() as session:
         rows = session.engine.relation("(SELECT 1L AS version)")
         with pytest.raises(StoreError, match="Another run took over things"):
-            session.publish(Publication("things", rows, None, [State(table="things")], confirm=be_overtaken))
+            session.commit(Change([Write("things", rows)], [State(table="things")], guards=[be_overtaken]))
     assert list(store.read("things").version) == [2]

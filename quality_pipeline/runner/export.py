@@ -18,7 +18,6 @@ from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.rule import check_name
 from quality_pipeline.engines.formulas import guard_formulas
 from quality_pipeline.errors import QualityPipelineError, QueryError, StoreError
-from quality_pipeline.gate.gate import reading
 from quality_pipeline.gate.inputs import Reader, TableInput, digest
 from quality_pipeline.gate.request import Flags, Request
 from quality_pipeline.gate.source_files import expanded, refuse_if_touched, stamp
@@ -29,7 +28,8 @@ from quality_pipeline.results import TableResult
 from quality_pipeline.stores.csv_store import write_csv
 from quality_pipeline.stores.parquet_store import write_parquet
 from quality_pipeline.stores.records import State, Version
-from quality_pipeline.stores.store import Store
+from quality_pipeline.stores.store import Change, Store
+from quality_pipeline.stores.transaction import Transaction
 
 _WRITERS = {".csv": write_csv, ".parquet": write_parquet}
 # In the record of an export that may not be in place yet: the digest of the file that it replaces.
@@ -75,17 +75,15 @@ def run_export(project: Project, export: Export, store: Store, flags: Flags) -> 
         request = Request(
             project, TableSpec(name=name, contract=Contract(), file=table.file, inputs=(table.name,)), None, flags
         )
-        with store.lock(table.name), store.lock(name), reading(store, table.contract.timezone) as reader:
-            result = _export(request, export, target, store, reader, result)
+        with Transaction(store, [table.name, name], table.contract.timezone) as transaction:
+            result = _export(request, export, target, Reader(transaction), result)
     except QualityPipelineError as error:
         result = replace(result, error=error.without_values if isinstance(error, QueryError) else str(error))
     return replace(result, seconds=time.perf_counter() - start)
 
 
-def _export(
-    request: Request, export: Export, target: Path, store: Store, reader: Reader, result: TableResult
-) -> TableResult:
-    decision, source = decide(request, store, reader), TableInput(export.table)
+def _export(request: Request, export: Export, target: Path, reader: Reader, result: TableResult) -> TableResult:
+    decision, source = decide(request, reader), TableInput(export.table)
     if decision.action == "block":
         return replace(result, outcome="blocked", reason=decision.reason)
     before = decision.state.version or Version()
@@ -97,9 +95,9 @@ def _export(
         return replace(result, outcome="unchanged", rows=before.rows, reason=f"{shown(target)} is up to date")
 
     def record(version: Version) -> None:
-        reader.session.record([State(table=request.table.name, version=version)])
+        reader.session.commit(Change(states=[State(table=request.table.name, version=version)]))
 
-    rows = reader.local.bring(reader.session.engine, reader.rows(source))
+    rows = reader.local.bring(reader.engine, reader.rows(source))
     with _staged(target) as staged:
         _WRITERS[export.suffix](
             reader.local, guard_formulas(reader.local, rows) if export.guards_formulas else rows, staged

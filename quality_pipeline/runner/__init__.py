@@ -1,0 +1,1 @@
+"""Carrying out builds: each table is planned, taken through the gate and committed, with or without Dagster."""

@@ -1,0 +1,143 @@
+"""The commit protocol, written once for every store: stage any number of changes, then commit them together."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from typing import Self
+
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.engine import Engine, Relation
+from quality_pipeline.names import NameMap, NameSet, same_name
+from quality_pipeline.stores.records import State
+from quality_pipeline.stores.store import Change, PartitionRange, Session, Store, Write
+
+
+class Transaction:
+    """A store as it would be if the changes staged so far were committed. Nobody else sees them before `commit`.
+
+    While it is entered it is the only writer of `tables`. With none, it only reads. Its session is opened on first use,
+    and `resources` holds what must stay open for as long as that does.
+    """
+
+    def __init__(self, store: Store, tables: Iterable[str] = (), timezone: str | None = None) -> None:
+        self.store, self._tables, self._timezone = store, NameSet(tables), timezone
+        self.resources, self._locks = ExitStack(), ExitStack()
+        self._opened: tuple[Session, DuckDB] | None = None
+        self._changes: list[Change] = []
+        self._evaluated = 0
+        # The states that were read or staged, and the tables of which that is all.
+        self._states: NameMap[dict[str | None, State | None]] = NameMap()
+        self._complete = NameSet()
+
+    def __enter__(self) -> Self:
+        with ExitStack() as locks:
+            for table in sorted(self._tables, key=str.lower):  # in one order everywhere, so that none can deadlock
+                locks.enter_context(self.store.lock(table))
+            self._locks = locks.pop_all()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        with self._locks:
+            self.rollback()
+
+    @property
+    def session(self) -> Session:
+        """The store as it is, without what is staged."""
+        return self._open()[0]
+
+    @property
+    def engine(self) -> Engine:
+        return self.session.engine
+
+    @property
+    def local(self) -> DuckDB:
+        """Where text is parsed."""
+        return self._open()[1]
+
+    def read(self, table: str, wanted: PartitionRange | None = None) -> Relation | None:
+        """A table, or None. The rows of partitions that are not `wanted` may be left out."""
+        writes = self._writes(table)
+        if writes and not writes[-1].slice:
+            return writes[-1].rows
+        rows = self.session.table(table, wanted)
+        for part in (write.slice for write in writes if write.slice):
+            rows = rows and rows.where(f"NOT ({part.condition(self.engine.dialect)})")
+        parts = [part for part in (rows, *(write.rows for write in writes)) if part]
+        return self.engine.union(parts) if parts else None
+
+    def exists(self, table: str, key: str | None = None) -> bool:
+        """Whether the table is there and, where the store can tell, its partition."""
+        staged = (w for w in self._writes(table) if w.rows and (not key or not w.slice or w.slice.key == key))
+        return any(staged) or self.session.exists(table, key)
+
+    def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
+        """A table's states by partition: all of them, or those of `keys` that exist."""
+        seen = self._states.setdefault(table, {})
+        new = None if keys is None else [key for key in keys if key not in seen]
+        if table not in self._complete and new != []:
+            stored = self.session.states(table, new)  # perhaps under the name in another letter case
+            seen |= dict.fromkeys(new or ()) | {
+                k: replace(s, table=table) for k, s in stored.items() if not seen.get(k)
+            }
+            self._complete = NameSet([*self._complete, table]) if keys is None else self._complete
+        return {key: state for key in (seen if keys is None else keys) if (state := seen.get(key))}
+
+    def stage(self, change: Change) -> None:
+        """Add to the commit. If a table is found gone, the records no longer say that its partitions are published."""
+        written = NameSet(write.table for write in change.writes)
+        gone = [name for name in NameSet(s.table for s in change.states) & written if not self.exists(name)]
+        lost = [state.unpublished() for name in gone for state in self.states(name).values() if state.holds_rows]
+        self._changes.append(replace(change, states=[*lost, *change.states]))
+        for state in self._changes[-1].states:
+            self._states.setdefault(state.table, {})[state.partition] = state
+
+    def next_table(self, timezone: str | None) -> None:
+        """Go on with SQL in this zone. What is staged is evaluated first, as later changes must not alter it."""
+        for index in range(self._evaluated, len(self._changes)):
+            change = self._changes[index]
+            writes = [replace(write, rows=write.rows and self.engine.stage(write.rows)) for write in change.writes]
+            self._changes[index] = replace(change, writes=writes)
+        self._evaluated = len(self._changes)
+        if self._opened and timezone != self._timezone:
+            for engine in {self.engine, self.local}:
+                engine.set_timezone(timezone)
+        self._timezone = timezone
+
+    def pause(self) -> None:
+        """Let others at the store until it is next used, unless staged rows need the session."""
+        if not any(change.writes for change in self._changes):
+            self._opened = None
+            self.resources.close()
+
+    def commit(self) -> None:
+        if any(change.states for change in self._changes):
+            if self._changes[1:]:
+                self.next_table(self._timezone)
+            states = {(s.table.lower(), s.partition): s for change in self._changes for s in change.states}
+            self.session.commit(
+                Change(
+                    [write for change in self._changes for write in change.writes],
+                    list(states.values()),
+                    [row for change in self._changes for row in change.history],
+                    [guard for change in self._changes for guard in change.guards],
+                )
+            )
+        self.rollback()
+
+    def rollback(self) -> None:
+        """Forget what is staged and close the session. The locks stay."""
+        self._changes, self._evaluated, self._states, self._complete = [], 0, NameMap(), NameSet()
+        self.pause()
+
+    def _writes(self, table: str) -> list[Write]:
+        return [write for change in self._changes for write in change.writes if same_name(write.table, table)]
+
+    def _open(self) -> tuple[Session, DuckDB]:
+        if not self._opened:
+            session = self.resources.enter_context(self.store.session(self._timezone, read_only=not self._tables))
+            engine = session.engine
+            local = engine if isinstance(engine, DuckDB) else self.resources.enter_context(DuckDB(self._timezone))
+            self._opened = session, local
+        return self._opened
