@@ -17,7 +17,7 @@ CONTEXT = {"partition_key", "partition_time_window", "has_partition_key", "asset
 CONTEXT |= {"log", "add_asset_metadata", "add_output_metadata"}
 # An attribute that is not called is taken for a column, unless a pure value has an impure method of its name.
 IMPURE_ATTRIBUTES = {"now", "today", "utcnow", "sample", "samples", "shuffle", "eval", "deserialize", "fromtimestamp"}
-IMPURE_ATTRIBUTES |= {"__globals__", "__builtins__", "__subclasses__"}
+IMPURE_ATTRIBUTES |= {"query", "__globals__", "__builtins__", "__subclasses__"}
 
 
 def is_pure_name(dotted: str) -> bool:

@@ -70,7 +70,7 @@ class PuritySearch:
 
     def is_pure_global(self, module: SourceModule, name: str, attributes: Sequence[str]) -> bool | None:
         """Follows a module's name. None if it is a value of the module's own, whose attributes say nothing."""
-        if name in module.mutable_state and module is not self.script:
+        if module is not self.script and self._is_changed(module, name, attributes):
             raise _NotKnownError(f"it uses {name}, which a function changes")
         if name in module.scope:
             self.visit(module, module.deciding(name))
@@ -94,6 +94,14 @@ class PuritySearch:
             else:
                 verdicts.append(False)  # a whole module as a value
         return False if False in verdicts else True if verdicts and all(verdicts) else None
+
+    def _is_changed(self, module: SourceModule, name: str, attributes: Sequence[str]) -> bool:
+        """Whether a function of the module changes this variable, be it its own or another first-party module's."""
+        targets = module.scope.get(name, [])
+        if targets and not any(map(self._first_party, targets)):
+            return False  # as in `np.append(...)`
+        variable = (name, *attributes[:1]) if self.modules.keys() & targets else (name,)
+        return any(path[: len(variable)] == variable for path in module.mutable_state)
 
     def _first_party(self, dotted: str) -> str | None:
         """The first-party module that a dotted name is, or lies in."""
@@ -144,7 +152,7 @@ class _Visitor(ast.NodeVisitor):
     def visit_Call(self, node: ast.Call) -> None:
         name = getattr(node.func, "attr", None) or getattr(node.func, "id", "")
         arguments = [*node.args, *(keyword.value for keyword in node.keywords)]
-        texts = {known_pure.literal_text(argument) for argument in arguments}
+        texts = {known_pure.literal_text(part) for value in arguments for part in getattr(value, "elts", [value])}
         if (name in _DATE_PARSERS and any(map(known_pure.is_time_of_day, arguments))) or (
             name in _CALL_BY_NAME and texts & known_pure.IMPURE_ATTRIBUTES
         ):

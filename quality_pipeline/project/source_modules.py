@@ -52,6 +52,8 @@ class SourceModule:
                 scope.setdefault(node.id, [])
             elif isinstance(node, (*_DEFINITIONS, ast.ExceptHandler, ast.MatchAs, ast.MatchStar)) and node.name:
                 scope.setdefault(node.name, [])
+            elif isinstance(node, ast.MatchMapping) and node.rest:
+                scope.setdefault(node.rest, [])
         return scope
 
     def deciding(self, name: str) -> list[ast.stmt]:
@@ -61,7 +63,8 @@ class SourceModule:
             return binding
         # A call of a function leaves it as it is; the variables that it changes have their own entries.
         functions = all(isinstance(node, FUNCTIONS) and not node.decorator_list for node in binding)
-        return binding + [node for node, used in self.effects.items() if name in used and not functions]
+        effects = [node for node, used in self.effects.items() if name in used]
+        return binding if functions else [*binding, *effects, *self._passed_to_own_code.get(name, ())]
 
     @cached_property
     def effects(self) -> dict[ast.stmt, set[str]]:
@@ -77,16 +80,28 @@ class SourceModule:
         return effects
 
     @cached_property
-    def mutable_state(self) -> set[str]:
-        """The module's names that one of its functions assigns or changes in place."""
-        changed = set()
+    def mutable_state(self) -> set[tuple[str, ...]]:
+        """The variables, each with its attributes, that one of its functions assigns or changes in place."""
+        changed: set[tuple[str, ...]] = set()
         for function in (node for node in ast.walk(self.tree) if isinstance(node, FUNCTIONS)):
             nodes = list(ast.walk(function))
             local = {node.arg for node in nodes if isinstance(node, ast.arg)}
             local |= {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store)}
-            changed |= {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
-            changed |= set(filter(None, map(_changed_in_place, _in_scope(ast.iter_child_nodes(function))))) - local
-        return {name for name in changed if not self.scope.get(name)}
+            changed |= {(name,) for node in nodes if isinstance(node, ast.Global) for name in node.names}
+            paths = map(_changed_in_place, _in_scope(ast.iter_child_nodes(function)))
+            changed |= {path for path in paths if path and path[0] not in local}
+        return changed
+
+    @cached_property
+    def _passed_to_own_code(self) -> dict[str, list[ast.stmt]]:
+        """The statements that hand a variable to one of the module's own functions, which may change it."""
+        passed = defaultdict(list)
+        for statement in self.statements:
+            for node in _in_scope([statement]):
+                if isinstance(node, ast.Call) and self.scope.get(getattr(node.func, "id", "")) == []:
+                    for name in _names([*node.args, *node.keywords]):
+                        passed[name].append(statement)
+        return passed
 
     @cached_property
     def _bindings(self) -> dict[str, list[ast.stmt]]:
@@ -127,12 +142,13 @@ def _has_effect(node: ast.stmt) -> bool:
     return not isinstance(node, (*_DEFINITIONS, ast.Import, ast.ImportFrom))
 
 
-def _changed_in_place(node: ast.AST) -> str | None:
-    """The variable that `x[...] = `, `x.y = ` or a call such as `x.append(...)` changes."""
+def _changed_in_place(node: ast.AST) -> tuple[str, ...]:
+    """The variable, with its attributes, that `x.y[...] = `, `x.y = ` or a call such as `x.y.append(...)` changes."""
     if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) and node.func.attr in _MUTATORS:
-        node = node.func
+        node = node.func.value
     elif not isinstance(node, ast.Attribute | ast.Subscript) or isinstance(node.ctx, ast.Load):
-        return None
+        return ()
+    path: tuple[str, ...] = ()
     while isinstance(node, ast.Attribute | ast.Subscript):
-        node = node.value
-    return node.id if isinstance(node, ast.Name) else None
+        node, path = node.value, (node.attr, *path) if isinstance(node, ast.Attribute) else ()
+    return (node.id, *path) if isinstance(node, ast.Name) else ()

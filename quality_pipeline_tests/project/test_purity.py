@@ -27,7 +27,7 @@ import pyarrow.compute as pc
 import quality_pipeline as qp
 
 from . import helpers, settings
-from .helpers import Scaler, doubled, rate_from_file
+from .helpers import SEEN, Scaler, doubled, rate_from_file
 
 logging.basicConfig()
 log = logging.getLogger(__name__)
@@ -52,8 +52,12 @@ def start():
     fill(LOADED)
 
 start()
+PASSED = {}
+_ = fill(PASSED)
 
 def remember(value):
+    SEEN.add(value)
+    helpers.COUNTS[value] = 1
     STATE.append(value)
 
 class Bounds(dg.Config):
@@ -78,6 +82,7 @@ import numpy as np
 from os import getenv as setting
 
 FACTOR = 2
+SEEN, COUNTS = set(), {}
 
 def doubled(frame):
     return frame * FACTOR
@@ -150,6 +155,11 @@ IMPURE = {
     "return FROM_FILE": "Path",
     "return FILLED": "Path",
     "return LOADED": "os.getenv",
+    "return PASSED": "os.getenv",
+    "return SEEN": "it uses SEEN, which a function changes",
+    "return helpers.COUNTS": "it uses helpers, which a function changes",
+    "return o.agg(['sample'])": "sample",
+    "ask = o.query; return ask('a')": ".query()",
     "return MODE": "os.getenv",
     "return STATE": "it uses STATE, which a function changes",
     "return rate_from_file()": "np.loadtxt",
