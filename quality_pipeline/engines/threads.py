@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
 from typing import TypeVar
 
 from quality_pipeline.errors import SourceError
@@ -29,3 +31,24 @@ def in_order(jobs: Iterable[Callable[[], Result]]) -> Iterator[Result]:
                 future.result()
             raise
         yield from (future.result() for future in running)
+
+
+def interruptibly(call: Callable[[], Result], interrupt: Callable[[], None]) -> Result:
+    """Make a long call into a library. If a signal handler raises meanwhile, stop the call and raise the same.
+
+    Handlers run in the main thread, where DuckDB would lose their exception or not notice it. So that thread waits.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        return call()
+    future = _caller(os.getpid()).submit(call)
+    try:
+        return future.result()
+    finally:
+        while not future.done():  # an interrupt between two statements stops neither
+            interrupt()
+            wait([future], 0.05)
+
+
+@cache
+def _caller(process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(1)

@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from pathlib import Path
 from typing import Any, cast
 
 import duckdb
@@ -13,6 +14,7 @@ import duckdb
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.duckdb.settings import GlobalSettings
 from quality_pipeline.engines.duckdb.spill import sweep_beside
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.native import Returned
@@ -26,6 +28,10 @@ from quality_pipeline.stores.waiting import CLIENT_SECONDS, Busy, file_lock, wai
 
 # Connections of one process share the file only if their settings are equal. This is dagster-duckdb's.
 _DAGSTER_CONFIG = {"custom_user_agent": "dagster"}
+# A file keeps the format that it was created in. Every DuckDB since 1.0 reads this one.
+_NEW_FILE_CONFIG = {"storage_compatibility_version": "v1.0.0"}
+# The settings that an open session of this process has imposed on a file.
+_imposed: dict[Path, GlobalSettings] = {}
 
 
 class DuckDBStore(FileStore):
@@ -39,7 +45,16 @@ class DuckDBStore(FileStore):
             raise StoreError(f"{self.path} is a data file, not a DuckDB database. Name one such as warehouse.duckdb.")
 
     @contextmanager
-    def connect(self, *, read_only: bool = False) -> Iterator[duckdb.DuckDBPyConnection]:
+    def connect(self) -> Iterator[duckdb.DuckDBPyConnection]:
+        """A connection for users' own code, which a build in this process does not hold to its memory limit."""
+        with self._connect(read_only=False) as connection, ExitStack() as stack:
+            if settings := _imposed.get(self.path):
+                settings.lift(connection)
+                stack.callback(settings.impose, connection)
+            yield connection.cursor()
+
+    @contextmanager
+    def _connect(self, *, read_only: bool) -> Iterator[duckdb.DuckDBPyConnection]:
         """A connection to the file, once other runs and outside clients have let go of it."""
         if read_only:
             self._require_file()
@@ -56,8 +71,22 @@ class DuckDBStore(FileStore):
 
     @contextmanager
     def session(self, timezone: str | None = None, *, read_only: bool = False) -> Iterator[Session]:
-        with self.connect(read_only=read_only) as connection:
-            yield DuckDBSession(DuckDB(timezone, connection), self._schema)
+        with self._connect(read_only=read_only) as connection, self._settings(connection) as settings:
+            yield DuckDBSession(DuckDB(timezone, connection, settings), self._schema)
+
+    @contextmanager
+    def _settings(self, connection: duckdb.DuckDBPyConnection) -> Iterator[GlobalSettings | None]:
+        """Ours, while the session lasts, unless the file is already open in this process."""
+        if connection.execute("FROM duckdb_connection_count()").fetchall() != [(1,)]:
+            yield _imposed.get(self.path)
+            return
+        settings = _imposed[self.path] = GlobalSettings(connection, self.options.settings)
+        try:
+            yield settings
+        finally:
+            _imposed.pop(self.path, None)
+            with suppress(duckdb.Error):  # after a fatal error the database takes no statement
+                settings.lift(connection)
 
     def _may_queue(self) -> bool:
         return os.access(self._locks / "file", os.W_OK)
@@ -67,6 +96,8 @@ class DuckDBStore(FileStore):
         ways = [(read_only, own), (False, own), (False, _DAGSTER_CONFIG | own), (False, {})]
         for as_reader, config in ways:
             try:
+                if not self.path.exists():
+                    duckdb.connect(self.path, config=_NEW_FILE_CONFIG | own).close()
                 return duckdb.connect(self.path, read_only=as_reader, config=config)
             except duckdb.ConnectionException:
                 continue

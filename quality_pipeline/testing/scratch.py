@@ -36,7 +36,7 @@ class Scratch:
     @contextmanager
     def reading(self) -> Iterator[Reader]:
         """What is staged through the reader is gone after the block. The copies stay."""
-        with DuckDB(self._timezone, self._home.connection.cursor()) as engine:
+        with self._home.sibling(self._timezone) as engine:
             yield Reader(_Copies(self, engine), engine)
 
     def keep(self, origin: Engine, rows: Relation) -> Relation:

@@ -15,17 +15,17 @@ import duckdb
 from quality_pipeline.contracts import types
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.engines.dialect import DUCKDB
+from quality_pipeline.engines.duckdb.settings import GlobalSettings
 from quality_pipeline.engines.duckdb.spill import spill_folder
 from quality_pipeline.engines.engine import SQL_LOG, Engine, Relation
 from quality_pipeline.engines.native import Returned, first_and_count
+from quality_pipeline.engines.threads import interruptibly
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError, StoreError
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-# DuckDB spills to disk past this. A statement that cannot is run again with more.
-MEMORY_MB = 512
 BATCH_ROWS = 65_536
 
 _EXACT = {name: ColumnType(kind) for kind, name in DUCKDB.types.items() if kind != "null"} | {
@@ -55,18 +55,24 @@ class DuckDB(Engine):
     dialect = DUCKDB
     few_rows = 250_000
 
-    def __init__(self, timezone: str | None = None, connection: duckdb.DuckDBPyConnection | None = None) -> None:
+    def __init__(
+        self,
+        timezone: str | None = None,
+        connection: duckdb.DuckDBPyConnection | None = None,
+        settings: GlobalSettings | None = None,
+    ) -> None:
+        """By default on a new database in memory. Of another, only the given `settings` are ours to change."""
         self.connection = connection or duckdb.connect(config={"temp_directory": spill_folder()})
         self._private = connection is None
-        self._memory_mb = max(MEMORY_MB, 64 * (os.cpu_count() or 1))
+        self._settings = settings if connection else GlobalSettings(self.connection)
         self.timezone = timezone
         self._scratch = 0
         self._fed: dict[str, tuple[pa.Schema, Iterable[pa.RecordBatch]]] = {}
         self._feed_error: BaseException | None = None
         self._feeding = False
         self.execute(
-            f"SET TimeZone = {DUCKDB.text(timezone or 'UTC')}; SET autoinstall_known_extensions = false; "
-            f"SET enable_progress_bar = false; SET memory_limit = '{self._memory_mb}MB'"
+            f"SET SESSION TimeZone = {DUCKDB.text(timezone or 'UTC')}; SET SESSION enable_progress_bar = false; "
+            "SET SESSION preserve_insertion_order = true"
         )
 
     def __enter__(self) -> Self:
@@ -83,11 +89,14 @@ class DuckDB(Engine):
         with self._translated():
             while True:
                 try:
-                    return self.connection.execute(sql).fetchall()
+                    return interruptibly(lambda: self.connection.execute(sql).fetchall(), self.interrupt)
                 except duckdb.OutOfMemoryException as error:
-                    if self._feeding or "temp" in str(error).split("\n")[0] or self._memory_mb > 1_000_000:
+                    disk_is_full = "temp" in str(error).split("\n")[0]
+                    if self._feeding or disk_is_full or not self._settings or not self._settings.can_grow:
                         raise
-                    self._grow(sql)
+                    if sql.startswith("BEGIN"):
+                        self.connection.execute("ROLLBACK")
+                    self._settings.grow(self.connection)
 
     def interrupt(self) -> None:
         self.connection.interrupt()
@@ -100,7 +109,7 @@ class DuckDB(Engine):
     def sibling(self, timezone: str | None = None) -> DuckDB:
         """Another connection to the same database, for another thread."""
         with self._translated():
-            return DuckDB(timezone, self.connection.cursor())
+            return DuckDB(timezone, self.connection.cursor(), self._settings)
 
     def run_read_only(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
         """As a subquery, since a read-only DuckDB still takes COPY TO and ATTACH."""
@@ -116,12 +125,6 @@ class DuckDB(Engine):
                 raise QueryError("Expected exactly one SELECT.")
         with limit.watch(self.interrupt):
             return first_and_count(sql, keep, fetch)
-
-    def _grow(self, sql: str) -> None:
-        if sql.startswith("BEGIN"):
-            self.connection.execute("ROLLBACK")
-        self._memory_mb *= 4
-        self.connection.execute(f"SET memory_limit = '{self._memory_mb}MB'")
 
     def transaction(self, statements: Iterable[str], confirm: Callable[[], None]) -> None:
         """Run all of the statements, or none. `confirm` has the last word."""
@@ -139,11 +142,12 @@ class DuckDB(Engine):
 
         SQL_LOG.debug(sql := f"SELECT * FROM {relation.sql} AS t")
         with self._translated():
-            reader = self.connection.sql(sql).to_arrow_reader(batch_rows)
+            reader = interruptibly(lambda: self.connection.sql(sql).to_arrow_reader(batch_rows), self.interrupt)
 
         def batches() -> Iterator[pa.RecordBatch]:
             try:
-                yield from reader
+                while (batch := interruptibly(lambda: next(reader, None), self.interrupt)) is not None:
+                    yield batch
             except (OSError, pa.ArrowException, duckdb.Error) as error:
                 raise self._feed_error or QueryError(str(error), "A value could not be read.") from None
 
@@ -229,7 +233,8 @@ def reference_duckdb() -> DuckDB:
 
 @cache
 def _empty_database(process: int) -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(config={"threads": 1, "temp_directory": ""})  # with no threads of its own, forking is safe
+    # With no threads of its own, forking is safe.
+    return duckdb.connect(config={"threads": 1, "temp_directory": "", "autoinstall_known_extensions": False})
 
 
 def _translate(error: duckdb.Error) -> Exception:
