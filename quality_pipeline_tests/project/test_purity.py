@@ -100,7 +100,7 @@ PURE = [
     "return o[o.name.str.strip().str.contains(WORD) & o.at.dt.year.between(1, LIMIT)].rename(columns=NAMES)",
     "o['today'] = pd.to_datetime(o['day']) + pd.Timedelta(days=1) + pd.offsets.MonthEnd(); return o",
     "return o[o.at > pd.Timestamp('2024-01-01 10:00', tz='UTC')].between_time('10:00', '11:00')",
-    "return pd.concat([o, o]).pivot_table(index='a').rolling(3).mean().pipe(doubled)",
+    "return pd.concat([o, o]).pivot_table(index='a').rolling(3).mean().pipe(doubled).groupby('a').nth(0)",
     "least = 3; return o.query('a > @least and `b c`.isna()').eval('d = a * 2').query(f'a < {least}')",
     "return o.assign(v=np.where(o.a > np.pi, np.linalg.norm(o.b), np.nan), w=np.add.reduce(o.c))",
     "import polars as pl; return o.with_columns(pl.when(pl.col('a') > 1).then(1).otherwise(0).alias('b'))",
