@@ -5,7 +5,6 @@ Names and values enter a query through `name` and `literal` alone, and users' SQ
 
 from __future__ import annotations
 
-import builtins
 import glob
 import os
 import re
@@ -103,7 +102,7 @@ class Dialect:
         """Whether the whole of `value` matches `pattern`, as RE2 reads it."""
         return f"regexp_full_match({value}, {self.text(pattern)})"
 
-    def rewriter(self) -> builtins.type[Rewriter] | None:
+    def rewriter(self) -> Rewriter | None:
         """What gives users' SQL the meaning here that it has in DuckDB. Without one, sqlglot alone translates."""
         return None
 

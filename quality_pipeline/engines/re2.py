@@ -23,5 +23,5 @@ def literals(token: re.Match[str]) -> str:
 
 def characters_up_to(last: int) -> str:
     """A DuckDB relation of each character `c` and its `code`. Surrogates are no characters."""
-    codes = f"FROM range(1, {min(last + 1, 0xD800)}) UNION ALL FROM range({0xE000}, {last + 1})"
+    codes = f"FROM range(0, {min(last + 1, 0xD800)}) UNION ALL FROM range({0xE000}, {last + 1})"
     return f"(SELECT code, chr(CAST(code AS INTEGER)) AS c FROM ({codes}) AS t(code))"

@@ -14,11 +14,12 @@ from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import QueryError
+from quality_pipeline.names import NameMap, NameSet
 
 
 @dataclass(frozen=True, eq=False)
 class Select:
-    """`inputs` are the names of the tables that it reads."""
+    """A parsed SELECT. `inputs` are the names of the tables that it reads."""
 
     dialect: str
     tree: exp.Expr
@@ -26,7 +27,7 @@ class Select:
 
 
 def parse_select(text: str, dialect: str = "duckdb") -> Select:
-    """Raises ValueError that says what is wrong."""
+    """Parse exactly one SELECT. Raises ValueError that says what is wrong."""
     statements = parse_statements(text, dialect)
     tree = statements[0] if len(statements) == 1 else None
     if not isinstance(tree, exp.Query | exp.Pivot) or tree.find(exp.Into, exp.DML):
@@ -48,13 +49,13 @@ def tables_read(tree: exp.Expr) -> Iterator[exp.Table]:
         id(table)
         for scope in traverse_scope(tree)
         for table in scope.tables
-        if not table.db and table.name.lower() in map(str.lower, scope.cte_sources)
+        if not table.db and table.name in NameSet(scope.cte_sources)
     }
     return (t for t in list(tree.find_all(exp.Table)) if isinstance(t.this, exp.Identifier) and id(t) not in ctes)
 
 
 def bind(query: Select, tables: Mapping[str, Relation], engine: Engine, local: DuckDB) -> Relation:
-    """`tables` is keyed by lower-case name. Raises QueryError if the query is wrong or cannot be translated.
+    """The query's result over `tables`. Raises QueryError if the query is wrong or cannot be translated.
 
     On another engine DuckDB still says which names and types the result has, so that every store gets one table.
     """
@@ -94,8 +95,10 @@ def _translated(query: Select, tables: Mapping[str, Relation], engine: Engine, l
 
 
 def _pointed(tree: exp.Expr, sources: Mapping[str, str], dialect: str) -> str:
+    """The query in brackets, with each table's name replaced by the SQL that `sources` has for it."""
+    by_name = NameMap(sources)
     for table in _bare_tables(tree):
-        table.set("this", exp.Var(this=sources[table.name.lower()]))
+        table.set("this", exp.Var(this=by_name[table.name]))
     return f"({write(tree, dialect)})"
 
 
@@ -107,9 +110,9 @@ def _bare_tables(tree: exp.Expr) -> list[exp.Table]:
             table.set("alias", exp.TableAlias(this=table.this.copy()))
         table.set("db", None)
         table.set("catalog", None)
-    names = {table.name.lower() for table in tables}
+    names = NameSet(table.name for table in tables)
     for column in tree.find_all(exp.Column):
-        if column.db and column.table.lower() in names:
+        if column.db and column.table in names:
             column.set("db", None)
             column.set("catalog", None)
     return tables

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import builtins
 import zlib
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, ClassVar
 
 from quality_pipeline.contracts.types import FLOAT, INTEGER, ColumnType
 from quality_pipeline.engines.dialect import DUCKDB, Dialect
-from quality_pipeline.engines.postgres.patterns import for_postgres
+from quality_pipeline.engines.translation.patterns import POSTGRES_SYNTAX, translated
 
 if TYPE_CHECKING:
     from quality_pipeline.engines.translation.rewrite import Rewriter
@@ -53,12 +52,12 @@ class PostgresDialect(Dialect):
         return f"({value} = CAST('NaN' AS DOUBLE PRECISION))"
 
     def matches(self, value: str, pattern: str) -> str:
-        return f'(({value}) COLLATE "C" ~ {self.text(f"^(?:{for_postgres(pattern)})$")})'
+        return f'(({value}) COLLATE "C" ~ {self.text(f"^(?:{translated(pattern, POSTGRES_SYNTAX)})$")})'
 
-    def rewriter(self) -> builtins.type[Rewriter]:
+    def rewriter(self) -> Rewriter:
         from quality_pipeline.engines.postgres.sql.rewrite import PostgresRewriter
 
-        return PostgresRewriter
+        return PostgresRewriter(self)
 
     def hash(self, values: Sequence[str]) -> str:
         return f"hash_record_extended(ROW({', '.join(values)}), 0)"

@@ -13,12 +13,10 @@ from sqlglot import exp
 from quality_pipeline.contracts import types
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.engines.dialect import Dialect
-from quality_pipeline.engines.spark.patterns import java_pattern
+from quality_pipeline.engines.translation.patterns import JAVA_SYNTAX, translated
 from quality_pipeline.errors import QueryError
 
 if TYPE_CHECKING:
-    import builtins
-
     from quality_pipeline.engines.translation.rewrite import Rewriter
 
 EPOCH = "TIMESTAMP_NTZ '1970-01-01'"
@@ -61,12 +59,13 @@ class SparkDialect(Dialect):
         return f"CASE WHEN {number} < {2**63} THEN {result} END" if kind == types.INTEGER else result
 
     def matches(self, value: str, pattern: str) -> str:
-        return f"({value} RLIKE {self.text(java_pattern(pattern, whole=True))})"
+        whole = rf"\A(?:{translated(pattern, JAVA_SYNTAX)})\z"
+        return f"({value} RLIKE {self.text(whole)})"
 
-    def rewriter(self) -> builtins.type[Rewriter]:
+    def rewriter(self) -> Rewriter:
         from quality_pipeline.engines.spark.sql.rewrite import SparkRewriter
 
-        return SparkRewriter
+        return SparkRewriter(self)
 
     def hash(self, values: Sequence[str]) -> str:
         # xxhash64 skips NULLs, so by itself it cannot tell (1, NULL) from (NULL, 1).

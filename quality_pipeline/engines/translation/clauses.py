@@ -10,6 +10,7 @@ from quality_pipeline.engines.translation.operands import name_of
 
 
 def ordered_by_all(order: exp.Order) -> exp.Order:
+    """ORDER BY ALL, spelt out."""
     query, way = order.find_ancestor(exp.Query), order.expressions[0].args
     places = range(1, len(query.selects) + 1) if query else ()
     return exp.Order(expressions=[exp.Ordered(**{**way, "this": exp.Literal.number(place)}) for place in places])

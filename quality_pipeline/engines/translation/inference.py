@@ -12,21 +12,20 @@ from quality_pipeline.engines.translation.operands import Untranslatable
 
 
 class Types:
-    """For a tree whose columns are qualified. `tables` has the stored tables' types, by lower-case names.
+    """Finds the type of each node of a tree whose columns are qualified, and keeps it in the node's `meta["type"]`.
 
-    A column of a lone expression carries its type in `meta["type"]`.
+    `tables` has the types of the stored tables' columns. A column that is in no query must come with its type.
     """
 
     def __init__(self, tree: exp.Expr, tables: Mapping[str, Mapping[str, str]], duckdb: DuckDB) -> None:
         self._tables, self._duckdb = tables, duckdb
         self._scopes = {id(scope.expression): scope for scope in traverse_scope(tree)}
-        self._known: dict[int, str] = {}
         self._described: dict[str, str] = {}
 
     def of(self, node: exp.Expr) -> str:
-        if id(node) not in self._known:
-            self._known[id(node)] = self._find(node).replace("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ")
-        return self._known[id(node)]
+        if "type" not in node.meta:
+            node.meta["type"] = self._find(node).replace("TIMESTAMP WITH TIME ZONE", "TIMESTAMPTZ")
+        return str(node.meta["type"])
 
     def projection(self, column: exp.Column) -> exp.Expr:
         """What a name in ORDER BY, which has no table, stands for."""
@@ -38,7 +37,7 @@ class Types:
 
     def _find(self, node: exp.Expr) -> str:
         if isinstance(node, exp.Column):
-            return node.meta.get("type") or (self._of_column(node) if node.table else self.of(self.projection(node)))
+            return self._of_column(node) if node.table else self.of(self.projection(node))
         if isinstance(node, exp.Query):
             return self._of_output(node, 0)
         if isinstance(node, exp.Order | exp.Alias | exp.Distinct):

@@ -2,13 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import ClassVar
 
-from sqlglot import exp
+from sqlglot import exp, parse_one
 from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.qualify import qualify
 
@@ -16,17 +14,29 @@ from quality_pipeline.contracts.expressions import Expression, write
 from quality_pipeline.engines.dialect import DUCKDB, Dialect
 from quality_pipeline.engines.duckdb.engine import DuckDB, reference_duckdb
 from quality_pipeline.engines.engine import Relation
+from quality_pipeline.engines.translation.aggregates import AGGREGATES
 from quality_pipeline.engines.translation.clauses import grouped, ordered_by_all, without_qualify
 from quality_pipeline.engines.translation.inference import Types, rebuilt
-from quality_pipeline.engines.translation.operands import Form, Operand, Untranslatable, name_of
+from quality_pipeline.engines.translation.numbers import NUMBERS
+from quality_pipeline.engines.translation.operands import (
+    Combination,
+    Form,
+    Operand,
+    Untranslatable,
+    filled,
+    name_of,
+    scale_of,
+)
+from quality_pipeline.engines.translation.texts import TEXTS
 from quality_pipeline.errors import QueryError
+from quality_pipeline.names import NameMap
 
 # What means the same in both, or is refused by the engine itself.
 _SAME = (
     *(exp.Select, exp.SetOperation, exp.Subquery, exp.With, exp.CTE, exp.From, exp.Join, exp.Lateral, exp.Values),
     *(exp.Table, exp.TableAlias, exp.Alias, exp.Star, exp.Tuple, exp.Where, exp.Having, exp.Qualify, exp.Distinct),
     *(exp.Group, exp.Rollup, exp.Cube, exp.GroupingSets, exp.Order, exp.Ordered, exp.Limit, exp.Offset),
-    *(exp.Window, exp.WindowSpec, exp.Filter, exp.Case, exp.If, exp.Paren, exp.Neg, exp.Var, exp.Null, exp.Boolean),
+    *(exp.WindowSpec, exp.Case, exp.If, exp.Paren, exp.Neg, exp.Var, exp.Null, exp.Boolean),
     *(exp.And, exp.Or, exp.Not, exp.Is, exp.In, exp.Between, exp.Exists, exp.Any, exp.All),
     *(exp.EQ, exp.NEQ, exp.LT, exp.LTE, exp.GT, exp.GTE, exp.NullSafeEQ, exp.NullSafeNEQ),
 )
@@ -34,37 +44,73 @@ _WRAPPERS = (exp.Window, exp.Filter)
 
 
 class Rewriter(ABC):
-    """`engine` is its name for users. `aggregates` has the window functions too."""
+    """Translates one query or expression for an engine. A subclass lists what differs on its engine."""
 
+    # The engine's name in messages.
     engine: ClassVar[str]
-    dialect: ClassVar[Dialect]
-    operands: ClassVar[type[Operand]]
-    scalars: ClassVar[Mapping[str, Form]]
-    aggregates: ClassVar[Mapping[str, Form]]
+    # The forms of functions, by `name_of`. `aggregates` has the window functions too.
+    scalars: ClassVar[dict[str, Form]] = NUMBERS | TEXTS
+    aggregates: ClassVar[dict[str, Form]] = AGGREGATES
+    # The engine's name for each of DuckDB's types of single values, decimals apart.
+    type_names: ClassVar[dict[str, str]] = {
+        **dict.fromkeys(("TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT", '"NULL"'), "INTEGER"),
+        **{"BIGINT": "BIGINT", "UINTEGER": "BIGINT", "FLOAT": "REAL", "BOOLEAN": "BOOLEAN", "DATE": "DATE"},
+    }
+    logarithm_bases: ClassVar[tuple[str, ...]] = ("10",)
+    # Templates: an exact `total` over a `count` as a float, where `scale` times the total is whole; a value's quantile
+    # by interpolation; and an output column with a row for each `step` from `first` to `last`.
+    exact_average: ClassVar[str]
+    quantile: ClassVar[str]
+    series: ClassVar[str]
 
-    def __init__(self, types: Types, tables: Mapping[str, Relation]) -> None:
-        self._types, self._tables = types, tables
+    types: Types
 
-    @classmethod
-    def query_sql(cls, tree: exp.Expr, stored: list[exp.Table], tables: Mapping[str, Relation], duckdb: DuckDB) -> str:
-        """A SELECT whose names are in lower case, and its nodes that name one of `tables`."""
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self._tables: Mapping[str, Relation] = {}
+
+    @staticmethod
+    @abstractmethod
+    def before_cast(value: Operand, wanted: str) -> str:
+        """What the engine must cast to `wanted`, a type of DuckDB's, to get the result of DuckDB's cast of `value`."""
+
+    def query_sql(self, tree: exp.Expr, stored: list[exp.Table], tables: Mapping[str, Relation], duckdb: DuckDB) -> str:
+        """Translate a SELECT whose names are in lower case. `stored` are its nodes that name one of `tables`."""
         for table in stored:
             table.meta["stored"] = True
-        schema = {t: {c.lower(): DUCKDB.type(kind) for c, kind in rows.columns.items()} for t, rows in tables.items()}
+        schema = {t: NameMap((c, DUCKDB.type(kind)) for c, kind in rows.columns.items()) for t, rows in tables.items()}
         untyped: dict[str, object] = {table: dict.fromkeys(columns, "UNKNOWN") for table, columns in schema.items()}
         try:
             tree = qualify(tree, dialect="duckdb", schema=untyped, validate_qualify_columns=False)
         except SqlglotError as error:
-            raise QueryError(f"The SQL cannot be translated for {cls.engine}: {error}") from None
-        return cls(Types(tree, schema, duckdb), tables).sql(tree)
+            raise QueryError(f"The SQL cannot be translated for {self.engine}: {error}") from None
+        self.types, self._tables = Types(tree, NameMap(schema), duckdb), NameMap(tables)
+        return self.sql(tree)
 
-    @classmethod
-    def expression_sql(cls, expression: Expression, resolve: Callable[[str], tuple[str, str]]) -> str:
+    def expression_sql(self, expression: Expression, resolve: Callable[[str], tuple[str, str]]) -> str:
+        """Translate a contract's expression. `resolve` gives a column's SQL, and DuckDB's name for its type."""
         tree = expression.tree.copy()
         for column in tree.find_all(exp.Column):
             column.meta["sql"], column.meta["type"] = resolve(column.parts[0].name)
         with reference_duckdb() as duckdb:
-            return f"({cls(Types(tree, {}, duckdb), {}).sql(tree)})"
+            self.types = Types(tree, {}, duckdb)
+            return f"({self.sql(tree)})"
+
+    def expand(self, definition: str, operands: Mapping[str, Operand]) -> str:
+        """Translate an expression in DuckDB's SQL whose columns stand for operands that are translated already."""
+        tree = parse_one(definition, "duckdb")
+        for column in tree.find_all(exp.Column):
+            column.meta["sql"], column.meta["type"] = operands[column.name].sql, operands[column.name].type
+        return self.sql(tree)
+
+    def is_scalar(self, native: str) -> bool:
+        return native in self.type_names or scale_of(native) is not None
+
+    def type_name(self, native: str) -> str:
+        """The engine's name for a type of DuckDB's. Raises Untranslatable if it has none."""
+        if not self.is_scalar(native):
+            raise Untranslatable
+        return self.type_names.get(native, native)
 
     def sql(self, node: exp.Expr) -> str:
         return write(self._rewrite(node), self.dialect.sqlglot)
@@ -96,37 +142,30 @@ class Rewriter(ABC):
         if node.args.get("by_name") or node.args.get("method") in ("ASOF", "POSITIONAL"):
             raise Untranslatable
         if type(node) is exp.Cast:
-            return self._typed(node, format(self._operand(node.this), self._types.of(node)))
-        if isinstance(node, exp.IgnoreNulls):  # which sqlglot puts around any_value
-            return self._typed(node, self._call(node.this if isinstance(node.this, exp.AnyValue) else node))
-        if not isinstance(node, _SAME):
+            return self._typed(node, format(self.operand(node.this), self.types.of(node)))
+        if not isinstance(node, _SAME) and node.arg_key != "windows":
             return self._typed(node, self._call(node))
         same = rebuilt(node, self._rewrite)
-        is_value = isinstance(node, (exp.Case, exp.If, *_WRAPPERS)) and node.arg_key not in ("ifs", "windows")
+        is_value = isinstance(node, exp.Case | exp.If) and node.arg_key != "ifs"
         return self._typed(node, write(same, self.dialect.sqlglot)) if is_value else same
 
     def _typed(self, node: exp.Expr, sql: str) -> str:
-        if isinstance(node.parent, _WRAPPERS) and node.arg_key == "this":
-            return sql
-        kind = self._types.of(node)
-        return self._in_byte_order(
-            f"CAST({sql} AS {self.operands.spelling('VARCHAR' if kind == 'UUID' else kind)})", kind
-        )
+        """The node's SQL, cast to the type that DuckDB gives the node."""
+        kind = self.types.of(node)
+        return self._in_byte_order(f"CAST({sql} AS {self.type_name('VARCHAR' if kind == 'UUID' else kind)})", kind)
 
     def _column(self, node: exp.Column) -> exp.Expr | str:
         if "sql" in node.meta:
-            return self._in_byte_order(
-                f"CAST({node.meta['sql']} AS {self.operands.spelling(node.meta['type'])})", node.meta["type"]
-            )
+            return self._typed(node, node.meta["sql"])
         if not node.table:
             # PostgreSQL knows an output's name only where it is a whole key of the query's ORDER BY.
             if isinstance(node.parent, exp.Ordered) and isinstance(
                 node.find_ancestor(exp.Func, exp.Window, exp.Query), exp.Query
             ):
                 return self.dialect.name(node.name)
-            return exp.paren(self._rewrite(self._types.projection(node)))
+            return exp.paren(self._rewrite(self.types.projection(node)))
         if not isinstance(node.parent, exp.Alias | exp.Is | exp.Count):
-            self.operands.spelling(self._types.of(node))  # a list is text here, and would be compared as such
+            self.type_name(self.types.of(node))  # a list is text here, and would be compared as such
         return f"{self.dialect.name(node.table)}.{self.dialect.name(node.name)}"
 
     def _literal(self, node: exp.Expr) -> exp.Expr | str:
@@ -151,40 +190,44 @@ class Rewriter(ABC):
             table.set("this", exp.Var(this=f"(SELECT {', '.join(columns)} FROM {rows.sql} AS t)"))
         return table
 
-    @abstractmethod
     def _series(self, node: exp.GenerateSeries) -> str:
-        """A bracketed query of one column."""
+        """`range` or `generate_series` as a bracketed query of one column."""
+        start, end = self.operand(node.args["start"]), self.operand(node.args["end"])
+        step = self.sql(node.args["step"]) if node.args.get("step") else "1"
+        kind = "BIGINT" if start.whole else "TIMESTAMPTZ" if start.type == "TIMESTAMPTZ" else "TIMESTAMP"
+        values = self.series.format(first=f"{start:{kind}}", last=f"{end:{kind}}", step=step)
+        short = f"WHERE s <> {end:{kind}}" if node.args.get("is_end_exclusive") else ""
+        return f"(SELECT s FROM (SELECT {values} AS s) AS t {short})"
 
     def _in_byte_order(self, sql: str, kind: str) -> str:
         """Text is compared as DuckDB compares it."""
         return sql
 
-    def _operand(self, node: exp.Expr) -> Operand:
+    def operand(self, node: exp.Expr) -> Operand:
         sql = self.sql(node)
-        return self.operands(
-            node, f"({sql})" if isinstance(node, exp.Predicate | exp.Connector | exp.Unary) else sql, self._types.of
-        )
+        return Operand(node, f"({sql})" if isinstance(node, exp.Predicate | exp.Connector | exp.Unary) else sql, self)
 
     def _call(self, node: exp.Expr) -> str:
-        call, extra = (node.this, [node.expression]) if isinstance(node, exp.Escape) else (node, [])
+        """A function or operator in its form, with any FILTER and OVER around it."""
+        call = node
+        while isinstance(call, _WRAPPERS):
+            call = call.this
+        if isinstance(call, exp.IgnoreNulls) and isinstance(call.this, exp.AnyValue):  # as sqlglot reads any_value
+            call = call.this
+        call, extra = (call.this, [call.expression]) if isinstance(call, exp.Escape) else (call, [])
         form = self.scalars.get(name_of(call)) or self.aggregates.get(name_of(call))
         if not form:
             raise Untranslatable
         given = [call.args.get(key) for key in call.arg_types]
         children = [child for value in given for child in (value if isinstance(value, list) else [value])]
-        operands = [self._operand(child) for child in (*children, *extra) if isinstance(child, exp.Expr)]
-        return _filled(form, operands)
+        sql = filled(form, [self.operand(child) for child in (*children, *extra) if isinstance(child, exp.Expr)])
+        template, calls = sql if isinstance(sql, Combination) else ("{}", [sql])
+        return template.format(*(self._wrapped(node, each) for each in calls))
 
-
-def _filled(form: Form, operands: list[Operand]) -> str:
-    """Every operand must have a place, as one that is left out would change the meaning."""
-    if callable(form):
-        try:
-            inspect.signature(form).bind(*operands)
-        except TypeError:
-            raise Untranslatable from None
-        return form(*operands)
-    template = form.get(len(operands)) if isinstance(form, dict) else form
-    if not template or len(set(re.findall(r"\{(\d)", template))) != len(operands):
-        raise Untranslatable
-    return template.format(*operands)
+    def _wrapped(self, node: exp.Expr, call: str) -> str:
+        """The SQL of a call, followed by the FILTER and OVER that `node` has."""
+        if not isinstance(node, _WRAPPERS):
+            return call
+        inner = exp.Var(this=self._wrapped(node.this, call))
+        same = rebuilt(node, lambda child: inner if child is node.this else self._rewrite(child))
+        return write(same, self.dialect.sqlglot)

@@ -1,0 +1,90 @@
+"""PostgreSQL's own forms of aggregates and of functions of numbers and text."""
+
+from __future__ import annotations
+
+import re
+from functools import cache
+
+from quality_pipeline.engines.dialect import DUCKDB
+from quality_pipeline.engines.duckdb.engine import reference_duckdb
+from quality_pipeline.engines.re2 import characters_up_to
+from quality_pipeline.engines.translation.aggregates import string_agg_parts
+from quality_pipeline.engines.translation.operands import Form, Operand, Untranslatable
+from quality_pipeline.engines.translation.patterns import POSTGRES_SYNTAX, translated
+from quality_pipeline.engines.translation.texts import with_flags
+
+
+def _trunc(number: Operand, places: Operand | None = None) -> str:
+    if number.floating:
+        return f"trunc({number}, {places})" if places else f"trunc({number})"
+    return f"trunc({number}, {f'{places:INTEGER}' if places else 0})"
+
+
+@cache
+def _letters(function: str) -> tuple[str, str]:
+    """The characters that `lower` or `upper` changes in DuckDB, and what each becomes."""
+    with reference_duckdb() as duckdb:
+        sides = f"string_agg(c, '' ORDER BY c), string_agg({function}(c), '' ORDER BY c)"
+        return duckdb.fetch(f"SELECT {sides} FROM {characters_up_to(0x1FFFF)} WHERE {function}(c) <> c")[0]
+
+
+def _cased(function: str, value: Operand) -> str:
+    """`lower` or `upper`. PostgreSQL's own follow the collation beyond ASCII."""
+    text = f"{value:VARCHAR}"
+    return (
+        f'CASE WHEN octet_length({text}) = length({text}) THEN {function}({text} COLLATE "C") '
+        f"ELSE translate({text}, {', '.join(map(value.quote, _letters(function)))}) END"
+    )
+
+
+def _substring(value: Operand, start: Operand, length: Operand | None = None) -> str:
+    """A negative start counts from the end."""
+    first = f"CASE WHEN {start} < 0 THEN length({value}) + {start:INTEGER} + 1 ELSE {start:INTEGER} END"
+    return f"substr({value}, {first}, {length:INTEGER})" if length else f"substr({value}, {first})"
+
+
+def _search(value: Operand, pattern: Operand, flags: Operand | None = None) -> str:
+    return f"{value} ~ {value.quote(translated(with_flags(pattern, flags), POSTGRES_SYNTAX))}"
+
+
+def _replace(value: Operand, pattern: Operand, replacement: Operand, flags: Operand | None = None) -> str:
+    every = flags is not None and "g" in flags.constant
+    with reference_duckdb() as duckdb:  # the two disagree on an empty match beside another
+        if every and duckdb.fetch(f"SELECT {DUCKDB.matches(DUCKDB.text(''), with_flags(pattern, flags))}")[0][0]:
+            raise Untranslatable
+    theirs = translated(with_flags(pattern, flags), POSTGRES_SYNTAX, locating=True)
+    new = re.sub(r"\\(.)", lambda escape: r"\&" if escape[1] == "0" else escape[0], replacement.constant)
+    return f"regexp_replace({value}, {', '.join(map(value.quote, (theirs, new, 'g' if every else '')))})"
+
+
+def _extract(value: Operand, pattern: Operand, group: Operand | None = None) -> str:
+    theirs = value.quote(f"({translated(pattern.constant, POSTGRES_SYNTAX, locating=True)})")
+    found = f"(regexp_match({value}, {theirs}))[{int(group.constant if group else 0) + 1}]"
+    return f"CASE WHEN {value} IS NOT NULL THEN coalesce({found}, '') END"
+
+
+def _at_extreme(way: str) -> str:
+    return f"(array_agg({{0}} ORDER BY {{1}} {way}) FILTER (WHERE {{0}} IS NOT NULL AND {{1}} IS NOT NULL))[1]"
+
+
+SCALARS: dict[str, Form] = {
+    "trunc": _trunc,
+    "floor": "floor({0})",
+    "ceil": "ceil({0})",
+    "lower": lambda value: _cased("lower", value),
+    "upper": lambda value: _cased("upper", value),
+    "substring": _substring,
+    "left": "left({0}, {1:INTEGER})",
+    "right": "right({0}, {1:INTEGER})",
+    "chr": "chr({0:INTEGER})",
+    "uuid": "gen_random_uuid()",
+    "regexplike": _search,
+    "regexpreplace": _replace,
+    "regexpextract": _extract,
+}
+AGGREGATES: dict[str, Form] = {
+    "groupconcat": lambda value, separator=None: "string_agg({} {})".format(*string_agg_parts(value, separator)),
+    "argmax": _at_extreme("DESC"),
+    "argmin": _at_extreme("ASC"),
+    "first": "(array_agg({0}))[1]",
+}
