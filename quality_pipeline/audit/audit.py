@@ -101,7 +101,7 @@ def audit(rows: Rows, contract: Contract, context: AuditContext, rules: Iterable
         quarantine=evaluator.quarantine(bindings) if evaluator.quarantined else None,
         offenders=evaluator.offenders,
         measures={r.name: measures[r.name] for r in rules if r.name in measures and not redactor.hides_measure(r)},
-        missing=evaluator.missing(),
+        missing=redactor.named(evaluator.missing()),
         redactor=redactor,
     )
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime
@@ -15,12 +15,14 @@ from quality_pipeline.audit.audit import Audit, audit
 from quality_pipeline.audit.context import AuditContext
 from quality_pipeline.contracts.key_rules import References
 from quality_pipeline.contracts.model import Contract
+from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import QueryError, SourceError, StoreError
 from quality_pipeline.results import TableResult
 from quality_pipeline.sources.files import find_files, read_files
 from quality_pipeline.sources.rows import Rows
-from quality_pipeline.sources.tables import read_table
+from quality_pipeline.sources.tables import read_marked_table, read_table
+from quality_pipeline.stores.marks import StoreMarks
 from quality_pipeline.stores.store import Store
 
 
@@ -63,11 +65,21 @@ def validate(
             except StoreError as error:
                 raise QueryError(str(error)) from None
 
-        rows = read_table(session, name, contract) if session else read_data(local, data, contract, name)
-        found = audit(rows, contract, AuditContext(table=name, local=local, parents=parent, now=now))
+        rows = read_marked_table(session, name, contract) if session else read_data(local, data, contract, name)
+        marked = [*rows.sensitive, *(_referring_to_marks(StoreMarks(session), contract) if session else ())]
+        redactor = Redactor.of(contract, marked).given(rows.relation.columns)
+        found = audit(rows, contract, AuditContext(table=name, local=local, parents=parent, now=now, redactor=redactor))
         if failed_rows:
             write_failed_rows(found, Path(failed_rows))
         return checked(name, contract, found, start)
+
+
+def _referring_to_marks(marks: StoreMarks, contract: Contract) -> Iterator[str]:
+    """The columns that refer to one which the store records as sensitive."""
+    for rule in contract.rules:
+        if isinstance(rule, References):
+            keys = marks.of_table(rule.table).among(rule.to)
+            yield from (part for part, key in zip(rule.parts, rule.to, strict=True) if key in keys)
 
 
 def _input_paths(data: Any, name: str, parents: Mapping[str, Any], contract: Contract) -> list[Path]:

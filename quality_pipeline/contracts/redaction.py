@@ -4,14 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
+from quality_pipeline.contracts.key_rules import References
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.row_rules import Allowed, Bound, Expect, Pattern, RowRule
 from quality_pipeline.contracts.rule import Rule
+from quality_pipeline.contracts.rules import COMMON_OPTIONS
 from quality_pipeline.contracts.table_rules import Metric, TableRule
 from quality_pipeline.errors import QueryError
-from quality_pipeline.names import NameSet
+from quality_pipeline.names import NameSet, same_name
 from quality_pipeline.results import MASK, CheckResult, TableResult
 
 WITHHELD = "The details are withheld, as they may quote sensitive values."
@@ -19,6 +21,7 @@ _LOCATORS = ("_file", "_line", "_row")
 _OWN_COLUMNS = NameSet((*_LOCATORS, "_failed_checks", "_partition"))
 
 Row = dict[str, Any]
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +34,7 @@ class Redactor:
     sensitive:       the columns that are known not to be on it.
     cleared:         the columns that say `sensitive: false`.
     holds_sensitive: some column, perhaps one that is not known yet, is sensitive.
+    shown_names:     the columns that may be named, where a PIVOT made names of sensitive values. None if all.
     shown_checks:    the SQL and Python checks that read no sensitive value. None if all of them.
     """
 
@@ -39,6 +43,7 @@ class Redactor:
     sensitive: NameSet = field(default_factory=NameSet)
     cleared: NameSet = field(default_factory=NameSet)
     holds_sensitive: bool = False
+    shown_names: NameSet | None = None
     shown_checks: frozenset[str] | None = None
 
     @classmethod
@@ -47,6 +52,10 @@ class Redactor:
         sensitive = NameSet(name for name in (*contract.sensitive, *marked) if name not in contract.cleared)
         if not sensitive:
             return cls()
+        for rule in contract.rules:
+            if isinstance(rule, References) and same_name(rule.table, contract.name or ""):
+                linked = (pair for pair in zip(rule.parts, rule.to, strict=True) if not sensitive.isdisjoint(pair))
+                sensitive = NameSet((*sensitive, *(n for pair in linked for n in pair if n not in contract.cleared)))
         return cls(
             rules={rule.name: rule for rule in contract.rules},
             shown=NameSet(name for name in contract.columns if name not in sensitive),
@@ -73,6 +82,11 @@ class Redactor:
         if self.shown is None or column in self.shown:
             return False
         return column in self.sensitive or column not in _OWN_COLUMNS
+
+    def named(self, columns: Mapping[str, T]) -> dict[str, T]:
+        """Without the columns whose very names may be sensitive values."""
+        names = self.shown_names
+        return {name: item for name, item in columns.items() if names is None or name in names or name in _OWN_COLUMNS}
 
     def hides_text(self, column: str) -> bool:
         """Whether the column's text is hidden in a row that failed one of the `suspicious` checks."""
@@ -109,7 +123,16 @@ class Redactor:
                 self.hides_text(name) if suspect and (isinstance(value, str) or name in mistyped) else self.hides(name)
             )
 
-        return [redacted(row) for row in rows]
+        return [redacted(self.named(row)) for row in rows]
+
+    def quarantined(self, row: Row) -> Row:
+        """A row of the quarantine, which names the checks that it failed."""
+        checks = []
+        for name in str(row.get("_failed_checks")).split(","):
+            rule = self.rules.get(name)
+            key, column = (rule.key, rule.column) if rule else ("type", None)  # a rule that is gone: assume the worst
+            checks.append(CheckResult(name=name, rule=key, column=column, status="warned", failed_rows=1))
+        return self.rows([row], checks)[0]
 
     def hides_measure(self, rule: Rule | None) -> bool:
         """Whether a table-wide rule's number may give a value away. A rule that is gone may have measured anything."""
@@ -125,6 +148,26 @@ class Redactor:
     def describe(self, rule: Rule) -> str:
         """What the rule promises."""
         return rule.description or f"{_title(rule)} holds" if self.hides_terms(rule) else rule.describe()
+
+    def declaration(self, contract: Contract) -> dict[str, Any]:
+        """The contract's keys, with `***` for the terms of the rules that `hides_terms`."""
+        hidden = [rule for rule in contract.rules if self.hides_terms(rule)]
+        keys = {(rule.column, rule.key) for rule in hidden}
+        declared = dict(contract.declaration)
+        if hidden and (columns := declared.get("columns")):
+            declared["columns"] = {
+                name: {key: MASK if (name, key) in keys else value for key, value in (column or {}).items()}
+                for name, column in columns.items()
+            }
+        if hidden and (checks := declared.get("checks")):
+            kinds = {rule.key for rule in hidden}
+            declared["checks"] = [
+                {key: value if key in COMMON_OPTIONS else MASK for key, value in check.items()}
+                if kinds & check.keys()
+                else check
+                for check in checks
+            ]
+        return declared
 
     def checks(self, checks: Sequence[CheckResult], *, errors_redacted: bool = True) -> list[CheckResult]:
         """The results of one audit. Without `errors_redacted`, error texts did not pass through `error` either."""
@@ -150,6 +193,8 @@ class Redactor:
             return replace(check, sample=[], message=check.message if plain else WITHHELD)
         if check.status == "error":
             return replace(check, message=WITHHELD) if self.withholds_errors and not errors_redacted else check
+        if check.rule == "schema" and check.status != "passed" and self.shown_names is not None:
+            return replace(check, message=f"The columns are not as declared. {WITHHELD}")
         if check.sample:
             check = replace(check, sample=self.rows(check.sample, signs))
         if not counted and self.hides_measure(rule):

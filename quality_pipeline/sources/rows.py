@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -25,6 +25,7 @@ class Rows:
     columnar:   a filter reads only its own columns and skips blocks, so separate counts beat one shared scan.
     small:      reading all of it is quicker than planning separate counts.
     frames:     the Arrow table that holds exactly a relation's rows, by the relation's SQL.
+    sensitive:  the columns that the store which they come from records as sensitive.
     reopen:     the same files as another engine reads them by itself, or None if it cannot.
     """
 
@@ -38,4 +39,5 @@ class Rows:
     columnar: bool = False
     small: bool = False
     frames: Mapping[str, Any] = field(default_factory=dict)
+    sensitive: Sequence[str] = ()
     reopen: Callable[[Engine], Rows | None] = lambda engine: None

@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.sources.files import read_files
-from quality_pipeline.sources.rows import Rows
+from quality_pipeline.sources.rows import LOCATORS, Rows
+from quality_pipeline.stores.marks import StoreMarks
 from quality_pipeline.stores.store import Session
+
+
+def read_marked_table(session: Session, name: str, contract: Contract) -> Rows:
+    """`read_table`, with the columns that the store records as sensitive."""
+    marks, rows = StoreMarks(session).of_table(name), read_table(session, name, contract)
+    return replace(rows, sensitive=[c for c in marks.among(rows.relation.columns) if c not in LOCATORS])
 
 
 def read_table(session: Session, name: str, contract: Contract) -> Rows:

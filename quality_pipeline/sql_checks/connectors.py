@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import re
 import threading
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
 from itertools import islice
 from typing import Any, Protocol
 
+from quality_pipeline.contracts.redaction import HIDE_ALL, Redactor
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.select import bind, tables_read
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import ProjectError, QueryError, StoreError
-from quality_pipeline.names import NameSet
 from quality_pipeline.project.queries import Query
 from quality_pipeline.sql_checks.files import FileCheck
 from quality_pipeline.sql_checks.statement import only_query, with_backticks
-from quality_pipeline.stores.store import Session, Store, quarantine_name
+from quality_pipeline.stores.marks import StoreMarks
+from quality_pipeline.stores.store import Session, Store
 from quality_pipeline.stores.urls import open_store
 
 
@@ -55,18 +55,12 @@ class StoreRunner:
     def __init__(self, session: Session) -> None:
         self._session, self._turn = session, threading.Lock()
         self.dialect: str | None = session.native_dialect
-        self._tables = session.tables()
+        self._marks = StoreMarks(session)
 
-    def is_secret(self, check: FileCheck) -> bool:
-        """Whether it names a table that a pipeline published with sensitive columns, or that table's quarantine."""
-        words = NameSet(re.findall(r"\w+", check.file.text))
-        named = (name for name in self._tables if name in words or quarantine_name(name) in words)
-        try:
-            with self._turn:
-                states = [state for name in named for state in self._session.states(name, [None]).values()]
-        except QueryError:  # a role that may not read the records cannot tell
-            return True
-        return any(state.version and state.version.sensitive for state in states)
+    def redactor(self, check: FileCheck) -> Redactor:
+        """A check can return anything that it reads, so one that reads a sensitive value gives counts only."""
+        with self._turn:
+            return HIDE_ALL if self._marks.read_by(check.file.text) else Redactor()
 
     def run(self, check: FileCheck, keep: int, limit: TimeLimit) -> Returned:
         if check.dialect in (None, self.dialect):
@@ -109,8 +103,8 @@ class PluginRunner:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
 
-    def is_secret(self, check: FileCheck) -> bool:
-        return False
+    def redactor(self, check: FileCheck) -> Redactor:
+        return Redactor()
 
     def run(self, check: FileCheck, keep: int, limit: TimeLimit) -> Returned:
         only_query(check.file.text, check.dialect)

@@ -17,6 +17,7 @@ from sqlglot.errors import SqlglotError
 
 from quality_pipeline.audit import verdicts
 from quality_pipeline.audit.samples import json_value
+from quality_pipeline.contracts.redaction import HIDE_ALL
 from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.select import tables_read
 from quality_pipeline.engines.time_limit import TimeLimit
@@ -90,22 +91,20 @@ class _Broadcast:
 
 
 def _run(check: FileCheck, target: StoreRunner | PluginRunner, keep: int, limit: TimeLimit) -> CheckRows:
-    secret, rows = True, []
+    redactor, rows = HIDE_ALL, []
     try:
         if check.problem:
             raise QueryError(check.problem)
-        secret = target.is_secret(check)
-        returned = target.run(check, 0 if secret else keep, limit)
+        redactor = target.redactor(check)
+        returned = target.run(check, 0 if redactor.holds_sensitive else keep, limit)
         is_share = returned.total and check.tolerance and check.tolerance.percent
         judged = int(target.value(_size_query(check, target.dialect), limit)) if is_share else None
         result = verdicts.of_query(check, check.label, returned.total, judged, sample=_sample(returned))
         rows = returned.rows
-        if secret and returned.total:
+        if redactor.holds_sensitive and returned.total:
             result = replace(result, message=f"{result.message} (withheld: they may hold sensitive values)")
     except QualityPipelineError as error:
-        result = verdicts.verdict(
-            check, "error", error.message(secret) if isinstance(error, QueryError) else str(error)
-        )
+        result = verdicts.verdict(check, "error", redactor.error(error))
     result = replace(result, file=str(check.file.path), sql=check.file.text.strip() or None)
     return CheckRows([] if result.status == "passed" else rows or [(result.message,)], result)
 

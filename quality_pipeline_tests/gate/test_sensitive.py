@@ -68,7 +68,7 @@ def test_no_output_or_record_has_the_value(folder, tmp_path):
         ("select p from people p", "p", "p"),
         ("select columns('e.*') from people", "email", "email"),
         ("select u from people, unnest(string_split(email, '@')) as t(u)", "u", "u"),
-        ("select id, email from shops union all by name select email as id from people", "id email", "id email"),
+        ("select id, email from shops union all by name select email as id from people", "id email", "id"),
     ],
 )
 def test_lineage(tmp_path, sql, outputs, expected):

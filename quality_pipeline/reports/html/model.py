@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
+from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.results import CheckResult, TableResult
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ class Sheet:
     checked_at: str = ""
     published_at: str = ""
     columns: dict[str, str] = field(default_factory=dict)
-    sensitive: frozenset[str] = frozenset()
+    redactor: Redactor = field(default_factory=Redactor)
     gaps: list[str] = field(default_factory=list)
     quarantine: Quarantine | None = None
     calendar: list[Month] = field(default_factory=list)

@@ -7,17 +7,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import cache
 from itertools import repeat
 
 from quality_pipeline.audit.rule_evaluator import FAILED_CHECKS
 from quality_pipeline.audit.samples import first_rows
+from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.planning.planner import due_partitions
 from quality_pipeline.project.model import Project, TableSpec
+from quality_pipeline.project.sensitivity import Sensitivity
 from quality_pipeline.reports.html.calendar import calendar_of
 from quality_pipeline.reports.html.model import Quarantine, Sheet, Standing, findings_of, standing_of, worst
 from quality_pipeline.reports.html.records import Alike, histories_of, states_of
 from quality_pipeline.reports.html.trends import trends_of
-from quality_pipeline.reports.masking import Mask
 from quality_pipeline.stores.records import HistoryRow, State, StateSummary
 from quality_pipeline.stores.store import QUARANTINE_PARTITION, PartitionRange, Session, Store, quarantine_name
 
@@ -48,7 +50,7 @@ def _uncollected() -> Iterator[None]:
 class _Survey:
     def __init__(self, session: Session | None, now: datetime) -> None:
         self._session, self._now = session, now
-        self._masks: dict[str, Mask] = {}
+        self._sensitivity = cache(lambda project: Sensitivity.in_store(project, session))
         # Of each table: the failed tables that hold it up, itself included, and which of its partitions they hold up.
         self._stuck: dict[str, tuple[list[str], set[str | None]]] = {}
 
@@ -56,17 +58,19 @@ class _Survey:
         session, partitions = self._session, table.contract.partitions
         recorded = states_of(session, table.name) if session else []
         whole = next((alike.state.version for alike in recorded if not alike.keys), None)
-        mask = self._masks[table.name] = Mask.of(table, whole, self._masks)
+        redactor = self._sensitivity(project).redactor(table)
         gone = session and not table.contract.external and not session.exists(table.name)
         parts = []
         for alike in (alike for alike in recorded if bool(alike.keys) == bool(partitions)):
-            state = mask.state(alike.state, self._masks)
+            state = alike.state
+            if state.attempt:
+                state = replace(state, attempt=redactor.result(state.attempt, errors_redacted=state.errors_redacted))
             parts.append(replace(alike, state=state.unpublished() if gone and state.holds_rows else state))
         due = [window.key for window in due_partitions(project, table, self._now)] if partitions else [None]
         standings: dict[str | None, Standing] = dict.fromkeys(due, "unbuilt")
         for part in parts:
             standings |= dict.fromkeys((outline.partition for outline in part.outlines), _standing(part.state))
-        waits_for = self._hold_up(table, standings)
+        waits_for = self._hold_up(project, table, standings)
 
         results = [(part.state.attempt, part.keys) for part in parts if part.state.attempt]
         since = _recent_from(max((result.partition or "" for result, _ in results), default=""))
@@ -91,22 +95,22 @@ class _Survey:
             table=table,
             checked_at=max((outline.attempted_at for part in parts for outline in part.outlines), default=""),
             published_at=max((outline.published_at for outline in held), default=""),
-            columns=whole.columns if whole else {},
-            sensitive=mask.sensitive,
+            columns=redactor.named(whole.columns) if whole else {},
+            redactor=redactor,
             gaps=sorted(key for key, standing in standings.items() if key and standing == "unbuilt") if results else [],
-            quarantine=self._quarantine(mask, held),
+            quarantine=self._quarantine(table, redactor, held),
             calendar=calendar_of({k: s for k, s in standings.items() if k}, partitions.every) if partitions else [],
-            trends=trends_of((row for row in history if standings.get(row.partition_key) != "closed"), mask),
+            trends=trends_of((row for row in history if standings.get(row.partition_key) != "closed"), table, redactor),
         )
 
-    def _hold_up(self, table: TableSpec, standings: dict[str | None, Standing]) -> list[str]:
+    def _hold_up(self, project: Project, table: TableSpec, standings: dict[str | None, Standing]) -> list[str]:
         """Mark what waits for a failed input, which leaves no record of its own, and give the tables at fault."""
         causes: list[str] = []
         failed = {key for key, standing in standings.items() if standing in ("failed", "error")}
         waiting: set[str | None] = set()
         for name in table.dependencies:
             roots, keys = self._stuck[name]
-            if reached := _reached(self._masks[name].table, keys, table, standings):
+            if reached := _reached(project.tables[name], keys, table, standings):
                 causes += roots
                 waiting |= reached
         standings |= dict.fromkeys(waiting - failed, "waiting")
@@ -114,15 +118,15 @@ class _Survey:
         self._stuck[table.name] = ([*causes, *([table.name] if failed else [])], failed | waiting)
         return causes
 
-    def _quarantine(self, mask: Mask, held: Sequence[StateSummary]) -> Quarantine | None:
+    def _quarantine(self, table: TableSpec, redactor: Redactor, held: Sequence[StateSummary]) -> Quarantine | None:
         counts = {outline.partition: outline.quarantined for outline in held if outline.quarantined}
         if not counts or not self._session:
             return None
-        engine, name, key = self._session.engine, quarantine_name(mask.table.name), max(counts, key=str)
+        engine, name, key = self._session.engine, quarantine_name(table.name), max(counts, key=str)
         rows = self._session.table(name, PartitionRange([key]) if key else None)
         if rows and key:
             rows = rows.where(f"{QUARANTINE_PARTITION} = {engine.dialect.text(key)}")
-        sample = mask.rows(first_rows(engine, rows, limit=QUARANTINE_ROWS)) if rows else []
+        sample = [*map(redactor.quarantined, first_rows(engine, rows, limit=QUARANTINE_ROWS))] if rows else []
         # The reason comes first, where a wide table does not hide it.
         sample = [{FAILED_CHECKS: row.get(FAILED_CHECKS)} | row for row in sample]
         sample = [{name: value for name, value in row.items() if name != QUARANTINE_PARTITION} for row in sample]

@@ -7,8 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.table_rules import AggregateRule
-from quality_pipeline.reports.masking import Mask
+from quality_pipeline.project.model import TableSpec
 from quality_pipeline.stores.records import HistoryRow
 
 MAX_CHARTS, MAX_POINTS = 9, 1000
@@ -25,12 +26,12 @@ class Trend:
     percent: bool = False
 
 
-def trends_of(history: Iterable[HistoryRow], mask: Mask) -> list[Trend]:
+def trends_of(history: Iterable[HistoryRow], table: TableSpec, redactor: Redactor) -> list[Trend]:
     """A point for each partition's latest audit, or for each audit of a whole table.
 
     `history` is oldest first and may leave out what is zero. Rows come first, then measures, then what went wrong.
     """
-    rules, partitioned = {rule.name: rule for rule in mask.table.rules}, bool(mask.table.contract.partitions)
+    rules, partitioned = {rule.name: rule for rule in table.rules}, bool(table.contract.partitions)
     audits: dict[object, dict[tuple[str, str], HistoryRow]] = {}
     for row in history:
         # An audit of unchanged rows repeats only some checks, so it adds to what its partition's build found.
@@ -51,17 +52,18 @@ def trends_of(history: Iterable[HistoryRow], mask: Mask) -> list[Trend]:
         return Trend(title, [time for time, _ in points], values, marks, percent=kind == "missing_share")
 
     # The rows of one audit come in any order, so the charts take that of the contract.
-    places = {name: place for place, name in enumerate((*rules, *mask.columns))}
+    places = {name: place for place, name in enumerate((*rules, *map(str.lower, table.contract.columns)))}
     keys = {key for _, audit in points for key in audit}
     seen = sorted(keys, key=lambda key: (places.get(key[1], places.get(key[1].lower(), len(places))), key))
     trends = [line("Rows that came in", "rows", "rows")]
     for rule in rules.values():
-        if isinstance(rule, AggregateRule) and ("check", rule.name) in seen and not mask.hides_measure(rule):
+        if isinstance(rule, AggregateRule) and ("check", rule.name) in seen and not redactor.hides_measure(rule):
             trends.append(line(f"{rule.name}: {rule.label}", "check", rule.name, None))
     trends += [line("Rows set aside", *key) for key in seen if key[0] == "quarantined"]
     failing = {key for _, audit in points for key, row in audit.items() if row.failed_rows}
     trends += [line(f"Rows that break {key[1]}", *key, failing=True) for key in seen if key in failing]
-    trends += [line(f"Share of {name} that is missing", kind, name) for kind, name in seen if kind == "missing_share"]
+    gaps = redactor.named({name: kind for kind, name in seen if kind == "missing_share"})
+    trends += [line(f"Share of {name} that is missing", kind, name) for name, kind in gaps.items()]
     return trends[:MAX_CHARTS]
 
 
