@@ -29,7 +29,14 @@ class SourceError(QualityPipelineError):
 
 
 class SettingNeeded(SourceError):
-    """A file can be read only once the contract has a `read` setting, which the message names."""
+    """A file can be read only once the contract has a `read` setting, which the message names.
+
+    `settings` has the value, where the file itself shows it. `init` adopts those.
+    """
+
+    def __init__(self, message: str, **settings: str | int) -> None:
+        super().__init__(message)
+        self.settings = settings
 
 
 class ProjectError(QualityPipelineError):

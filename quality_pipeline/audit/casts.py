@@ -12,15 +12,20 @@ def same_kind(one: ColumnType, other: ColumnType) -> bool:
     return one == other or any(one.kind in family and other.kind in family for family in (NUMBERS, MOMENTS))
 
 
-def cast(dialect: Dialect, value: str, found: ColumnType, wanted: ColumnType, *, zoned: bool) -> str:
-    """`zoned`: the contract names a timezone, in which a time without an offset can be placed."""
+def cast(dialect: Dialect, value: str, found: ColumnType, wanted: ColumnType, *, zoned: bool, cut: bool = False) -> str:
+    """The SQL of a lossless cast. Only with `cut` may a time lose its nanoseconds.
+
+    `zoned`: the contract names a timezone, in which a time without an offset can be placed.
+    """
     if found == wanted:
         return value
     if wanted.kind in NUMBERS:
         return _number(dialect, value, found, wanted)
     if found.precision:  # nanoseconds
-        micro = dialect.cast(value, TIMESTAMP)
-        value, found = f"CASE WHEN epoch_ns({value}) % 1000 = 0 THEN {micro} END", TIMESTAMP
+        found, beyond = ColumnType(found.kind), f"(epoch_ns({value}) % 1000 + 1000) % 1000"
+        make = "make_timestamp" if found == TIMESTAMP else "make_timestamptz"
+        micro = f"{make}((epoch_ns({value}) - {beyond}) // 1000)" if cut else dialect.cast(value, found)
+        return cast(dialect, micro if cut else f"CASE WHEN {beyond} = 0 THEN {micro} END", found, wanted, zoned=zoned)
     if found.kind == "timestamptz" or (wanted.kind == "timestamptz" and not zoned):
         return dialect.cast("NULL", wanted)
     if wanted == DATE:

@@ -10,8 +10,8 @@ from quality_pipeline.audit.casts import cast, same_kind
 from quality_pipeline.audit.parsing import Parser
 from quality_pipeline.contracts.model import ColumnSpec
 from quality_pipeline.contracts.reading import ReadOptions
-from quality_pipeline.contracts.types import NULL, STRING, TIMESTAMP, ColumnType
-from quality_pipeline.engines.dialect import Dialect
+from quality_pipeline.contracts.types import MOMENTS, NULL, STRING, ColumnType
+from quality_pipeline.engines.dialect import DUCKDB, Dialect
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import suggestion
@@ -98,7 +98,7 @@ def conform(
 
     def is_text(name: str) -> bool:
         spec = specs.get(name.lower())
-        return found[name] == STRING and (name in rows.text or read.parse or bool(spec and spec.format))
+        return found[name] == STRING and (name in rows.text or read.parse or bool(spec and (spec.format or spec.unit)))
 
     parsing = any(is_text(name) and types.get(name.lower(), STRING) != STRING for name in found)
     if parsing and not isinstance(rows.engine, DuckDB):
@@ -107,10 +107,11 @@ def conform(
     bindings, unusable = {}, {}
     for index, (source, kind) in enumerate(found.items()):
         key, spec = source.lower(), specs.get(source.lower())
-        wanted = types.get(key) or (TIMESTAMP if kind.kind == "timestamp" else kind)
+        wanted = types.get(key) or (ColumnType(kind.kind) if kind.kind in MOMENTS else kind)
         column = f"t.{rows.engine.dialect.name(source)}"
-        value = parser.parse(column, wanted, spec.format if spec else None) if is_text(source) else None
-        value = value or _typed(rows, column, kind, wanted, zoned=bool(timezone))
+        spelling, unit = (spec.format, spec.unit) if spec else (None, None)
+        value = parser.parse(column, wanted, spelling, unit) if is_text(source) else None
+        value = value or _typed(rows, column, kind, wanted, zoned=bool(timezone), cut="%n" in (spelling or ""))
         if value is None:
             fix = " To parse it, set `read: {parse: true}`." if kind == STRING else ""
             unusable[key] = f"{source} holds {kind}, not {wanted}.{fix}"
@@ -141,11 +142,13 @@ def conform(
     return Conformed(engine, relation, bindings, unusable, columnar, frame if in_place else None)
 
 
-def _typed(rows: Rows, column: str, found: ColumnType, wanted: ColumnType, *, zoned: bool) -> str | None:
+def _typed(rows: Rows, column: str, found: ColumnType, wanted: ColumnType, *, zoned: bool, cut: bool) -> str | None:
     """The column as `wanted`, or None if it holds values of another kind."""
     dialect = rows.engine.dialect
     if same_kind(found, wanted):
-        return cast(dialect, column, found, wanted, zoned=zoned)
+        return cast(dialect, column, found, wanted, zoned=zoned, cut=cut)
+    if wanted == STRING and found.is_nested and dialect is DUCKDB:  # as a text file holds lists and structs
+        return dialect.cast(f"to_json({column})", STRING)
     # A column with no value has no kind, whatever pandas or Parquet call it.
     values = f"SELECT 1 FROM {rows.relation.sql} AS t WHERE {is_present(dialect, column, found)} LIMIT 1"
     if found == NULL or (not rows.once and not rows.engine.fetch(values)):

@@ -32,6 +32,10 @@ _DAY = _YEAR + r"-\d\d-\d\d"
 _LOCAL = _DAY + r"[T ]\d\d:\d\d(:\d\d(\.\d{1,6}0*)?)?"
 _OFFSET = r"(Z| UTC| ?[+-]([01]\d|2[0-3])(:?[0-5]\d)?)"
 _IT = "_qp_it"
+# How Excel saves a number of twelve digits or more, such as an id: 4.00638E+12. Its last digits are gone.
+SHORTENED = "|".join(rf"-?\d([.,]\d{{1,{min(power - 1, 14)}}})?E\+{power}" for power in range(11, 16)) + (
+    r"|-?\d([.,]\d{1,14})?E\+(1[6-9]|[2-9]\d)"
+)
 
 _text, _matches = DUCKDB.text, DUCKDB.matches
 
@@ -53,9 +57,10 @@ class Parser:
         words = ("NaN", "nan", "NAN") if kind.kind in NUMBERS else ("NaT",) if kind.kind in MOMENTS else ()
         return (*self.read.missing, *words)
 
-    def parse(self, value: str, kind: ColumnType, spelling: str | None) -> str:
+    def parse(self, value: str, kind: ColumnType, spelling: str | None, unit: str | None = None) -> str:
+        """The SQL that gives a text its type, by a column's `format` and `unit`."""
         if kind.kind in NUMBERS:
-            parsed = self._number(value, kind)
+            parsed = self._number(_without_unit(value, unit) if unit else value, kind)
         elif kind.kind in MOMENTS:
             parsed = self._moment(value, kind, spelling)
         elif kind.kind == "boolean":
@@ -90,6 +95,8 @@ class Parser:
                     (f"{comma} AND {short[','][0]}", short[","][1]),
                 ]
                 valid = f"({valid} OR ({comma}))"
+        if kind != FLOAT:
+            branches.append((_matches(value, SHORTENED), "NULL"))
         branches.append((valid, _exactly(f"replace({plain}, ',', '.')", kind)))
         if kind == FLOAT:
             branches.append((_matches(value, r"(?i)[+-]?inf(inity)?"), DUCKDB.try_cast(value, kind)))
@@ -122,12 +129,29 @@ class Parser:
         # strptime reads "24" as the year 24, and "infinity" as a date.
         digits = _text(r"\d{4}" if "%Y" in spelling else r"\d")
         found = TIMESTAMPTZ if re.search("%[zZ]", spelling) else TIMESTAMP
-        moment = as_kind(f"try_strptime({value}, {_text(spelling)})", found)
+        moment = as_kind(_strptime(value, spelling), found)
         guard = f"regexp_matches({value}, {digits})"
         if re.fullmatch("(%[YymdHMS])+", spelling):  # with no separators, 2024111 is January or November
             guard = _matches(value, rf"\d{{{len(spelling) + 2 * spelling.count('%Y')}}}")
         spelt = f"CASE WHEN {guard} THEN {moment} END"
         return f"CASE {local} ELSE {spelt} END" if self.iso_dates else spelt
+
+
+def _without_unit(value: str, unit: str) -> str:
+    """`$5`, `-$5`, `$-5` and `5 $` as plain numbers. Accountants write a negative one as `($5)` or `$(5)`."""
+    sign, space = re.sub(r"([!-/:-@[-^`{-~])", r"\\\1", unit), "[ \u00a0\u202f]*"
+    beside = _text(rf"^([-+(]?){space}{sign}{space}|{space}{sign}(\)?)$")
+    return rf"regexp_replace(regexp_replace({value}, {beside}, '\1\2'), '^\((.*)\)$', '-\1')"
+
+
+def _strptime(value: str, spelling: str) -> str:
+    """`%n` reads up to nine decimals and keeps six, and may be absent with its point. `%f` drops only zeros."""
+    if not re.search("%[fn]", spelling):
+        return f"try_strptime({value}, {_text(spelling)})"
+    finer = r"\d" if "%n" in spelling else "0"
+    formats = dict.fromkeys((spelling.replace("%n", "%f"), re.sub("[.,]%n", "", spelling).replace("%n", "%f")))
+    cut = rf"regexp_replace({value}, '(\d\d[.,:]\d{{6}}){finer}{{1,3}}(\D|$)', '\1\2')"
+    return f"try_strptime({cut}, [{', '.join(map(_text, formats))}])"
 
 
 def _group_mark(mark: str) -> str:
@@ -163,6 +187,12 @@ def hint(values: Iterable[object], kind: ColumnType, spelling: str | None) -> st
     def seen(pattern: str) -> bool:
         return any(re.fullmatch(pattern, text) for text in texts)
 
+    if kind.kind in NUMBERS and seen(SHORTENED):
+        return "A spreadsheet has cut this number short. Export it again with its column formatted as text."
+    if kind.kind in MOMENTS and seen(r".*:\d\d[.,]\d{6}0*[1-9].*") and "%n" not in (spelling or ""):
+        return 'A time keeps six decimals. To drop the rest, give a `format` with %n, such as "%Y-%m-%d %H:%M:%S.%n".'
+    if seen(r"(?i)\W*((grand |sub)?totals?|sum|sources?:|notes?:)( .*|\W*)"):
+        return "To leave out totals and notes below the data, give `read.footer_rows`."
     if kind.kind in NUMBERS and seen(
         r"[+-]?\d[\d.]*[,' \u00a0\u202f\u2019][\d.,' \u00a0\u202f]+|[+-]?[1-9]\d{0,2}(\.\d{3})+"
     ):
@@ -180,5 +210,5 @@ def hint(values: Iterable[object], kind: ColumnType, spelling: str | None) -> st
     if kind.kind in MOMENTS:
         return 'Dates are read as ISO 8601 (2024-01-31). For another spelling set `format`, such as "%d/%m/%Y".'
     if kind.kind in NUMBERS and seen(r"(?a)(?![+-]?[\d.]+([eE][+-]?\d+)?$).+"):
-        return "A number is read in plain digits, such as -1234.5, with no unit or other sign."
+        return 'A number is read in plain digits, such as -1234.5. For a sign or word beside it, give `unit`, as "$".'
     return ""

@@ -51,7 +51,7 @@ _KEYS: dict[str, tuple[Schema, str]] = {
     "description": (_SCALAR, "For readers of the catalogue and the report."),
     "source": (
         {"anyOf": [{"type": "string"}, _SOURCE]},
-        "A file or glob, relative to this file, or a database's table.",
+        "A file, folder or glob, relative to this file, or a database's table.",
     ),
     "external": (_FLAG, "The table is in the store already: it is audited in place and never written."),
     "export": (
@@ -74,6 +74,7 @@ _KEYS: dict[str, tuple[Schema, str]] = {
     "sensitive": (_FLAG, "The values appear in no log, sample or report."),
     "optional": (_FLAG, "The column may be absent from the input, and is then missing in those rows."),
     "format": ({"type": "string"}, 'How dates are spelt, such as "%d/%m/%Y". ISO 8601 by default.'),
+    "unit": ({"type": "string"}, 'A sign or word that may stand before or after the number, such as "$" or "%".'),
     "name": (_SCALAR, "The check's name in results."),
     "where": (_SCALAR, "A SQL condition. Only rows that meet it are judged."),
     "tolerance": (_SHARE, "The check passes with up to this count or share of offending rows."),
@@ -82,6 +83,11 @@ _KEYS: dict[str, tuple[Schema, str]] = {
     "encoding": ({"type": "string"}, "Such as cp1252. UTF-8 by default."),
     "delimiter": ({"type": "string"}, "One character, or `tab`. Found from the column names by default."),
     "header_row": (_COUNT, "The header's line, counted from 1. Found from the column names by default."),
+    "header_rows": (_COUNT, "How many rows the header takes. A column's name joins its parts with spaces."),
+    "footer_rows": (_COUNT, "How many rows of totals and notes follow the data. 0 says that all rows are data."),
+    "escape": ({"enum": ["double", "backslash"]}, "How a quote is written inside quotes. Doubled by default."),
+    "short_rows": ({"enum": ["error", "pad"]}, "With `pad`, a row's absent last cells are missing."),
+    "records": ({"type": "string"}, "Where a JSON document's array of rows is, such as data.items."),
     "sheet": (_SCALAR, "The workbook's sheet."),
     "decimal": ({"enum": [".", ","]}, "The decimal mark."),
     "thousands": ({"type": "string"}, "The mark between groups of digits."),

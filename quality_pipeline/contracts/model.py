@@ -17,7 +17,7 @@ from quality_pipeline.contracts.partitions import Partitions
 from quality_pipeline.contracts.reading import PARTITION_FIELD, ReadOptions, parse_source
 from quality_pipeline.contracts.rule import ON_FAILURE
 from quality_pipeline.contracts.rules import COLUMN_RULES, RuleReader, complete
-from quality_pipeline.contracts.types import MOMENTS, ColumnType
+from quality_pipeline.contracts.types import MOMENTS, NUMBERS, ColumnType
 from quality_pipeline.contracts.yaml_file import YamlFile
 from quality_pipeline.errors import ContractError
 from quality_pipeline.names import NameMap, NameSet
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from quality_pipeline.contracts.odcs.export import OdcsExport
 
 MAX_COLUMNS = 5_000
-COLUMN_SETTINGS = ("description", "sensitive", "optional", "format", "on_failure")
+COLUMN_SETTINGS = ("description", "sensitive", "optional", "format", "unit", "on_failure")
 EXTRA_COLUMNS = ("warn", "fail", "keep", "drop")
 
 
@@ -49,6 +49,7 @@ class Column(TypedDict, total=False):
     sensitive: bool
     optional: bool
     format: str
+    unit: str
     on_failure: str
 
 
@@ -81,6 +82,7 @@ class ColumnSpec:
     sensitive: bool = False
     description: str | None = None
     optional: bool = field(default=False, repr=False)
+    unit: str | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -242,6 +244,11 @@ def _column(name: str, keys: Mapping[str, Node]) -> ColumnSpec:
         directives = re.findall(r"%-?(.?)", keys["format"].text())
         if not directives or not set(directives) <= set("aAbBcdfgGhHIjmMnpSTuUVwWxXyYzZ%"):
             keys["format"].fail('this is not a strptime format. Write it as in "%d/%m/%Y" or "%Y-%m-%d %H:%M".')
+    if "unit" in keys:
+        if not kind or kind.kind not in NUMBERS:
+            keys["unit"].fail("a `unit` stands beside a number. Give the column an integer, float or decimal `type`.")
+        if re.search(r"^[\s\d.,+()-]|\s$", keys["unit"].text()):
+            keys["unit"].fail('this could be part of a number. Give a sign or a word, such as "$", "%" or kg.')
     return ColumnSpec(
         name,
         kind,
@@ -249,4 +256,5 @@ def _column(name: str, keys: Mapping[str, Node]) -> ColumnSpec:
         "sensitive" in keys and keys["sensitive"].flag(),
         keys["description"].text(blank=True) if "description" in keys else None,
         optional="optional" in keys and keys["optional"].flag(),
+        unit=keys["unit"].text() if "unit" in keys else None,
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import codecs
 import re
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Any
 
@@ -15,12 +15,12 @@ PARTITION_FIELD = re.compile(r"\{partition(?::([^}]+))?\}")
 
 @dataclass(frozen=True)
 class FileSource:
-    """A path or glob, relative to the contract's folder. It may hold `{partition}` or `{partition:%Y%m%d}`."""
+    """A file, folder or glob, relative to the contract. It may hold `{partition}` or `{partition:%Y%m%d}`."""
 
     pattern: str
 
     def of_partition(self, key: str, local_start: datetime) -> str:
-        return PARTITION_FIELD.sub(lambda field: local_start.strftime(field[1]) if field[1] else key, self.pattern)
+        return PARTITION_FIELD.sub(lambda found: local_start.strftime(found[1]) if found[1] else key, self.pattern)
 
 
 @dataclass(frozen=True, repr=False)
@@ -55,10 +55,15 @@ class ReadOptions:
     thousands: str | None = None
     trim: bool = True
     parse: bool = False
+    escape: str = field(default="double", repr=False)
+    short_rows: str = field(default="error", repr=False)
+    header_rows: int | None = field(default=None, repr=False)
+    footer_rows: int | None = field(default=None, repr=False)
+    records: str | None = field(default=None, repr=False)
 
     @classmethod
     def from_node(cls, node: Node) -> ReadOptions:
-        keys = node.mapping([field.name for field in fields(cls)])
+        keys = node.mapping([option.name for option in fields(cls)])
         options: dict[str, Any] = {key: _READERS[key](child) for key, child in keys.items()}
         if "thousands" in options:
             options.setdefault("decimal", "," if options["thousands"] == "." else ".")
@@ -96,4 +101,9 @@ _READERS = {
     "thousands": lambda node: _mark(node, ".,' _\u2019"),
     "trim": lambda node: node.flag(),
     "parse": lambda node: node.flag(),
+    "escape": lambda node: node.choice(("double", "backslash")),
+    "short_rows": lambda node: node.choice(("error", "pad")),
+    "header_rows": lambda node: node.whole(least=1),
+    "footer_rows": lambda node: node.whole(),
+    "records": lambda node: node.text(),
 }

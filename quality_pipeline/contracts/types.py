@@ -34,6 +34,11 @@ class ColumnType:
     def __str__(self) -> str:
         return f"decimal({self.precision},{self.scale})" if self.kind == "decimal" else self.native or self.kind
 
+    @property
+    def is_nested(self) -> bool:
+        """Whether it is a list, struct or map."""
+        return self.native.endswith("]") or self.native.startswith(("STRUCT", "MAP"))
+
     @classmethod
     def named(cls, text: str) -> ColumnType:
         """The type that a contract spells `text`. Raises ValueError with the fix."""

@@ -5,8 +5,9 @@ Arrays are built from buffers, as `pa.array`, `pa.scalar` and `to_numpy` import 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -18,6 +19,8 @@ from quality_pipeline.contracts.types import INTEGER, NUMBERS, STRING
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.names import NameMap
+from quality_pipeline.sources.header import shared_columns
+from quality_pipeline.sources.paths import hive_columns
 from quality_pipeline.sources.rows import FILE
 
 T = TypeVar("T")
@@ -81,17 +84,24 @@ def batched(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
 class TextTable:
     """The schema of text files that are read together: their columns, then each row's file and position."""
 
-    def __init__(self, names: Sequence[str], locator: str, files: int) -> None:
-        self.names = list(names)
-        self._several = files > 1
-        fields = [(name, pa.string()) for name in self.names + [FILE] * self._several]
+    def __init__(
+        self, files: Mapping[str, Path], names: Mapping[Path, Iterable[str]], locator: str, contract: Contract
+    ) -> None:
+        hive = hive_columns(files.values(), contract.columns)
+        self.names = shared_columns({path: [*own, *hive[path]] for path, own in names.items()}, contract)
+        self.has_path_columns = any(hive.values())
+        self._constants = {label: NameMap({**hive[path], FILE: label}) for label, path in files.items()}
+        fields = [(name, pa.string()) for name in self.names + [FILE] * (len(files) > 1)]
         self._schema = pa.schema([*fields, (locator, pa.int64())])
 
     def batch(self, columns: NameMap[pa.Array], label: str, positions: pa.Array) -> pa.RecordBatch:
-        """One file's cells in this schema. A column that the file lacks is all NULL."""
-        arrays = [columns[name] if name in columns else pa.nulls(len(positions), pa.string()) for name in self.names]
-        if self._several:
-            arrays.append(pa.repeat(strings([label])[0], len(positions)))
+        """One file's cells in this schema. A column that it lacks comes from its path, or is NULL."""
+
+        def constant(text: str | None) -> pa.Array:
+            return pa.repeat(strings([text])[0], len(positions)) if text else pa.nulls(len(positions), pa.string())
+
+        names, constants = self._schema.names[:-1], self._constants[label]
+        arrays = [columns[name] if name in columns else constant(constants.get(name)) for name in names]
         return pa.RecordBatch.from_arrays([*arrays, positions], schema=self._schema)
 
     def feed(self, engine: DuckDB, batches: Iterable[pa.RecordBatch]) -> Relation:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from pathlib import Path
 
@@ -18,53 +18,93 @@ from quality_pipeline.engines.threads import in_order
 from quality_pipeline.errors import SettingNeeded, SourceError
 from quality_pipeline.names import NameMap
 from quality_pipeline.sources.cells import TextTable, filled, integers, normalize, normalized_sql, strings
-from quality_pipeline.sources.header import HeaderSearch, shared_columns, unnamed_cell
+from quality_pipeline.sources.footer import TAIL_ROWS, data_end, may_end_footer
+from quality_pipeline.sources.header import HeaderSearch, unnamed_cell
 from quality_pipeline.sources.layout import Layout, find_layout
 from quality_pipeline.sources.paths import file_list
-from quality_pipeline.sources.quoting import quoting
+from quality_pipeline.sources.quoting import LINE_END, quoting
 from quality_pipeline.sources.rows import LINE, Rows
-from quality_pipeline.sources.text_stream import BLOCK_BYTES, blocks
+from quality_pipeline.sources.text_stream import BLOCK_BYTES, MAX_LINE_BYTES, blocks, count_lines
 
 
 def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
     search = HeaderSearch(contract)
     layouts = {label: find_layout(path, contract, search) for label, path in files.items()}
-    names = shared_columns({layout.path: layout.names.values() for layout in layouts.values()}, contract)
-    table = TextTable(names, LINE, len(files))
+    table = TextTable(files, {each.path: each.header.names.values() for each in layouts.values()}, LINE, contract)
 
     def batch(label: str, chunk: bytes, lines: range) -> pa.RecordBatch:
-        columns, positions = _parse(chunk, lines, layouts[label], contract.read.trim)
+        layout = layouts[label]
+        chunk = quoting(layout.delimiter).pad(chunk, layout.width) if contract.read.short_rows == "pad" else chunk
+        columns, positions = _parse(chunk, lines, layout, contract.read.trim)
         return table.batch(columns, label, positions)
 
     jobs = (
         partial(batch, label, chunk, lines)
         for label, layout in layouts.items()
-        for chunk, lines in _chunks(layout, contract.read.encoding)
+        for chunk, lines in _chunks(layout, contract)
     )
     return Rows(
         engine,
         table.feed(engine, in_order(jobs)),
-        text=frozenset(names),
-        origin=_origin(list(layouts.values()), contract),
+        text=frozenset(table.names),
+        origin=None if table.has_path_columns else _origin(list(layouts.values()), contract),
         delimiters={label: layout.delimiter for label, layout in layouts.items()},
         once=True,
     )
 
 
-def _chunks(layout: Layout, encoding: str | None) -> Iterator[tuple[bytes, range]]:
+def _chunks(layout: Layout, contract: Contract) -> Iterator[tuple[bytes, range]]:
     def body() -> Iterator[bytes]:
         skip = layout.start
-        for block in blocks(layout.path, encoding):
+        for block in blocks(layout.path, contract.read.encoding):
             yield block[skip:]
             skip = max(skip - len(block), 0)
 
     split = quoting(layout.delimiter).chunks
-    for chunk, lines in split(body(), layout.path, layout.first_line):
+    chunks = quoting(layout.delimiter, contract.read.escape).chunks(body(), layout.path, layout.first_line)
+    for chunk, lines in _without_footer(chunks, layout, contract):
         if len(lines) * layout.width <= 2 * BLOCK_BYTES:
             yield chunk, lines
         else:  # Arrow makes a whole row of cells of each blank line
             step = BLOCK_BYTES // layout.width
             yield from split((chunk[at : at + step] for at in range(0, len(chunk), step)), layout.path, lines.start)
+
+
+def _without_footer(
+    chunks: Iterable[tuple[bytes, range]], layout: Layout, contract: Contract
+) -> Iterator[tuple[bytes, range]]:
+    """Each chunk is held back until enough rows have followed it, so that the last one has all of the footer."""
+    split, blank = quoting(layout.delimiter), b" \t\r\n" + layout.delimiter.encode()
+    wanted = TAIL_ROWS + 2 * (contract.read.footer_rows or 0)
+    held, span = b"", range(layout.first_line, layout.first_line)
+    for chunk, lines in chunks:
+        if held and (len(lines) - count_lines(chunk[_text_end(chunk, blank) :]) > wanted or len(held) > MAX_LINE_BYTES):
+            yield held, span
+            held, span = b"", lines
+        held, span = held + chunk, range(span.start, lines.stop)
+    end = _text_end(held, blank)
+    last = split.row(held, max(held.rfind(b"\n", 0, end), held.rfind(b"\r", 0, end)) + 1)
+    if end and (contract.read.footer_rows or not last or may_end_footer(layout.header.cells_of(last[0]))):
+        closing = LINE_END.search(held, end)
+        starts = split.last_rows(held[: closing.end()] if closing else held, wanted)
+        tail = [(split.row(held, start) or ([], 0))[0] for start in starts]
+
+        def place(row: int) -> str:
+            return f"{layout.path}, line {span.start + count_lines(held[: starts[row]])}"
+
+        whole = span.start == layout.first_line and not starts[0]
+        if (rows := data_end(tail, layout.header, contract, place, whole=whole)) < len(starts):
+            held = held[: starts[rows]]
+            span = range(span.start, span.start + count_lines(held))
+    if held:
+        yield held, span
+
+
+def _text_end(chunk: bytes, blank: bytes) -> int:
+    """Where the blanks at the end of a chunk begin. Stripping all of a chunk would copy it."""
+    ending = chunk[-4096:]
+    kept = len(ending.rstrip(blank))
+    return len(chunk) - len(ending) + kept if kept else len(chunk.rstrip(blank))
 
 
 def _parse(chunk: bytes, lines: range, layout: Layout, trim: bool) -> tuple[NameMap[pa.Array], pa.Array]:
@@ -97,11 +137,11 @@ def _parse(chunk: bytes, lines: range, layout: Layout, trim: bool) -> tuple[Name
         if not ragged:
             raise
         line = lines[0] + quoting(layout.delimiter).lines_taken(chunk, ragged[0].number - 1)
-        raise _ragged(layout, line, ragged[0].actual_columns) from None
+        raise _ragged(layout, line, ragged[0].actual_columns, last=line == lines[-1]) from None
     raw = [column.chunk(0) if len(column) else strings([]) for column in table.columns]
     positions = integers(_first_lines(raw, skipped, lines))
     cells = [normalize(column, trim) for column in raw]
-    for position in sorted(set(range(layout.width)) - layout.names.keys()):
+    for position in sorted(set(range(layout.width)) - layout.header.names.keys()):
         if stray := positions.filter(normalize(cells[position], trim=True).is_valid()):
             raise unnamed_cell(f"{layout.path}, line {stray[0]}", position)
     _refuse_second_header(raw, positions, layout)
@@ -109,7 +149,7 @@ def _parse(chunk: bytes, lines: range, layout: Layout, trim: bool) -> tuple[Name
         if layout.width == 1 and b'""' in chunk:
             kept = pc.or_(kept, _quoted_blanks(chunk, lines, positions))
         cells, positions = [column.filter(kept) for column in cells], positions.filter(kept)
-    return NameMap((name, cells[position]) for position, name in layout.names.items()), positions
+    return NameMap((name, cells[position]) for position, name in layout.header.names.items()), positions
 
 
 def _first_lines(columns: list[pa.Array], skipped: list[int], lines: range) -> np.ndarray:
@@ -131,10 +171,10 @@ def _quoted_blanks(chunk: bytes, lines: range, positions: pa.Array) -> pa.Array:
 
 def _refuse_second_header(columns: list[pa.Array], positions: pa.Array, layout: Layout) -> None:
     """Files that were joined end to end repeat the header. Its first cell may hold a BOM."""
-    if len(layout.names) < 2:
+    if len(layout.header.names) < 2 or max(layout.header.names) >= len(layout.header_cells):
         return
-    for position in reversed(layout.names):
-        pattern = strings([layout.header[position]])[0]
+    for position in reversed(layout.header.names):
+        pattern = strings([layout.header_cells[position]])[0]
         same = pc.equal(columns[position] if position else pc.utf8_ltrim(columns[0], "\ufeff"), pattern)
         if not same.true_count:
             return
@@ -142,22 +182,26 @@ def _refuse_second_header(columns: list[pa.Array], positions: pa.Array, layout: 
     raise SourceError(f"{layout.path}, line {positions[0]}: the header is repeated here. Remove this line.")
 
 
-def _ragged(layout: Layout, line: int, cells: int) -> SourceError:
-    fix = "Add the missing cells, or remove the line." if cells < layout.width else "Quote cells that hold a separator."
+def _ragged(layout: Layout, line: int, cells: int, *, last: bool) -> SourceError:
+    short = "If its last cells are just left out, set `read.short_rows: pad`; for a note below the data, `footer_rows`."
+    # A lone cell is as likely a heading, and a short last line a file that was cut off.
+    left_out = cells < layout.width and not last and (cells > 1 or layout.width == 2)
     return SettingNeeded(
-        f"{layout.path}, line {line}: expected {layout.width} cells, as under the header on line "
-        f"{layout.header_line}, but found {cells}. {fix} If the separator is not {layout.delimiter!r} or the header "
-        "is on another line, give `read.delimiter` or `read.header_row`."
+        f"{layout.path}, line {line}: expected {layout.width} cells, as under the header on line {layout.header_line}, "
+        f"but found {cells}. {short if cells < layout.width else 'Quote cells that hold a separator.'} If the "
+        f"separator is not {layout.delimiter!r} or the header is elsewhere, give `read.delimiter` or `header_row`.",
+        **({"short_rows": "pad"} if left_out else {}),
     )
 
 
 def _origin(layouts: list[Layout], contract: Contract) -> str | None:
     """SQL by which a user can read the same rows with DuckDB alone, if one `read_csv` call can."""
     first = layouts[0]
-    shapes = {(each.delimiter, each.header_line, tuple(each.names.items()), each.width) for each in layouts}
-    if len(shapes) > 1 or contract.read.encoding not in (None, "utf-8"):
+    shapes = {(each.delimiter, each.first_line, tuple(each.header.names.items()), each.width) for each in layouts}
+    read = contract.read
+    if len(shapes) > 1 or read.encoding not in (None, "utf-8") or read.footer_rows or read.escape != "double":
         return None
-    names = (first.names.get(position, f"_unnamed_{position + 1}") for position in range(first.width))
+    names = (first.header.names.get(position, f"_unnamed_{position + 1}") for position in range(first.width))
     columns = ", ".join(f"{DUCKDB.text(name)}: 'VARCHAR'" for name in names)
     scan = (
         f"read_csv({file_list(each.path for each in layouts)}, auto_detect = false, strict_mode = false, "

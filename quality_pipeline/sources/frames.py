@@ -38,12 +38,13 @@ def read_frame(engine: DuckDB, frame: Any, name: str) -> Rows:
     else:
         table = pa.table(frame.collect() if hasattr(frame, "collect") else frame)
         names, columns, mixed, length = table.column_names, table.columns, [], table.num_rows
+    mixed += [name for name, column in zip(names, columns, strict=True) if _is_wide_decimal(column.type)]
     repeated = [column for column, copies in Counter(column.lower() for column in names).items() if copies > 1]
     if repeated:
         raise SourceError(f"The frame has more than one column named `{repeated[0]}`. Rename or drop the others.")
     if "" in names:
         raise SourceError("The frame has a column with no name. Name or drop it.")
-    table = pa.table([*map(_readable, columns), pa.array(np.arange(length))], names=[*names, ROW])
+    table = pa.table([*map(readable, columns), pa.array(np.arange(length))], names=[*names, ROW])
     table = pa.Table.from_batches([batch for batch in table.to_batches(BATCH_ROWS) if len(batch)], table.schema)
     relation = engine.relation(engine.register(table))
     return Rows(engine, relation, frozenset(mixed), engine.dialect.name(name), frames={relation.sql: table})
@@ -84,13 +85,27 @@ def _to_arrow(values: Any) -> Any:
     return pa.array(values.to_numpy() if plain else values, from_pandas=not plain)
 
 
-def _readable(column: Any) -> Any:
+def _is_wide_decimal(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_decimal(kind) and kind.precision > 38)
+
+
+def _decimal_texts(column: Any) -> pa.Array:
+    """A decimal of more digits than DuckDB holds, as text with all of them. A contract's type then parses it."""
+    texts = (None if value is None else f"{value:f}" for value in column.to_pylist())
+    return pa.array([text.rstrip("0").rstrip(".") if text and "." in text else text for text in texts], pa.string())
+
+
+def readable(column: Any) -> Any:
     """The column in a type that DuckDB scans and filters."""
     kind = column.type
     if pa.types.is_dictionary(kind):
         if pa.types.is_string_view(kind.value_type):
             column = column.cast(pa.dictionary(kind.index_type, pa.large_string()))
-        return _readable(column.cast(column.type.value_type))
+        return readable(column.cast(column.type.value_type))
+    if _is_wide_decimal(kind):
+        return _decimal_texts(column)
+    if pa.types.is_decimal256(kind):
+        return column.cast(pa.decimal128(kind.precision, kind.scale))
     if pa.types.is_uint64(kind):
         with suppress(pa.ArrowInvalid):  # only values past 2**63 need a decimal
             return column.cast(pa.int64())

@@ -1,10 +1,9 @@
-"""JSON Lines: an object on each line. Numbers keep the digits that were typed, and an absent key is missing."""
+"""JSON Lines and JSON documents: an object for each row. Numbers keep their digits, and an absent key is missing."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
-from itertools import chain
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -25,9 +24,9 @@ from quality_pipeline.sources.cells import (
     strings,
 )
 from quality_pipeline.sources.header import HeaderSearch, check_names, check_width
+from quality_pipeline.sources.json_records import is_document, lines, records
 from quality_pipeline.sources.paths import file_list
-from quality_pipeline.sources.rows import LINE, Rows
-from quality_pipeline.sources.text_stream import MAX_LINE_BYTES, blocks, too_long
+from quality_pipeline.sources.rows import LINE, ROW, Rows
 
 
 class _Number(str):
@@ -41,60 +40,64 @@ _VALUES = json.JSONDecoder(
 
 
 def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
-    """Each file is read twice, as a key may first appear on its last line."""
-    keys = {path: _keys(path, contract) for path in files.values()}
-    # Writers leave out a key that has no value, so a column that one file lacks is missing there, as on one line.
+    """Each file is read twice, as a key may first appear in its last row. A document's rows are numbered from 0."""
+    documents = {path for path in files.values() if is_document(path, contract.read)}
+
+    def numbered(path: Path) -> Iterator[tuple[int, str]]:
+        return enumerate(records(path, contract)) if path in documents else lines(path, contract.read.encoding)
+
+    keys = {
+        path: _keys(numbered(path), f"{path}, {'record' if path in documents else 'line'}", contract)
+        for path in files.values()
+    }
+    # Writers leave out a key that has no value, so a column that one file lacks is missing there, as in one row.
     names = list(NameSet(name for own in keys.values() for name in own.values()) or contract.columns)
     check_width(len(names), str(next(iter(files.values()))))
-    table = TextTable(names, LINE, len(files))
-    batches = (batch for label, path in files.items() for batch in _batches(table, label, path, keys[path], contract))
+    table = TextTable(files, dict.fromkeys(keys, names), ROW if len(documents) == len(files) else LINE, contract)
+    batches = (
+        batch
+        for label, path in files.items()
+        for batch in _batches(table, label, path, numbered(path), keys[path], contract)
+    )
     columns = ", ".join(f"{DUCKDB.text(name)}: 'VARCHAR'" for name in names)
-    scan = f"read_ndjson({file_list(files.values())}, hive_partitioning = false, columns = {{{columns}}})"
-    origin = normalized_sql(scan, contract.read.trim) if contract.read.encoding in (None, "utf-8") else None
-    return Rows(engine, table.feed(engine, batches), frozenset(names), origin, once=True)
+    scan = f"read_json({file_list(files.values())}, hive_partitioning = false, columns = {{{columns}}})"
+    plain = contract.read.encoding in (None, "utf-8") and not contract.read.records and not table.has_path_columns
+    origin = normalized_sql(scan, contract.read.trim) if plain else None
+    return Rows(engine, table.feed(engine, batches), frozenset(table.names), origin, once=True)
 
 
-def _lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
-    rest, number = b"", 0
-    for block in chain(blocks(path, encoding), [b"\n"]):
-        *lines, rest = (rest + block).splitlines(keepends=True) or [b""]
-        if rest.endswith(b"\n"):
-            lines, rest = [*lines, rest], b""
-        for line in lines:
-            number += 1
-            if text := line.decode().strip().removeprefix("\ufeff"):
-                yield number, text
-        if len(rest) > MAX_LINE_BYTES:
-            raise too_long(path, number + 1)
-
-
-def _keys(path: Path, contract: Contract) -> dict[str, str]:
-    """The column of each key in the file. This pass finds what is malformed."""
+def _keys(rows: Iterable[tuple[int, str]], place: str, contract: Contract) -> dict[str, str]:
+    """The column of each key in a file. This pass finds what is malformed. `place` stands before a row's number."""
     search = HeaderSearch(contract)
     columns: dict[str, str] = {}
     spellings = NameMap[str]()
     last: list[str] = []
-    for number, line in _lines(path, contract.read.encoding):
+    for number, text in rows:
         try:
-            pairs = _KEYS.decode(line)
+            pairs = _KEYS.decode(text)
         except (json.JSONDecodeError, RecursionError) as error:
-            place = f", character {error.colno}" if isinstance(error, json.JSONDecodeError) else ""
-            raise _malformed(path, f"{number}{place}") from None
+            character = f", character {error.colno}" if isinstance(error, json.JSONDecodeError) else ""
+            raise _malformed(f"{place} {number}{character}") from None
         if type(pairs) is not tuple:
-            raise _malformed(path, str(number))
+            raise _malformed(f"{place} {number}")
         if (keys := [key for key, _ in pairs]) != last:
             for key in keys:
                 if key not in columns:
                     name = search.spelling(key)
                     columns[key] = spellings.setdefault(name, name)
-                    check_width(len(spellings), f"{path}, line {number}")
-            check_names([columns[key] for key in keys], f"{path}, line {number}")
+                    check_width(len(spellings), f"{place} {number}")
+            check_names(search.without_dropped_repeats([columns[key] for key in keys]), f"{place} {number}")
             last = keys
     return columns
 
 
 def _batches(
-    table: TextTable, label: str, path: Path, keys: Mapping[str, str], contract: Contract
+    table: TextTable,
+    label: str,
+    path: Path,
+    texts: Iterable[tuple[int, str]],
+    keys: Mapping[str, str],
+    contract: Contract,
 ) -> Iterator[pa.RecordBatch]:
     marks = decimal_marks(contract)
     renamed = any(key != name for key, name in keys.items())
@@ -104,7 +107,7 @@ def _batches(
         cells = [value if type(value) is str else _cell(value, mark) for value in values]
         return normalize(strings(cells), contract.read.trim)
 
-    for run in batched(_lines(path, contract.read.encoding), lambda row: len(row[1]) + 16 * len(table.names)):
+    for run in batched(texts, lambda row: len(row[1]) + 16 * len(table.names)):
         rows = [_VALUES.decode(line) for _, line in run]
         if renamed:
             rows = [{keys[key]: value for key, value in row.items()} for row in rows]
@@ -112,7 +115,7 @@ def _batches(
             columns = NameMap((name, column(name, rows)) for name in set(keys.values()))
         except (UnicodeEncodeError, RecursionError):
             raise SourceError(
-                f"{path}, lines {run[0][0]} to {run[-1][0]}: a value is nested too deeply, or holds half of a "
+                f"{path}, rows {run[0][0]} to {run[-1][0]}: a value is nested too deeply, or holds half of a "
                 "surrogate pair (such as \\ud83d alone). Mend what writes the file."
             ) from None
         yield table.batch(columns, label, integers([number for number, _ in run]))
@@ -132,8 +135,5 @@ def _json(value: Any) -> str:
     return value if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False)
 
 
-def _malformed(path: Path, place: str) -> SourceError:
-    return SourceError(
-        f"{path}, line {place}: this is not one whole JSON object. JSON Lines has an object on each line, with no "
-        "commas between them; `jq -c '.[]'` makes that of a JSON array."
-    )
+def _malformed(place: str) -> SourceError:
+    return SourceError(f'{place}: this is not one whole JSON object. Each row must be one, as in {{"id": 1}}.')

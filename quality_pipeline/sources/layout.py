@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
@@ -13,8 +13,8 @@ from pathlib import Path
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.errors import SourceError
-from quality_pipeline.sources.header import SAMPLED_ROWS, SEARCHED_ROWS, HeaderSearch, no_header, used_width
-from quality_pipeline.sources.quoting import LINE_END, quoting
+from quality_pipeline.sources.header import SAMPLED_ROWS, SEARCHED_ROWS, Header, HeaderSearch, no_header, used_width
+from quality_pipeline.sources.quoting import LINE_END, Quoting, quoting
 from quality_pipeline.sources.text_stream import MAX_LINE_BYTES, blocks, count_lines, too_long, wrong_encoding
 
 DELIMITERS = ",;\t|"
@@ -28,8 +28,8 @@ class Layout:
     path: Path
     delimiter: str
     header_line: int
-    header: list[str]
-    names: dict[int, str]
+    header_cells: Sequence[str]
+    header: Header
     width: int
     start: int
     first_line: int
@@ -40,29 +40,34 @@ def find_layout(path: Path, contract: Contract, search: HeaderSearch) -> Layout:
     head, delimiters, first = _opening(path, options)
     starts = [0, *(end.end() for end in islice(LINE_END.finditer(head), options.header_row or SEARCHED_ROWS))]
     lines = [options.header_row] if options.header_row else range(first, SEARCHED_ROWS + 1)
-    best: tuple[tuple[int, ...], int, str, list[str], int] | None = None
+    best: tuple[tuple[int, ...], int, str, list[list[str]], int] | None = None
     # Each line is tried afresh, as a title may hold a quote that never closes.
     for line in (line for line in lines if line <= len(starts)):
         for delimiter in delimiters:
-            row = quoting(delimiter).row(head, starts[line - 1])
-            rank = search.rank(row[0], line) if row else ()
-            if row and (not best or rank > best[0]):
-                best = (rank, line, delimiter, *row)
+            found = list(islice(_rows(head, starts[line - 1], quoting(delimiter, options.escape)), search.height))
+            rows = [cells for cells, _ in found if cells]
+            rank = search.rank(rows, line) if len(rows) == search.height else ()
+            if rank and (not best or rank > best[0]):
+                best = (rank, line, delimiter, rows, found[-1][1])
         if best and search.is_certain(best[0]):
             break
-    if not best or not used_width(best[3]):
+    if not best or not any(map(used_width, best[3])):
         if not head.strip():
             raise SourceError(f"{path} is empty: it has no header.")
+        list(quoting(delimiters[0], options.escape).chunks([head], path, 1))
         raise no_header(path, options.header_row)
-    rank, line, delimiter, header, start = best
+    rank, line, delimiter, rows, start = best
+    split, cells = quoting(delimiter, options.escape), search.merged(rows)
     if not rank[0] and not options.header_row:
         # Nothing shows that the lines above are titles, so they may not be passed over for their broken quotes.
-        list(quoting(delimiter).chunks([head[: starts[line - 1]]], path, 1))
-    if any("\0" in cell for cell in header):
+        list(split.chunks([head[: starts[line - 1]]], path, 1))
+    if any("\0" in cell for cell in cells):
         raise wrong_encoding(path, line, options.encoding)
-    below = [row for row in islice(_rows(head, start, delimiter), SAMPLED_ROWS) if used_width(row)]
-    names = search.names(header, below, f"{path}, line {line}")
-    return Layout(path, delimiter, line, header, names, _width(header, below), start, count_lines(head[:start]) + 1)
+    above = [(split.row(head, at) or ([], 0))[0] for at in starts[: line - 1]]
+    below = [row for row, _ in islice(_rows(head, start, split), SAMPLED_ROWS) if used_width(row)]
+    header = search.header(above, cells, below, lambda at: f"{path}, line {at}")
+    width = max(_width(cells, below), len(cells) if options.short_rows == "pad" else 0)
+    return Layout(path, delimiter, line, rows[0], header, width, start, count_lines(head[:start]) + 1)
 
 
 def first_rows(path: Path, options: ReadOptions) -> Iterator[list[list[str]]]:
@@ -70,7 +75,8 @@ def first_rows(path: Path, options: ReadOptions) -> Iterator[list[list[str]]]:
     head, delimiters, first = _opening(path, options)
     ends = [0, *(end.end() for end in islice(LINE_END.finditer(head), (options.header_row or first) - 1))]
     for delimiter in delimiters:
-        yield list(islice(_rows(head, ends[-1], delimiter), SEARCHED_ROWS + SAMPLED_ROWS))
+        rows = _rows(head, ends[-1], quoting(delimiter, options.escape))
+        yield [cells for cells, _ in islice(rows, SEARCHED_ROWS + SAMPLED_ROWS)]
 
 
 def _opening(path: Path, options: ReadOptions) -> tuple[bytes, str, int]:
@@ -95,15 +101,15 @@ def _head(path: Path, encoding: str | None, lines: int) -> bytes:
     return head
 
 
-def _rows(head: bytes, start: int, delimiter: str) -> Iterator[list[str]]:
-    """The rows from byte `start` on. A line with broken quotes gives no cells."""
+def _rows(head: bytes, start: int, split: Quoting) -> Iterator[tuple[list[str], int]]:
+    """The rows from byte `start` on, each with its end. A line with broken quotes gives no cells."""
     while start < len(head):
         end = LINE_END.search(head, start)
-        cells, start = quoting(delimiter).row(head, start) or ([], end.end() if end else len(head))
-        yield cells
+        cells, start = split.row(head, start) or ([], end.end() if end else len(head))
+        yield cells, start
 
 
-def _width(header: list[str], below: list[list[str]]) -> int:
+def _width(header: Sequence[str], below: list[list[str]]) -> int:
     """A separator may end the header, all rows, or both. At the end of only some rows it means shifted cells."""
     named = used_width(header)
     for width, rows in Counter(map(len, below)).most_common(1):

@@ -4,106 +4,164 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from itertools import takewhile
 from pathlib import Path
 
 from quality_pipeline.contracts.model import Contract
-from quality_pipeline.contracts.types import INTEGER, NULL, STRING, ColumnType
+from quality_pipeline.contracts.types import INTEGER, STRING, ColumnType
 from quality_pipeline.engines.dialect import DUCKDB, PARQUET_OPTIONS
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import QueryError, SourceError
-from quality_pipeline.sources.header import check_names, shared_columns
-from quality_pipeline.sources.paths import file_list
+from quality_pipeline.names import NameMap, NameSet
+from quality_pipeline.sources.delta import delta_roots, snapshot
+from quality_pipeline.sources.header import HeaderSearch, check_names, shared_columns
+from quality_pipeline.sources.parquet_types import common_type
+from quality_pipeline.sources.paths import PathColumns, file_list, hive_columns
 from quality_pipeline.sources.rows import FILE, ROW, Rows
 
 # Up to this size, reading every column once is quicker than planning a scan for each.
 SMALL_BYTES = 1 << 20
 MAX_CACHED_FOOTERS = 100
-_SHAPE = "name, num_children, type, repetition_type, converted_type, scale, precision, logical_type"
-_Schema = tuple[tuple[object, ...], ...]
+_SHAPE = "name, num_children, precision, scale, type, repetition_type, converted_type, logical_type"
+
+
+@dataclass(frozen=True)
+class _Schema:
+    """A file's fields, as its footer lists them. `wide` are the columns of decimals that DuckDB would make floats."""
+
+    fields: tuple[tuple[object, ...], ...]
+    names: NameSet
+    wide: tuple[str, ...]
+
+    @property
+    def is_read_alone(self) -> bool:
+        """Whether such files cannot share a scan, as their columns hide DuckDB's own or need Arrow."""
+        return bool(self.wide) or "file_row_number" in self.names or "file_index" in self.names
 
 
 def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
     """Rows are numbered from 0 in each file, as in a frame that is read from it."""
     if len(files) <= MAX_CACHED_FOOTERS:  # an audit scans them many times
         engine.remember_footers()
+    search, (values, types) = HeaderSearch(contract), _path_columns(engine, files, contract)
     # DuckDB casts every file of a scan to the first one's types, so only files of one schema share a scan.
-    groups: dict[_Schema, dict[str, Path]] = {}
+    groups: dict[tuple[_Schema, tuple[str, ...], Path | None], dict[str, Path]] = {}
     for label, path in files.items():
-        groups.setdefault(_schema(engine, path), {})[label] = path
+        schema = _schema(engine, path, search)
+        added = tuple(name for name in values[path] if name not in schema.names)
+        groups.setdefault((schema, added, path if schema.is_read_alone else None), {})[label] = path
     scans: dict[Path, Relation] = {}
-    scanned = []
-    for schema, group in groups.items():
-        for part in [{label: path} for label, path in group.items()] if _hides_row_numbers(schema) else [group]:
-            scans[next(iter(part.values()))] = _scan(engine, part, schema, len(files) > 1)
-            scanned.append(part)
+    for (schema, added, _), group in groups.items():
+        constants = {name: ([values[path][name] for path in group.values()], types.get(name, STRING)) for name in added}
+        scans[next(iter(group.values()))] = _scan(engine, group, schema, constants, len(files) > 1)
+    text = NameSet(name for schema, added, _ in groups for name in (*schema.wide, *NameSet(added) - types.keys()))
     own = {path: [name for name in scan.columns if name not in (FILE, ROW)] for path, scan in scans.items()}
-    columns = {name: _common_type(name, scans) for name in shared_columns(own, contract)}
+    columns: dict[str, ColumnType] = {}
+    for name in shared_columns(own, contract):
+        columns[name], empty = common_type(engine, name, scans)
+        for path in empty:
+            kept = {other: kind for other, kind in scans[path].columns.items() if other != scans[path].find(name)}
+            scans[path] = replace(scans[path], columns=kept)
     columns |= {FILE: STRING, ROW: INTEGER} if len(files) > 1 else {ROW: INTEGER}
     union = " UNION ALL ".join(_as(engine, scan, columns) for scan in scans.values())
     by_name = ", union_by_name = true" if len(groups) > 1 else ""
-    origin = f"read_parquet({file_list(files.values())}, {PARQUET_OPTIONS}{by_name})"
+    as_stored = not any(schema.wide or added for schema, added, _ in groups)
+    origin = f"read_parquet({file_list(files.values())}, {PARQUET_OPTIONS}{by_name})" if as_stored else None
 
     def reopen(other: Engine) -> Rows | None:
-        pairs = zip(scanned, scans.values(), strict=True)
+        pairs = zip(groups.values(), scans.values(), strict=True) if as_stored else ()
         opened = list(takewhile(bool, (other.read_parquet(part, scan.columns, FILE, ROW) for part, scan in pairs)))
         if len(opened) < len(scans):
             return None
         there = " UNION ALL ".join(_as(other, scan, columns) for scan in opened if scan)
         origins, own_columns = [], {name: kind for name, kind in columns.items() if name not in (FILE, ROW)}
-        for paths in ([*part.values()] for part in scanned):
+        for paths in ([*part.values()] for part in groups.values()):
             one = other.dialect.parquet(paths[:1])  # enough to learn which columns are widened
             origins.append(other.pick(other.relation(one), own_columns).sql.replace(one, other.dialect.parquet(paths)))
         return Rows(other, Relation(f"({there})", columns), origin=f"({' UNION ALL '.join(origins)})")
 
     small = sum(path.stat().st_size for path in files.values()) <= SMALL_BYTES
-    return Rows(engine, Relation(f"({union})", columns), origin=origin, columnar=True, small=small, reopen=reopen)
+    relation, parsed = Relation(f"({union})", columns), frozenset(name for name in columns if name in text)
+    return Rows(engine, relation, parsed, origin, columnar=True, small=small, reopen=reopen)
 
 
-def _schema(engine: DuckDB, path: Path) -> _Schema:
+def _path_columns(
+    engine: DuckDB, files: Mapping[str, Path], contract: Contract
+) -> tuple[dict[Path, PathColumns], NameMap[ColumnType]]:
+    """What each file's folders or Delta log add to it, and the types that a log gives."""
+    values, roots = hive_columns(files.values(), contract.columns), delta_roots(files.values())
+    types = NameMap[ColumnType]()
+    for root in dict.fromkeys(roots.values()):
+        table = snapshot(root)
+        types.update(engine.relation(engine.register(table.schema.empty_table())).columns)
+        for path in (path for path in roots if roots[path] == root):
+            if os.path.realpath(path) not in table.files:
+                raise SourceError(f"The Delta table {root} changed while it was being read. Try again.")
+            values[path].update(table.files[os.path.realpath(path)])
+    return values, types
+
+
+def _schema(engine: DuckDB, path: Path, search: HeaderSearch) -> _Schema:
     try:
         fields = engine.fetch(f"SELECT {_SHAPE} FROM parquet_schema({file_list([path])})")[1:]
     except QueryError as error:
         cause = str(error).splitlines()[0] if not os.access(path, os.R_OK) else "it is cut short, or not Parquet"
         raise SourceError(f"{path} cannot be read: {cause}. Fetch or write it again.") from None
-    names, nested = [], 0
-    for name, children, *_ in fields:
+    names, wide, nested = [], [], 0
+    for name, children, precision, *_ in fields:
         if not nested:
             names.append(name)
+        if (precision or 0) > 38:
+            if nested:
+                raise SourceError(f"{path}: `{names[-1]}` holds a decimal of over 38 digits. Write that as text.")
+            wide.append(name)
         nested = max(nested - 1, 0) + (children or 0)
-    check_names(names, str(path))
-    return tuple(fields)
+    check_names(search.without_dropped_repeats(names), str(path))
+    return _Schema(tuple(fields), NameSet(names), tuple(wide))
 
 
-def _hides_row_numbers(schema: _Schema) -> bool:
-    return any(str(field[0]).lower() == "file_row_number" for field in schema)
-
-
-def _scan(engine: DuckDB, files: Mapping[str, Path], schema: _Schema, several: bool) -> Relation:
-    outputs = f"*, {'row_number() OVER () - 1' if _hides_row_numbers(schema) else 'file_row_number'} AS {ROW}"
-    options = PARQUET_OPTIONS
-    if several:
-        label, path = next(iter(files.items()))
-        outputs = outputs.replace("*", f"* REPLACE ({FILE}[{len(os.path.abspath(path)) - len(label) + 1}:] AS {FILE})")
-        options += f", filename = {DUCKDB.text(FILE)}"
+def _scan(
+    engine: DuckDB,
+    files: Mapping[str, Path],
+    schema: _Schema,
+    constants: Mapping[str, tuple[list[str | None], ColumnType]],
+    several: bool,
+) -> Relation:
+    """Files of one schema. `constants` are further columns, each with a value for each file."""
+    label, path = next(iter(files.items()))
+    source = f"read_parquet({file_list(files.values())}, {PARQUET_OPTIONS})"
+    if schema.is_read_alone:
+        index, row, file = "0", "row_number() OVER () - 1", DUCKDB.text(label)
+    else:
+        index, row = "CAST(file_index AS BIGINT)", "file_row_number"
+        file = f"[{', '.join(map(DUCKDB.text, files))}][{index} + 1]"
+    outputs = ["*"]
+    for name, (values, kind) in constants.items():
+        listed = ", ".join(DUCKDB.cast(DUCKDB.literal(value), kind) for value in values)
+        outputs.append(f"[{listed}][{index} + 1] AS {DUCKDB.name(name)}")
+    outputs += [f"{file} AS {FILE}"] * several + [f"{row} AS {ROW}"]
     try:
-        return engine.relation(f"(SELECT {outputs} FROM read_parquet({file_list(files.values())}, {options}))")
+        source = _through_arrow(engine, path) if schema.wide else source
+        return engine.relation(f"(SELECT {', '.join(outputs)} FROM {source})")
     except QueryError as error:
-        raise SourceError(f"{next(iter(files.values()))} cannot be read: {error}") from None
+        raise SourceError(f"{path} cannot be read: {error}") from None
 
 
-def _common_type(name: str, scans: Mapping[Path, Relation]) -> ColumnType:
-    """The type that holds the column of every file without loss."""
-    found = {scan.columns[own]: path for path, scan in reversed(list(scans.items())) if (own := scan.find(name))}
-    kinds = [kind for kind in found if kind != NULL] or [NULL]
-    if len({(kind.kind, kind.native) for kind in kinds}) == 1:
-        scale = max(kind.scale for kind in kinds)
-        precision = scale + max(kind.precision - kind.scale for kind in kinds)
-        if precision <= 38:
-            return ColumnType(kinds[0].kind, precision, scale, kinds[0].native)
-    told = ", but ".join(f"{kind} in {found[kind]}" for kind in reversed(kinds))
-    raise SourceError(f"Column `{name}` is {told}. Write the files with one type, or check them one at a time.")
+def _through_arrow(engine: DuckDB, path: Path) -> str:
+    """A copy of the file in scratch space, with its wide decimals as text."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from quality_pipeline.sources.frames import readable
+
+    def converted(batch: pa.RecordBatch | pa.Table) -> pa.Table:
+        return pa.table(list(map(readable, batch.columns)), names=batch.schema.names)
+
+    with pq.ParquetFile(path) as file:
+        batches = (part for batch in file.iter_batches() for part in converted(batch).to_batches())
+        return engine.stage(Relation(engine.feed(converted(file.schema_arrow.empty_table()).schema, batches), {})).sql
 
 
 def _as(engine: Engine, scan: Relation, columns: Mapping[str, ColumnType]) -> str:
@@ -112,6 +170,6 @@ def _as(engine: Engine, scan: Relation, columns: Mapping[str, ColumnType]) -> st
     for name, kind in columns.items():
         value = dialect.name(own) if (own := scan.find(name)) else "NULL"
         # UNION ALL itself widens microseconds to nanoseconds.
-        fits = own and (scan.columns[own] == kind or kind.kind == "timestamp")
+        fits = own and (scan.columns[own] == kind or kind.kind.startswith("timestamp"))
         outputs[name] = (value if fits else dialect.cast(value, kind), kind)
     return engine.select(scan.sql, outputs).sql

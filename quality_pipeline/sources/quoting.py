@@ -6,6 +6,7 @@ Arrow's parser takes any quoting, and merges rows where it is broken. So quotes 
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import islice
@@ -13,28 +14,36 @@ from pathlib import Path
 
 import numpy as np
 
-from quality_pipeline.errors import SourceError
+from quality_pipeline.errors import SettingNeeded, SourceError
 from quality_pipeline.sources.text_stream import MAX_LINE_BYTES, count_lines, too_long
 
 LINE_END = re.compile(rb"\r\n?|\n")
 # As many as a spreadsheet can save. A wider row is refused, so it need not be split to its end.
 MAX_CELLS = 16_384
+_ESCAPE = re.compile(rb'\\(["\\\r\n])|"(")')
 
 
 class Quoting:
-    """Splits text by RFC 4180, but spaces may surround a quoted cell, and a quote in an unquoted cell is text."""
+    """Splits text by RFC 4180, but spaces may surround a quoted cell, and a quote in an unquoted cell is text.
 
-    def __init__(self, delimiter: str) -> None:
-        mark = re.escape(delimiter.encode())
+    With the `escape` "backslash", that may also escape a quote and, within quotes, itself or a line end.
+    """
+
+    def __init__(self, delimiter: str, escape: str = "double") -> None:
+        self._mark, self._backslash = delimiter.encode(), escape == "backslash"
+        mark = re.escape(self._mark)
         pad = b"[%b]*+" % b" \t".replace(delimiter.encode(), b"")
-        quoted = rb'"(?:[^"]++|"")*+"'
+        opened = rb'"(?:[^"\\]++|""|\\[\s\S]|\\\Z)*+' if self._backslash else rb'"(?:[^"]++|"")*+'
+        quoted = opened + b'"'
         plain = rb'(?!%b")[^%b\r\n]*+' % (pad, mark)
         cell = rb"(?:%b%b%b|%b)" % (pad, quoted, pad, plain)
         self._cell = re.compile(rb"(?:%b(%b)%b|(%b))(?:(%b)|\r\n?|\n|\Z)" % (pad, quoted, pad, plain, mark))
         self._row = re.compile(rb"%b(?:%b%b)*+(?:\r\n?|\n)" % (cell, mark, cell))
         self._rows = re.compile(rb"(?:%b)*+" % self._row.pattern)
-        self._open_row = re.compile(rb'(?:%b%b)*+(?:%b"(?:[^"]++|"")*+|%b\r?)\Z' % (cell, mark, pad, cell))
+        self._open_row = re.compile(rb"(?:%b%b)*+(?:%b%b|%b\r?)\Z" % (cell, mark, pad, opened, cell))
         self._padded = re.compile(rb"(?<![^%b\r\n])%b(%b)%b" % (mark, pad, quoted, pad))
+        bare = rb'(?<![^%b\r\n])([^%b\r\n]*?\\"[^%b\r\n]*)' % (mark, mark, mark)
+        self._escaped = re.compile(self._padded.pattern + b"|" + bare)
         self._beside_quote = np.zeros(256, bool)
         self._beside_quote[list(b'"\r\n' + delimiter.encode())] = True
 
@@ -42,11 +51,35 @@ class Quoting:
         """The cells of the row at `start`, and its end. None if its quotes are broken."""
         cells = []
         while cell := self._cell.match(text, start):
-            cells.append((cell[1][1:-1].replace(b'""', b'"') if cell[1] else cell[2]).decode())
+            cells.append(self._content(cell).decode())
             start = cell.end()
             if not cell[3] or len(cells) > MAX_CELLS:
                 return cells, start
         return None
+
+    def _content(self, cell: re.Match[bytes]) -> bytes:
+        if not cell[1]:
+            return cell[2].replace(b'\\"', b'"') if self._backslash else cell[2]
+        return _ESCAPE.sub(rb"\1\2", cell[1][1:-1]) if self._backslash else cell[1][1:-1].replace(b'""', b'"')
+
+    def last_rows(self, chunk: bytes, count: int) -> list[int]:
+        """Where the last `count` rows of a chunk start."""
+        start = len(chunk)
+        for _ in range(count + 1):
+            start = max(chunk.rfind(b"\n", 0, start), 0)
+        # A line end that any quote follows may be inside a cell.
+        start = start + 1 if start and chunk.find(b'"', start) < 0 else 0
+        return list(deque((row.start() for row in self._row.finditer(chunk, start)), count))
+
+    def pad(self, chunk: bytes, width: int) -> bytes:
+        """A chunk with empty cells added to its short rows."""
+
+        def padded(row: bytes) -> bytes:
+            text = row.rstrip(b"\r\n")
+            marks = (self._padded.sub(b"", text) if b'"' in text else text).count(self._mark)
+            return text + self._mark * (width - 1 - marks) + row[len(text) :]
+
+        return b"".join(map(padded, self._row.findall(chunk) if b'"' in chunk else chunk.splitlines(keepends=True)))
 
     def lines_taken(self, chunk: bytes, rows: int) -> int:
         """How many lines the first `rows` rows of a chunk take."""
@@ -54,7 +87,7 @@ class Quoting:
         return count_lines(chunk[: last.start()])
 
     def chunks(self, blocks: Iterable[bytes], path: Path, line: int) -> Iterator[tuple[bytes, range]]:
-        """Runs of whole, well-quoted rows, each with its line numbers. `line` is the first."""
+        """Runs of whole rows, quoted by RFC 4180, each with its line numbers. `line` is the first."""
         rest = b""
         for block in blocks:
             text = rest + block
@@ -64,19 +97,22 @@ class Quoting:
             if rows:
                 yield rows, range(first, line)
             if b'"' in rest and not self._open_row.match(rest):
-                raise _broken(path, line)
+                raise self._broken(path, line, rest)
             if len(rest) > MAX_LINE_BYTES:
-                raise _broken(path, line) if b'"' in rest and LINE_END.search(rest) else too_long(path, line)
+                raise self._broken(path, line, rest) if b'"' in rest and LINE_END.search(rest) else too_long(path, line)
         if rest:
             rows, end = self._whole_rows(rest + b"\n", len(rest) + 1)
             if end <= len(rest):
-                raise _broken(path, line + count_lines(rows))
+                raise self._broken(path, line + count_lines(rows), rest[end:])
             yield rows, range(line, line + count_lines(rows))
 
     def _whole_rows(self, text: bytes, end: int) -> tuple[bytes, int]:
         """The rows that end by `end`, with no spaces around quotes, and how much of `text` they took."""
         if text.find(b'"', 0, end) < 0:
             return text[:end], end
+        if self._backslash and text.find(b"\\", 0, end) >= 0:
+            whole = self._matched(text, end)
+            return self._escaped.sub(lambda cell: b'"%b"' % self._content(cell).replace(b'"', b'""'), whole), len(whole)
         codes = np.frombuffer(text, np.uint8, end)
         quotes = np.flatnonzero(codes == ord('"'))
         # Where every other quote starts a cell and the next one ends it, counting them is enough.
@@ -84,16 +120,22 @@ class Quoting:
             while (before := int(np.searchsorted(quotes, end))) % 2:
                 end = max(text.rfind(mark, 0, quotes[before - 1]) for mark in (b"\n", b"\r")) + 1
             return text[:end], end
+        whole = self._matched(text, end)
+        return self._padded.sub(rb"\1", whole), len(whole)
+
+    def _matched(self, text: bytes, end: int) -> bytes:
         rows = self._rows.match(text, 0, end)
         assert rows  # the pattern also matches nothing
-        return self._padded.sub(rb"\1", rows[0]), rows.end()
+        return rows[0]
+
+    def _broken(self, path: Path, line: int, text: bytes) -> SourceError:
+        """The error for the row at the start of `text`."""
+        fault = f"{path}, line {line}: a quote is not closed, or text follows the closing quote."
+        escaped = quoting(self._mark.decode(), "backslash")._row.match(text + b"\n")
+        if not self._backslash and escaped and b'\\"' in escaped[0]:
+            fix = "If a backslash escapes the quotes, as Spark and MySQL write them, set `read.escape: backslash`."
+            return SettingNeeded(f"{fault} {fix}", escape="backslash")
+        return SourceError(f'{fault} Put the whole cell in quotes, and write each quote inside it as "".')
 
 
 quoting = cache(Quoting)
-
-
-def _broken(path: Path, line: int) -> SourceError:
-    return SourceError(
-        f"{path}, line {line}: a quote is not closed, or text follows the closing quote. "
-        'Put the whole cell in quotes, and write each quote inside it as "".'
-    )

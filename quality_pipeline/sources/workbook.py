@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import re
 import warnings
 import zipfile
+from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -15,19 +17,20 @@ from typing import Any
 
 import pyarrow as pa
 
-from quality_pipeline.contracts.model import Contract
+from quality_pipeline.contracts.model import ColumnSpec, Contract
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import FLOAT
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import QualityPipelineError, SettingNeeded, SourceError, did_you_mean, import_extra
-from quality_pipeline.names import NameMap, NameSet, same_name
+from quality_pipeline.names import NameMap, same_name
 from quality_pipeline.sources.cells import TextTable, batched, decimal_marks, integers, normalize, strings
+from quality_pipeline.sources.footer import TAIL_ROWS, data_end
 from quality_pipeline.sources.header import (
     SAMPLED_ROWS,
     SEARCHED_ROWS,
+    Header,
     HeaderSearch,
     no_header,
-    shared_columns,
     unnamed_cell,
     used_width,
 )
@@ -37,22 +40,25 @@ MAX_UNPACKED_BYTES = 2 << 30
 # Sheets are streamed. The other parts, such as the table of distinct texts, are held in memory.
 MAX_HELD_BYTES = 256 << 20
 MAX_ROWS = 1 << 20
+_NOTES_TITLE = re.compile(r"(?i)\W*(notes?|read ?me|about|info(rmation)?|cover( sheet)?|contents|legend|meta ?data)\W*")
 
 
 @dataclass(frozen=True)
 class _Sheet:
     path: Path
     title: str
-    header_row: int
-    names: dict[int, str]
+    first_row: int
+    header: Header
+
+    def place(self, row: int) -> str:
+        return f"{self.path}, sheet `{self.title}`, row {row}"
 
 
 def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
     sheets = {label: _find_sheet(path, contract) for label, path in files.items()}
-    names = shared_columns({sheet.path: sheet.names.values() for sheet in sheets.values()}, contract)
-    table = TextTable(names, ROW, len(files))
+    table = TextTable(files, {sheet.path: sheet.header.names.values() for sheet in sheets.values()}, ROW, contract)
     batches = (batch for label, sheet in sheets.items() for batch in _batches(table, label, sheet, contract))
-    return Rows(engine, table.feed(engine, batches), text=frozenset(names), iso_dates=True, once=True)
+    return Rows(engine, table.feed(engine, batches), text=frozenset(table.names), iso_dates=True, once=True)
 
 
 @contextmanager
@@ -86,7 +92,7 @@ def _refuse_large(path: Path, parts: Sequence[zipfile.ZipInfo]) -> None:
 
 def first_sheet_rows(path: Path, options: ReadOptions) -> dict[str, list[list[str]]]:
     """The first rows of the declared sheet, or else of each visible one that is not blank."""
-    wanted, declared = options.sheet, options.header_row
+    wanted, declared, height = options.sheet, options.header_row, options.header_rows or 1
     heads = {}
     with _opened(path) as book:
         titles = [sheet.title for sheet in book.worksheets]
@@ -95,9 +101,18 @@ def first_sheet_rows(path: Path, options: ReadOptions) -> dict[str, list[list[st
         elif not (sheets := [sheet for sheet in book.worksheets if same_name(sheet.title, wanted)]):
             raise SourceError(f"{path} has no sheet `{wanted}`. {did_you_mean(wanted, titles)}")
         for sheet in sheets:
-            rows = islice(_rows(sheet, declared or 1), (1 if declared else SEARCHED_ROWS) + SAMPLED_ROWS)
+            rows = islice(_rows(sheet, declared or 1), (0 if declared else SEARCHED_ROWS) + height + SAMPLED_ROWS)
             heads[sheet.title] = [[_cell_text(cell) for cell in cells] for _, cells in rows]
     return {title: head for title, head in heads.items() if any(map(used_width, head))}
+
+
+def is_notes(title: str, head: Sequence[Sequence[str]]) -> bool:
+    """Whether a sheet has prose, and hardly a row with several cells."""
+    rows = [cells for row in head if (cells := [cell for cell in row if cell.strip()])]
+    several = sum(len(cells) > 1 for cells in rows)
+    if _NOTES_TITLE.fullmatch(title):
+        return several <= len(rows) / 2 or (max(map(len, rows)) < 3 and several < len(rows))
+    return several < 2 and len(rows[0]) == 1 and len(rows[0][0].split()) > 3
 
 
 def _find_sheet(path: Path, contract: Contract) -> _Sheet:
@@ -105,19 +120,23 @@ def _find_sheet(path: Path, contract: Contract) -> _Sheet:
     search, declared = HeaderSearch(contract), contract.read.header_row
     candidates = []
     for title, head in first_sheet_rows(path, contract.read).items():
-        ranks = [search.rank(cells, row) for row, cells in enumerate(head[: 1 if declared else SEARCHED_ROWS])]
-        if used_width(head[top := ranks.index(max(ranks))]):
-            candidates.append((ranks[top][0], title, top + (declared or 1), head[top:]))
+        starts = range(min(1 if declared else SEARCHED_ROWS, len(head) - search.height + 1))
+        rank, top = max(((search.rank(head[at : at + search.height], at), at) for at in starts), default=((), 0))
+        if rank and any(map(used_width, head[top : top + search.height])):
+            candidates.append(((rank[0], not is_notes(title, head)), title, top, head))
     if not candidates:
         raise no_header(path, declared)
     most = max(matches for matches, *_ in candidates)
-    (_, title, row, (header, *below)), *rivals = (candidate for candidate in candidates if candidate[0] == most)
-    if rivals and most:
+    (_, title, top, head), *rivals = (candidate for candidate in candidates if candidate[0] == most)
+    if rivals and most[0]:
         raise SettingNeeded(
             f"{path}: the sheets `{title}` and `{rivals[0][1]}` both have the contract's columns. "
             "Say which to read, with `read.sheet`."
         )
-    return _Sheet(path, title, row, search.names(header, below, f"{path}, sheet `{title}`, row {row}"))
+    end, skipped = top + search.height, [[""]] * ((declared or 1) - 1)
+    cells, below = search.merged(head[top:end]), head[end : end + SAMPLED_ROWS]
+    header = search.header(skipped + head[:top], cells, below, lambda row: f"{path}, sheet `{title}`, row {row}")
+    return _Sheet(path, title, len(skipped) + end + 1, header)
 
 
 def _rows(sheet: Any, first: int) -> Iterator[tuple[int, Sequence[Any]]]:
@@ -131,28 +150,49 @@ def _rows(sheet: Any, first: int) -> Iterator[tuple[int, Sequence[Any]]]:
 
 
 def _batches(table: TextTable, label: str, sheet: _Sheet, contract: Contract) -> Iterator[pa.RecordBatch]:
-    for run in batched(_text_rows(sheet, contract), lambda row: sum(len(cell) + 16 for cell in row[1])):
+    for run in batched(_data_rows(sheet, contract), lambda row: sum(len(cell) + 16 for cell in row[1])):
         numbers, rows = zip(*run, strict=True)
         columns = (normalize(strings(cells), contract.read.trim) for cells in zip(*rows, strict=True))
-        yield table.batch(NameMap(zip(sheet.names.values(), columns, strict=True)), label, integers(numbers))
+        yield table.batch(NameMap(zip(sheet.header.names.values(), columns, strict=True)), label, integers(numbers))
+
+
+def _data_rows(sheet: _Sheet, contract: Contract) -> Iterator[tuple[int, list[str]]]:
+    """The named cells of each row that is not blank, up to the footer."""
+    held: deque[tuple[int, list[str]]] = deque()
+    names, whole = sheet.header.names, True
+
+    def named(number: int, cells: list[str]) -> tuple[int, list[str]]:
+        for position, cell in enumerate(cells):
+            if position not in names and cell.strip():
+                raise unnamed_cell(sheet.place(number), position)
+        return number, [cells[position] if position < len(cells) else "" for position in names]
+
+    for row in _text_rows(sheet, contract):
+        held.append(row)
+        if len(held) > TAIL_ROWS + (contract.read.footer_rows or 0):
+            whole = False
+            yield named(*held.popleft())
+    tail: list[tuple[int, list[str]]] = []
+    for number, cells in held:
+        tail += [(number - 1, [])] * bool(tail and tail[-1][0] < number - 1) + [(number, cells)]
+    end = data_end(
+        [cells for _, cells in tail], sheet.header, contract, lambda at: sheet.place(tail[at][0]), whole=whole
+    )
+    yield from (named(number, cells) for number, cells in tail[:end] if cells)
 
 
 def _text_rows(sheet: _Sheet, contract: Contract) -> Iterator[tuple[int, list[str]]]:
-    marks = decimal_marks(contract)
-    floats = NameSet(name for name, column in contract.columns.items() if column.type == FLOAT)
-    styles = {at: (marks.get(name, "."), name in floats) for at, name in sheet.names.items()}
+    marks, specs = decimal_marks(contract), NameMap(contract.columns)
+    styles = {at: (marks.get(name, "."), specs.get(name)) for at, name in sheet.header.names.items()}
     with _opened(sheet.path) as book, closing(_formulas(sheet)) as formulas:
-        for number, cells in _rows(book[sheet.title], sheet.header_row + 1):
-            where = f"{sheet.path}, sheet `{sheet.title}`, row {number}"
-            for position, cell in enumerate(cells):
-                if position not in styles and _cell_text(cell).strip():
-                    raise unnamed_cell(where, position)
+        for number, cells in _rows(book[sheet.title], sheet.first_row):
             # A cell that is there but blank is either formatted, or a formula that was never calculated.
             blanks = {at for at, cell in enumerate(cells) if cell.value is None and hasattr(cell, "row")}
             if blanks := {at for at in blanks if at in styles and cells[at].data_type == "n"}:
                 if blanks & next(found for row, found in formulas if row == number):
-                    raise SourceError(f"{where}: a formula has no saved result. Open the workbook, and save it again.")
-            row = [_cell_text(cells[at], *style) if at < len(cells) else "" for at, style in styles.items()]
+                    fix = "Open the workbook, and save it again."
+                    raise SourceError(f"{sheet.place(number)}: a formula has no saved result. {fix}")
+            row = [_cell_text(cell, *styles.get(at, ())) for at, cell in enumerate(cells)]
             if used_width(row):
                 yield number, row
 
@@ -160,25 +200,30 @@ def _text_rows(sheet: _Sheet, contract: Contract) -> Iterator[tuple[int, list[st
 def _formulas(sheet: _Sheet) -> Generator[tuple[int, set[int]], None, None]:
     """Where each row has formulas. openpyxl gives either these or their results, so this is a second reading."""
     with _opened(sheet.path, results=False) as book:
-        for number, cells in _rows(book[sheet.title], sheet.header_row + 1):
+        for number, cells in _rows(book[sheet.title], sheet.first_row):
             yield number, {position for position, cell in enumerate(cells) if cell.data_type == "f"}
 
 
-def _cell_text(cell: Any, mark: str = ".", exact: bool = False) -> str:
-    """A cell as text. Unless `exact`, a number has the 15 digits that Excel shows, without the binary noise."""
+def _cell_text(cell: Any, mark: str = ".", column: ColumnSpec | None = None) -> str:
+    """A cell as text. Outside a float column, a number has the 15 digits that Excel shows, and no binary noise."""
     value = cell.value
     if value is None or isinstance(value, str):
         # Excel writes the CR of a line break as an escape, which openpyxl leaves.
         return (value or "").replace("_x000D_", "\r")
     if isinstance(value, bool):
         return str(value).lower()
+    if column and column.unit == "%" and isinstance(value, int | float) and "%" in cell.number_format:
+        # The sheet holds 0.12 and shows 12%, unless the sign is only quoted text in the format.
+        scale = 1 if re.search(r'"[^"]*%[^"]*"|\\%', cell.number_format) else 100
+        return format(Decimal(f"{value * scale:.15g}"), "f").replace(".", mark)
     if isinstance(value, int):
         # A postcode is often a number that its format pads with zeros.
         padded = not cell.number_format.strip("0")
         return str(value).zfill(len(cell.number_format) if padded else 0)
     if isinstance(value, float):
-        if exact and abs(value) >= 2**53:
-            return repr(value).replace(".", mark)
+        exact = column is not None and column.type == FLOAT
+        if abs(value) >= (2**53 if exact else 1e16):  # in full, it would have zeros for the digits that are lost
+            return repr(value).upper().replace(".", mark)
         return format(Decimal(repr(value) if exact else f"{value:.15g}"), "f").replace(".", mark)
     if isinstance(value, datetime) and value.time() == time.min:
         return value.date().isoformat()

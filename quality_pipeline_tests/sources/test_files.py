@@ -16,7 +16,8 @@ def test_a_name_that_exists_is_never_a_glob(tmp_path):
     assert find_files("a[1].csv", base) == [base / "a[1].csv"]
     assert find_files("*.csv", base) == find_files(base / "*.csv") == [base / "a1.csv", base / "a[1].csv"]
     assert find_files("**/a1.csv", tmp_path) == [base / "a1.csv"]
-    assert find_files("b*.csv", base) == find_files(base) == []
+    assert find_files("b*.csv", base) == []
+    assert find_files(base) == find_files("*.csv", base)
 
 
 def test_files_match_by_column_name_and_rows_know_their_file(read, tmp_path):

@@ -33,7 +33,7 @@ def test_files_may_differ_in_what_loses_nothing(read, tmp_path):
 
 @pytest.mark.parametrize(
     ("second", "says"),
-    [({"id": [2.6]}, r"`id` is integer in .*a\.parquet, but float in .*b\.parquet"), ({"x": [1]}, "no column `id`")],
+    [({"id": ["2"]}, r"`id` is integer in .*a\.parquet, but string in .*b\.parquet"), ({"x": [1]}, "no column `id`")],
 )
 def test_files_that_disagree_are_not_coerced(read, tmp_path, second, says):
     write(tmp_path / "a.parquet", id=[1])

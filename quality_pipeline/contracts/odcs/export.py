@@ -69,7 +69,10 @@ def _property(spec: ColumnSpec, written: Mapping[str, Any], unsaid: list[str]) -
     element |= {"description": spec.description} if spec.description else {}
     element |= {"classification": "restricted"} if spec.sensitive else {}
     options: dict[str, Any] = {"timezone": True} if spec.type and spec.type.kind == "timestamptz" else {}
-    quality, settings = [], {key: written[key] for key in ("on_failure", "format", "optional") if key in written}
+    quality, settings = (
+        [],
+        {key: written[key] for key in ("on_failure", "format", "unit", "optional") if key in written},
+    )
     # An offset or a time of day in the format would read back as another type.
     finer = {"date": "%-?[HIz]", "timestamp": "%z"}.get(spec.type.kind if spec.type else "", "$^")
     if spec.format and not re.search(finer, spec.format) and (java := to_java(settings["format"])):

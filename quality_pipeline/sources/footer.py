@@ -1,0 +1,127 @@
+"""Finds the totals and notes that exports leave below a table's data. None is dropped without `read.footer_rows`."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+
+from quality_pipeline.contracts.model import Contract
+from quality_pipeline.errors import SettingNeeded
+from quality_pipeline.sources.header import Header
+from quality_pipeline.sources.row_shapes import FIGURE, Row, holds_figures, is_text
+
+# How many of the last rows are compared with each other.
+TAIL_ROWS = 200
+
+_TOTAL = re.compile(
+    r"(?i)\W*((grand |sub-?)?total[es]?\b.*|.*\btotal|sum|average|mean|overall|all( \w+)?"
+    r"|(gesamt)?summe|(ins)?gesamt(ergebnis)?|(eind)?totaal|suma|somme|razem|итого|合计|合計)\W*"
+)
+_NOTE = re.compile(
+    r"(?i)([*†©#]+|\(\w\)|\[\w\]) ?[^\W\d]+ |\W*(sources?|(foot)?notes?|quelle|bron|fuente) ?:"
+    r"|\W*(generated|exported|printed|copyright|last updated|end of)\b|\(?\d+ (rows?|records?)\b"
+)
+
+
+def data_end(
+    tail: Sequence[Sequence[str]], header: Header, contract: Contract, place: Callable[[int], str], *, whole: bool
+) -> int:
+    """How many of a file's last rows come before its footer. `whole` says that `tail` is all of its rows.
+
+    Raises SettingNeeded for totals or notes that `read.footer_rows` does not cover. `place` words a row's position.
+    """
+    declared = contract.read.footer_rows
+    if declared == 0:
+        return len(tail)
+    rows = [header.cells_of(row) for row in tail]
+    filled = [at for at, row in enumerate(tail) if any(map(str.strip, row))]
+    start = _footer_start(rows, whole)
+    found = [at for at in filled if at >= start]
+    if declared and declared >= len(found):
+        last_data = max((at for at in filled if at < start), default=-1)
+        # Whoever counted the footer's blank rows as well does not mean to lose data by it.
+        return start if found and declared < len(rows) - last_data else min(filled[-declared:], default=0)
+    # A row that fails a type is the audit's to reject or quarantine.
+    kept = found[: len(found) - (declared or 0)]
+    if all(any(is_text(rows[at][position]) for position in header.typed) for at in kept):
+        return filled[-declared] if declared else len(tail)
+    raise SettingNeeded(
+        f"{place(found[0])}: this looks like a total or a note, not like data. To leave out the last {len(found):,} "
+        f"row{'s' * (len(found) > 1)}, set `read.footer_rows: {len(found)}`. If all rows are data, set it to 0.",
+        footer_rows=len(found),
+    )
+
+
+def may_end_footer(row: Row) -> bool:
+    """False if a file's last row is plainly data, so that the rows above it need not be looked at."""
+    return not _is_full(row) or not (all(row) or any(map(is_text, row)))
+
+
+def _is_full(row: Row) -> bool:
+    """Whether a row fills most columns, and does not call itself a total or a note."""
+    cells = [cell for cell in row if cell]
+    return len(cells) > len(row) / 2 and not _NOTE.match(cells[0]) and not _is_labelled(row)
+
+
+def _is_labelled(row: Row) -> bool:
+    texts = [cell for cell in row if is_text(cell)]
+    return bool(texts) and all(len(text) < 60 and _TOTAL.fullmatch(text) for text in texts)
+
+
+def _footer_start(rows: Sequence[Row], whole: bool) -> int:
+    """The first total or note that no full row follows, or else the number of rows."""
+    last_full = next((at for at in reversed(range(len(rows))) if _is_full(rows[at])), len(rows))
+    spaced = 0 < last_full < len(rows) and not any(rows[last_full - 1])
+    for at in range(last_full, len(rows)):
+        data = [row for row in rows[:at] if any(row)]
+        set_apart = not spaced and not any(rows[at - 1])
+        if any(rows[at]) and data and _is_total(rows[at], data, whole):
+            return at
+        if any(rows[at]) and at > last_full and _is_note(rows[at], data, set_apart):
+            return at
+    return len(rows)
+
+
+def _is_total(row: Row, data: Sequence[Row], whole: bool) -> bool:
+    has_gap = any(not cell and all(other[at] for other in data) for at, cell in enumerate(row))
+    figures = [at for at, cell in enumerate(row) if FIGURE.fullmatch(cell)]
+    if not _is_labelled(row):
+        unnamed = has_gap and bool(figures) and not any(map(is_text, row))
+        return unnamed and all(_adds_up(at, row, data, whole, labelled=False) for at in figures)
+    label = next(at for at, cell in enumerate(row) if is_text(cell))
+    if not figures or any(other[label] == row[label] for other in data):  # a category, as in statistics
+        return False
+    if row[label].lower().strip(":* ") in ("total", "totals", "grand total") and (has_gap or not whole):
+        return True
+    return holds_figures(label, data) or any(_adds_up(at, row, data, whole, labelled=True) for at in figures)
+
+
+def _adds_up(position: int, row: Row, data: Sequence[Row], whole: bool, *, labelled: bool) -> bool:
+    """Whether a figure is its column's sum, under either decimal mark. Without a label it takes more to be sure."""
+    for mark in ".,":
+        with suppress(ValueError):
+            cells = [each[position] for each in (*data, row) if FIGURE.fullmatch(each[position])]
+            *parts, total = (
+                float(re.sub(rf"[^\d{mark}-]", "", cell.replace("(", "-")).replace(",", ".")) for cell in cells
+            )
+            if sum(map(bool, parts)) < (1 if labelled else 4) or not total:
+                return False
+            targets = (sum(parts), sum(parts) / len(parts)) if labelled else (sum(parts),)
+            if whole and any(math.isclose(total, each, rel_tol=0.01 if labelled else 1e-6) for each in targets):
+                return True
+            if not whole and total >= sum(map(abs, parts)):
+                return True
+    return False
+
+
+def _is_note(row: Row, data: Sequence[Row], set_apart: bool) -> bool:
+    filled = [at for at, cell in enumerate(row) if cell]
+    first, text = filled[0], row[filled[0]]
+    if _NOTE.match(text):
+        return not any(_NOTE.match(other[first]) for other in data) and (not all(row) or len(row) < 3 or set_apart)
+    if not is_text(text) or " " not in text or any([*map(bool, other)] == [*map(bool, row)] for other in data):
+        return False
+    wordy = len(text.split()) > max(len(other[first].split()) for other in data) + 2
+    return len(filled) <= len(row) / 2 and (set_apart or wordy or holds_figures(first, data))
