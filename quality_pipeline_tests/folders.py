@@ -9,7 +9,7 @@ from click.testing import CliRunner
 import quality_pipeline as qp
 from quality_pipeline.cli.main import main
 from quality_pipeline.gate.request import Flags, Request
-from quality_pipeline.planning.planner import due_partitions
+from quality_pipeline.planning.planner import due_partitions, published_keys
 from quality_pipeline.project.graph import load_project
 from quality_pipeline.runner.runner import Runner
 
@@ -38,11 +38,12 @@ class Folder:
     def build(self, *only, partition=None, config=None, now=None, **flags):
         """Through the gate alone, which is quick. The results by label: `orders` or `orders[2024-01-01]`."""
         project, now = load_project(self.path), now or datetime.now(UTC)
+        published = published_keys(self.store)
         requests = (
-            Request(project, table, key, Flags(**flags), config or {}, now=now)
+            Request(project, table, key, Flags(refetch=bool(partition), **flags), config or {}, now=now)
             for table in project.tables.values()
             if not only or table.name in only
-            for key in _keys(project, table, partition, now)
+            for key in _keys(project, table, partition, now, published)
         )
         return {result.label: result for result in Runner(self.store).run(requests)}
 
@@ -65,7 +66,7 @@ class Folder:
         return sorted(rows, key=lambda row: [(value is None, 0 if value is None else value) for value in row])
 
 
-def _keys(project, table, partition, now):
+def _keys(project, table, partition, now, published):
     if not table.contract.partitions:
         return [None]
-    return [partition] if partition else [window.key for window in due_partitions(project, table, now)]
+    return [partition] if partition else [window.key for window in due_partitions(project, table, now, published)]

@@ -53,7 +53,7 @@ def command(
 
     if sample:
         notifying.mute()
-    flags = Flags(force=force, allow_stale=allow_stale, adopt=adopt)
+    flags = Flags(force=force, allow_stale=allow_stale, adopt=adopt, refetch=bool(partition))
     order = BuildOptions(select=select, partitions=partition, flags=flags, run_config=location.run_config(config))
     with location.definitions(folder, store, schema, wait) as defs:
         progress = StoppingAtCrashes() if pdb else BuildProgress()

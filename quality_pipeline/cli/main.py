@@ -5,6 +5,9 @@ from __future__ import annotations
 import atexit
 import gc
 import importlib
+import signal
+import threading
+from functools import partial
 from typing import Any
 
 import click
@@ -39,6 +42,14 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        terminated = []
+
+        def terminate(*_: object) -> None:
+            terminated.append(True)
+            raise KeyboardInterrupt
+
+        if threading.current_thread() is threading.main_thread():
+            ctx.call_on_close(partial(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, terminate)))
         try:
             return super().invoke(ctx)
         except QualityPipelineError as error:
@@ -47,7 +58,7 @@ class _Commands(click.Group):
             ctx.exit(2)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
-            ctx.exit(130)
+            ctx.exit(143 if terminated else 130)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

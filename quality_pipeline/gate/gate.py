@@ -8,15 +8,22 @@ from typing import Any
 
 from quality_pipeline.audit.audit import Audit
 from quality_pipeline.audit.samples import first_rows
-from quality_pipeline.contracts.reading import FileSource
+from quality_pipeline.contracts.reading import FileSource, TableSource
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.errors import QualityPipelineError, QueryError
 from quality_pipeline.gate import candidates
 from quality_pipeline.gate.calls import OwnCodeError, takes_handle
-from quality_pipeline.gate.content import content, verbatim_file
 from quality_pipeline.gate.inputs import Reader, TableInput, reading
 from quality_pipeline.gate.judging import judge, sees_whole_table, slice_of
-from quality_pipeline.gate.recording import attempted, history_of, new_version, whole_table, writes_of
+from quality_pipeline.gate.recording import (
+    attempted,
+    confirmed,
+    history_of,
+    new_version,
+    verbatim_file,
+    with_whole_table,
+    writes_of,
+)
 from quality_pipeline.gate.request import Decision, Request
 from quality_pipeline.gate.source_files import refuse_if_touched
 from quality_pipeline.gate.targets import refuse_unsafe_target
@@ -99,10 +106,9 @@ class _Gate:
         nothing = Attempt(request, replace(decision.result, file=shown(request.table.file)), version)
         if decision.action in ("skip", "block"):
             return nothing
-        if decision.action == "touch" and version:
-            return replace(
-                nothing, change=Change(states=[replace(decision.state, version=decision.confirming(version))])
-            )
+        if decision.action == "touch":
+            state = replace(decision.state, version=confirmed(request, decision, self.reader))
+            return replace(nothing, change=Change(states=with_whole_table(request, self.reader, state)))
         if decision.action == "close":
             absent = replace(ABSENT, published_at=request.now.isoformat())
             return self._recorded(replace(self._result("published"), rows=0), absent)
@@ -117,23 +123,28 @@ class _Gate:
         """None if the rules would now quarantine published rows, which only a build can do."""
         decision, table, version = self.decision, self.request.table, self.decision.state.version
         rules = [rule for rule in table.contract.rules if decision.action == "audit" or sees_whole_table(rule)]
-        _, found = self._judge_published(rules)
+        _, found = self._judge_published([rule.without_quarantine() for rule in rules] if decision.kept else rules)
         if found.quarantined or not version:
             return None
         checks = {check.name: check for check in (*decision.result.checks, *found.checks)}
+        version = confirmed(self.request, decision, self.reader) if found.passed else version
         result = replace(
             self._result("unchanged" if found.passed else "rejected"),
-            rows=decision.result.rows,
-            quarantined=decision.result.quarantined,
+            rows=version.rows + version.quarantined,
+            quarantined=version.quarantined,
             checks=[checks[rule.name] for rule in table.rules],
         )
-        return self._recorded(result, decision.confirming(version) if found.passed else version, found)
+        return self._recorded(result, version, found)
 
     def _build(self) -> Attempt:
         request, decision = self.request, self.decision
         refuse_unsafe_target(request, self.reader)
         rows = candidates.first(self._candidate(), request.limit)
         found = judge(request, self.reader, rows, self.sensitive, closed=decision.closed)
+        if self._was_pruned(found):
+            reason = "its source has fewer rows now; the published ones stay until --partition or --force"
+            self.decision = replace(decision, action="audit", reason=reason, kept=True)
+            return self.run()
         if not found.passed:
             done = self._recorded(self._result("rejected", found), decision.state.version, found)
         elif request.window and not slice_of(request, found.accepted):  # empty, and without its columns
@@ -141,6 +152,15 @@ class _Gate:
         else:
             done = self._accepted(rows, found)
         return replace(done, audited="candidate", rows=rows, audit=found)
+
+    def _was_pruned(self, found: Audit) -> bool:
+        """Whether a database has lost rows of a partition that has ended. The store may have their only copy."""
+        request, state = self.request, self.decision.state
+        if not isinstance(request.table.contract.source, TableSource) or request.flags.force or request.flags.refetch:
+            return False
+        version = state.version or Version()
+        held = request.has_ended(version) and self.reader.exists(state.table, state.partition)
+        return held and not self.decision.altered and found.rows < version.rows + version.quarantined
 
     def _candidate(self) -> Rows:
         request, body, transaction = self.request, self.request.table.body, self.reader.transaction
@@ -163,13 +183,12 @@ class _Gate:
 
     def _accepted(self, rows: Rows, found: Audit) -> Attempt:
         request, decision, result = self.request, self.decision, self._result("published", found)
-        version = new_version(request, decision, found, content(request, decision, found, self.reader), self.sensitive)
-        states = [whole_table(request, self.reader, version)] if request.window else []
+        version = new_version(request, decision, found, self.sensitive)
         stamps = decision.stamps if isinstance(request.table.contract.source, FileSource) else {}
         changed = version.content != (decision.state.version or Version()).content
         change = Change(
             writes_of(request, found, verbatim_file(request, decision, rows, found)),
-            [*states, attempted(request, decision.state, result, version)],
+            with_whole_table(request, self.reader, attempted(request, decision.state, result, version)),
             history_of(request, result, found, new_rows=changed),
             [lambda: refuse_if_touched(stamps)],
         )
@@ -193,5 +212,7 @@ class _Gate:
     def _recorded(self, result: TableResult, version: Version | None, found: Audit | None = None) -> Attempt:
         """An attempt that changes no rows."""
         state = attempted(self.request, self.decision.state, result, version)
-        change = Change(states=[state], history=history_of(self.request, result, found))
+        external = self.request.table.contract.external
+        states = [state] if external else with_whole_table(self.request, self.reader, state)
+        change = Change(states=states, history=history_of(self.request, result, found))
         return Attempt(self.request, result, version, change, audit=found)

@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any
 
 from quality_pipeline.audit.conform import conform
 from quality_pipeline.audit.scope import in_window
 from quality_pipeline.audit.windows import within
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.contracts.types import NULL, STRING
-from quality_pipeline.engines.engine import Engine, Relation
+from quality_pipeline.engines.engine import Relation
+from quality_pipeline.gate.content import Content, digest
 from quality_pipeline.project.model import TableSpec
 from quality_pipeline.sources.rows import Rows
 from quality_pipeline.sources.tables import read_table
@@ -49,17 +47,6 @@ class TableInput:
         return None if self.windows is None else [window.key for window in self.windows]
 
 
-def digest(*parts: Any) -> str:
-    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
-
-
-def content_of(engine: Engine, rows: Relation) -> str:
-    """Equal for equal columns and rows, in any row order."""
-    total = engine.dialect.digest([f"t.{engine.dialect.name(name)}" for name in rows.columns])
-    count, hashed = engine.fetch(f"SELECT count(*), {total} FROM {rows.sql} AS t")[0]
-    return digest([(name, str(kind)) for name, kind in rows.columns.items()], count, str(hashed))
-
-
 @contextmanager
 def reading(store: Store, timezone: str | None = None) -> Iterator[Reader]:
     with Transaction(store, timezone=timezone) as transaction:
@@ -72,6 +59,9 @@ class Reader:
     def __init__(self, transaction: Transaction) -> None:
         self.transaction, self.states, self.exists = transaction, transaction.states, transaction.exists
         self.session, self.engine, self.local = transaction.session, transaction.engine, transaction.local
+        # By table, partition and thoroughness: whether the published rows are those that were audited.
+        self.intact: dict[tuple[str, str | None, bool], bool] = {}
+        self._snapshots: dict[TableInput, Rows] = {}
         self._external: dict[TableInput, Relation] = {}
         self._contents: dict[TableInput, str] = {}
 
@@ -93,23 +83,45 @@ class Reader:
     def sensitive(self, table: TableSpec) -> frozenset[str]:
         return table.contract.sensitive | frozenset((self.state(table.name).version or Version()).sensitive)
 
+    def other_owner(self, table: TableSpec) -> str | None:
+        """The pipeline that has published a table of this name, if that is not the table's own."""
+        owner = (self.state(table.name).version or Version()).pipeline
+        return f"the pipeline `{owner}`" if owner not in ("", table.pipeline) else None
+
+    def versions(self, source: TableInput) -> list[tuple[str | None, Version]]:
+        """What is published of it, by partition."""
+        return [(s.partition, s.version) for s in self.parts(source) if s.version and not s.version.absent]
+
     def content(self, source: TableInput) -> str:
+        """Equal for equal rows."""
         if not source.table.contract.external:
-            return digest(
-                [
-                    (state.partition, state.version.content)
-                    for state in self.parts(source)
-                    if state.version and not state.version.absent
-                ]
-            )
+            return digest([(key, version.content) for key, version in self.versions(source)])
         if source not in self._contents:  # others write it, so no record can tell
-            self._contents[source] = content_of(self.session.engine, self.rows(source))
+            self._contents[source] = Content.of(self.engine, self.rows(source)).name(self.rows(source))
         return self._contents[source]
+
+    def order(self, source: TableInput) -> str:
+        """Equal for equal rows in the same order."""
+        if not source.table.contract.external or self.engine.distributed:
+            return digest([version.order for _, version in self.versions(source)])
+        return str(Content.of(self.engine, self.rows(source), ordered=True).order)
 
     def raw(self, source: TableInput) -> Rows:
         """An external table, before its contract's types."""
+        if source in self._snapshots:
+            return self._snapshots[source]
         rows = read_table(self.session, source.table.name, source.table.contract)
         return within(rows, source.table.contract, source.window, self.local) if source.window else rows
+
+    def snapshot(self, source: TableInput) -> Rows:
+        """`raw`, which from now on gives these same rows whatever others write."""
+        rows = self.raw(source)
+        if source not in self._snapshots and not self.transaction.store.capabilities.exclusive:
+            self._snapshots[source] = replace(
+                rows, relation=rows.engine.stage(rows.relation), once=False, columnar=False
+            )
+            self._external.pop(source, None)
+        return self._snapshots.get(source, rows)
 
     def rows(self, source: TableInput) -> Relation:
         table, engine = source.table, self.engine

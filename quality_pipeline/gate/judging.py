@@ -17,7 +17,8 @@ from quality_pipeline.gate.checks import run_checks
 from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.metric_history import observations
 from quality_pipeline.gate.request import Request
-from quality_pipeline.project.model import Check, shown
+from quality_pipeline.names import NameSet, same_name
+from quality_pipeline.project.model import Check, TableSpec, shown
 from quality_pipeline.sources.rows import Rows
 from quality_pipeline.stores.records import Version
 from quality_pipeline.stores.store import Slice
@@ -26,6 +27,17 @@ from quality_pipeline.stores.store import Slice
 def sees_whole_table(rule: Rule) -> bool:
     """Such a rule judges only what is published, so it can run again without the rows that came in."""
     return isinstance(rule, TableRule | Check)
+
+
+def compares_partitions(table: TableSpec) -> list[Rule]:
+    """The rules whose verdict on one partition depends on the rows of the others."""
+    partitions = table.contract.partitions
+    return [
+        rule
+        for rule in (table.contract.rules if partitions else ())
+        if (isinstance(rule, Unique) and partitions and partitions.column not in NameSet(rule.parts))
+        or (isinstance(rule, References) and same_name(rule.table, table.name))
+    ]
 
 
 def judge(
@@ -77,13 +89,8 @@ def slice_of(request: Request, rows: Relation) -> Slice | None:
 
 def _other_partitions(request: Request, reader: Reader) -> Relation | None:
     """Opened only for a rule that looks at them, so that a partition's time does not grow with the table."""
-    table, partitions = request.table, request.table.contract.partitions
-    assert partitions
-    if not any(
-        (isinstance(rule, Unique) and partitions.column.lower() not in map(str.lower, rule.parts))
-        or (isinstance(rule, References) and rule.table.lower() == table.name.lower())
-        for rule in table.contract.rules
-    ):
+    table = request.table
+    if not compares_partitions(table):
         return None
     everything = reader.rows(TableInput(table))
     own = slice_of(request, everything)

@@ -7,14 +7,21 @@ from math import isfinite
 from pathlib import Path
 
 from quality_pipeline.audit.audit import Audit
+from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.contracts.steady import Steady
 from quality_pipeline.contracts.types import STRING
-from quality_pipeline.gate.inputs import Reader
+from quality_pipeline.gate.content import Content
+from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.judging import slice_of
-from quality_pipeline.gate.request import Decision, Request
+from quality_pipeline.gate.request import OTHER_PARTITIONS, Decision, Request
+from quality_pipeline.gate.row_order import order_matters
 from quality_pipeline.results import TableResult
+from quality_pipeline.sources.rows import LOCATORS, Rows
 from quality_pipeline.stores.records import FORMAT, HistoryRow, State, Version
 from quality_pipeline.stores.store import QUARANTINE_PARTITION, Slice, Write, quarantine_name
+
+# Below this, writing the rows takes no time to speak of.
+LARGE_ROWS = 500_000
 
 
 def attempted(request: Request, before: State, result: TableResult, version: Version | None) -> State:
@@ -33,14 +40,26 @@ def attempted(request: Request, before: State, result: TableResult, version: Ver
     )
 
 
-def new_version(request: Request, decision: Decision, found: Audit, content: str, sensitive: frozenset[str]) -> Version:
+def new_version(request: Request, decision: Decision, found: Audit, sensitive: frozenset[str]) -> Version:
     before, columns = decision.state.version or Version(), found.accepted.columns
+    ordered = order_matters(request.project, request.table) and not found.engine.distributed
+    content = Content.of(found.engine, found.accepted, ordered=ordered)
+    recorded = {name: str(kind) for name, kind in columns.items()}
+    # Format 1 named the same rows otherwise.
+    same = (before.checksum, before.rows, [*before.columns.items()]) == (
+        content.checksum,
+        content.rows,
+        [*recorded.items()],
+    )
     secret = sensitive | request.table.contract.sensitive
     return Version(
-        content=content,
+        content=before.content if same and before.content else content.name(found.accepted),
+        order=str(content.order) if ordered else "" if found.engine.distributed else request.now.isoformat(),
+        checksum=content.checksum,
+        pipeline=request.table.pipeline,
         fingerprint=decision.fingerprint,
         files=decision.stamps,
-        columns={name: str(kind) for name, kind in columns.items()},
+        columns=recorded,
         sensitive=sorted(secret & {name.lower() for name in columns}),
         rows=found.rows - found.quarantined,
         quarantined=found.quarantined,
@@ -49,6 +68,40 @@ def new_version(request: Request, decision: Decision, found: Audit, content: str
         ),
         published_at=request.now.isoformat(),
     )
+
+
+def confirmed(request: Request, decision: Decision, reader: Reader) -> Version:
+    """The published version, now known to be up to date. Altered rows that have passed again are accepted."""
+    version = decision.state.version
+    assert version
+    if decision.altered or version.checksum is None:
+        rows = reader.rows(TableInput.of(request.table, request.window))
+        rows = rows if decision.altered else reader.engine.pick(rows, version.types)
+        content = Content.of(reader.engine, rows)
+        version = replace(version, checksum=content.checksum)
+        if decision.altered:
+            columns = {name: str(kind) for name, kind in rows.columns.items()}
+            version = replace(version, content=content.name(rows), rows=content.rows, columns=columns)
+    return replace(
+        version,
+        fingerprint=decision.fingerprint,
+        fingerprint_format=FORMAT,
+        files=decision.stamps,
+        pipeline=request.table.pipeline,
+    )
+
+
+def with_whole_table(request: Request, reader: Reader, state: State) -> list[State]:
+    """A partition's new state, after that of its table."""
+    if not request.window or not state.version or not state.holds_rows or state.failed:
+        return [state]
+    whole, before = whole_table(request, reader, state.version), reader.state(state.table, state.partition)
+    assert whole.version
+    if before.holds_rows and before.version and before.version.content != state.version.content:
+        whole = replace(whole, version=replace(whole.version, replacements=whole.version.replacements + 1))
+    assert whole.version
+    fingerprint = state.version.fingerprint | {OTHER_PARTITIONS: str(whole.version.replacements)}
+    return [whole, replace(state, version=replace(state.version, fingerprint=fingerprint))]
 
 
 def whole_table(request: Request, reader: Reader, part: Version) -> State:
@@ -66,8 +119,10 @@ def whole_table(request: Request, reader: Reader, part: Version) -> State:
             {*part.sensitive, *(name for name in before.sensitive if name not in map(str.lower, part.columns))}
         ),
         layout=partitions.layout,
+        pipeline=table.pipeline,
+        replacements=before.replacements,
         owns_quarantine=part.owns_quarantine or bool(state.version and before.may_own_quarantine),
-        published_at=part.published_at,
+        published_at=max(part.published_at, before.published_at),
     )
     return State(table=table.name, version=version)
 
@@ -111,3 +166,13 @@ def history_of(
             if isfinite(found.measures[rule.name])
         ]
     return rows
+
+
+def verbatim_file(request: Request, decision: Decision, rows: Rows, found: Audit) -> Path | None:
+    """The one Parquet file that holds exactly the accepted rows, if there is one and copying it would save time."""
+    contract = request.table.contract
+    if found.quarantined or found.rows < LARGE_ROWS or not rows.columnar or len(decision.stamps) != 1:
+        return None
+    came = [(name, kind) for name, kind in rows.relation.columns.items() if name not in LOCATORS]
+    as_read = came == list(found.accepted.columns.items()) and not contract.read.parse and not request.override
+    return Path(next(iter(decision.stamps))) if as_read and isinstance(contract.source, FileSource) else None

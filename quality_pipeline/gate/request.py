@@ -4,30 +4,36 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
-from typing import Any, Literal
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any, Literal
+from zoneinfo import ZoneInfo
 
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.source_files import Stamps
+from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.results import TableResult
 from quality_pipeline.sources.rows import Rows
-from quality_pipeline.stores.records import FORMAT, State, Version
+from quality_pipeline.stores.records import State, Version
 
-# These two parts of a fingerprint decide the verdict alone. All others decide the rows.
-ROW_RULES, CHECKS = "row rules", "checks"
+if TYPE_CHECKING:
+    from quality_pipeline.project.queries import Query
+
+# These parts of a fingerprint decide the verdict alone. All others decide the rows.
+ROW_RULES, CHECKS, OTHER_PARTITIONS = "row rules", "checks", "other partitions"
 Action = Literal["build", "audit", "recheck", "inspect", "close", "touch", "skip", "block"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Flags:
-    """The choices of `build --force`, `--allow-stale` and `--adopt`."""
+    """The choices of `build --force`, `--allow-stale` and `--adopt`. `refetch`: the partition was asked for by name."""
 
     force: bool = False
     allow_stale: bool = False
     adopt: bool = False
+    refetch: bool = False
 
 
 @dataclass(frozen=True)
@@ -73,6 +79,16 @@ class Request:
         except ValueError as error:
             raise ProjectError(f"{self.table.name}: {error}") from None
 
+    def configuration(self, body: Query | Function | None) -> list[str]:
+        """The run configuration that a function takes, as JSON."""
+        configs = body.configured(self.config).values() if isinstance(body, Function) else ()
+        return [config.model_dump_json() for config in configs]
+
+    def has_ended(self, version: Version) -> bool:
+        """Whether the version is of a partition that was complete when it was published."""
+        window = self.window
+        return bool(window and version.published_at and datetime.fromisoformat(version.published_at) >= window.end)
+
     def inputs(self) -> tuple[list[TableInput], list[TableInput], list[TableInput]]:
         """What the table's body reads, what its `references` rules read, and what its other checks read."""
         table = self.table
@@ -81,7 +97,11 @@ class Request:
 
     def input(self, name: str) -> TableInput:
         """The part of a table that this one's body and checks read."""
-        return TableInput.of(self.project.tables[name], self.window)
+        window, span = self.window, self.table.reads.get(name, timedelta())
+        if window and span:  # by the wall clock, so that whole days stay whole when the clocks change
+            start = window.start.astimezone(ZoneInfo(self.table.contract.timezone or "UTC")) - span
+            window = replace(window, start=start.astimezone(UTC))
+        return TableInput.of(self.project.tables[name], None if span is None else window)
 
 
 @dataclass(frozen=True)
@@ -93,6 +113,8 @@ class Decision:
             `touch` that the files were touched but hold the same bytes. `skip` and `block` do nothing.
     state:  its records before. `fingerprint` and `stamps` are of what it would be built from now.
     closed: an input's partition has no source, so this one may be empty.
+    kept:   the published rows cannot be made again. `altered`: someone else has changed them.
+    outdated: something is known to have changed, as opposed to there being no way to tell.
     """
 
     action: Action
@@ -101,10 +123,9 @@ class Decision:
     fingerprint: dict[str, str] = field(default_factory=dict)
     stamps: Stamps = field(default_factory=dict)
     closed: bool = False
-
-    def confirming(self, version: Version) -> Version:
-        """The published version, now known to be up to date."""
-        return replace(version, fingerprint=self.fingerprint, fingerprint_format=FORMAT, files=self.stamps)
+    kept: bool = False
+    altered: bool = False
+    outdated: bool = True
 
     @property
     def result(self) -> TableResult:

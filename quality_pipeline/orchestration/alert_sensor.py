@@ -11,7 +11,7 @@ from typing import Any
 import dagster as dg
 
 from quality_pipeline.errors import StoreError
-from quality_pipeline.gate.inputs import digest
+from quality_pipeline.gate.content import digest
 from quality_pipeline.orchestration import incidents, settings
 from quality_pipeline.orchestration.assets import STORE_KEY
 from quality_pipeline.orchestration.jobs import impatient_store, name_of

@@ -8,7 +8,7 @@ from typing import Any
 
 import dagster as dg
 
-from quality_pipeline.gate.inputs import digest
+from quality_pipeline.gate.content import digest
 from quality_pipeline.orchestration import settings
 from quality_pipeline.orchestration.assets import STORE_KEY
 from quality_pipeline.orchestration.jobs import MAX_RUNS, Pipeline, impatient_store

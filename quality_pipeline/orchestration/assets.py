@@ -19,12 +19,15 @@ from quality_pipeline.orchestration.partitions import partitions_definition
 from quality_pipeline.planning.arrivals import wait_until_quiet
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.results import TableResult
+from quality_pipeline.runner.observer import Observer
 from quality_pipeline.runner.runner import Runner
+from quality_pipeline.stores.store import Store
 
 STORE_KEY = "quality_store"
 TAG_PREFIX = "quality_pipeline/"
 # On runs that nobody asked for by hand: how long a source file must have been left alone before it is read.
 QUIET_TAG = TAG_PREFIX + "quiet_seconds"
+_UNATTENDED = (QUIET_TAG, "dagster/schedule_name", "dagster/sensor_name", "dagster/auto_materialize")
 
 # Names that Dagster refuses for an op or its output.
 _RESERVED = {*keyword.kwlist, *"context conf config meta dict int str float bool input output type".split()}
@@ -35,6 +38,13 @@ def gated(definition: dg.AssetsDefinition) -> tuple[Project, TableSpec] | None:
     """The table behind an asset, if the toolkit made it."""
     node = definition.node_def if definition.is_executable else None
     return _gated.get(node) if isinstance(node, dg.OpDefinition) else None
+
+
+def store_of(defs: dg.Definitions, observer: Observer | None = None) -> Store:
+    if STORE_KEY not in (defs.resources or {}):
+        raise ProjectError("The definitions have no gated table. Add `qp.load_pipeline(folder)` to them.")
+    store: Store = (defs.resources or {})[STORE_KEY].open(observer.waiting if observer else None)
+    return store
 
 
 def asset_key(table: TableSpec) -> dg.AssetKey:
@@ -52,10 +62,12 @@ def group_name(table: TableSpec) -> str | None:
 
 
 def tags_of(flags: Flags) -> dict[str, str]:
-    return {TAG_PREFIX + flag.name: "true" for flag in fields(flags) if getattr(flags, flag.name)}
+    return {TAG_PREFIX + flag.name: str(getattr(flags, flag.name)).lower() for flag in fields(flags)}
 
 
 def flags_of(tags: Mapping[str, str]) -> Flags:
+    """A run that a person launched names its partition. An unattended one does not."""
+    tags = {f"{TAG_PREFIX}refetch": str(not any(tag in tags for tag in _UNATTENDED)), **tags}
     return Flags(**{flag.name: tags.get(TAG_PREFIX + flag.name, "").lower() == "true" for flag in fields(Flags)})
 
 

@@ -16,7 +16,8 @@ from typing import Any
 import dagster as dg
 
 from quality_pipeline.errors import ProjectError
-from quality_pipeline.orchestration.assets import STORE_KEY, gated, tags_of
+from quality_pipeline.gate.request import Flags
+from quality_pipeline.orchestration.assets import STORE_KEY, gated, store_of, tags_of
 from quality_pipeline.orchestration.steps import BuildOptions, Step, batches, refuse_unknown_config
 from quality_pipeline.planning.decision import Decision
 from quality_pipeline.planning.planner import plan, require_sources
@@ -24,14 +25,6 @@ from quality_pipeline.reports.masking import masks_of
 from quality_pipeline.results import CheckResult, Status, TableResult
 from quality_pipeline.runner.observer import Observer
 from quality_pipeline.runner.runner import Runner
-from quality_pipeline.stores.store import Store
-
-
-def store_of(defs: dg.Definitions, observer: Observer | None = None) -> Store:
-    if STORE_KEY not in (defs.resources or {}):
-        raise ProjectError("The definitions have no gated table. Add `qp.load_pipeline(folder)` to them.")
-    store: Store = (defs.resources or {})[STORE_KEY].open(observer.waiting if observer else None)
-    return store
 
 
 def run_build(defs: dg.Definitions, order: BuildOptions, observer: Observer | None = None) -> list[TableResult]:
@@ -85,9 +78,22 @@ class _Build:
         require_sources(step.request.table for step in steps if step.request and not self._follows_own(step, steps))
         refuse_unknown_config(self._defs, self._order, steps)
         self._runner.observer.planned(len(steps))
-        for batch in work:
-            self._run_batch(batch)
+        while any(work):
+            for batch in work:
+                self._run_batch(batch)
+            again = self._runner.tables_to_repeat(step.request.table for step in steps if step.request)
+            work = self._repeated(again) if again else []
         return [self._results[step.name, step.partition] for step in steps]
+
+    def _repeated(self, tables: set[str]) -> list[list[Step]]:
+        """The steps of these tables and of what follows them, with nothing forced."""
+        self._order = replace(self._order, flags=Flags(allow_stale=self._order.flags.allow_stale))
+        work, keys = batches(self._defs, self._order), set[dg.AssetKey]()
+        for step in (step for batch in work for step in batch if step.name in tables or step.parents & keys):
+            keys.add(step.key)
+            if not self._results[step.name, step.partition].ok:
+                del self._results[step.name, step.partition]
+        return [[step for step in batch if step.key in keys] for batch in work]
 
     def _run_batch(self, batch: list[Step]) -> None:
         ours = {step: step.request for step in batch if step.request}
@@ -117,7 +123,7 @@ class _Build:
     def _run_directly(self, steps: list[Step]) -> None:
         for step in steps:
             if step.request and not self._is_blocked(step):
-                self._runner.run([step.request])
+                self._report(self._runner.build(step.request).result)
 
     def _run_steps(self, steps: list[Step]) -> list[Step]:
         """Run what can be, and give back the steps that Dagster skipped but may still run."""
@@ -165,6 +171,7 @@ class _Build:
             )
         except dg.DagsterError as error:
             raise ProjectError(f"Dagster cannot start the run: {error}") from None
+        _raise_if_interrupted(run)
         self._report_others(steps, run, (time.perf_counter() - start) / len(steps))
         self._report_checks(steps, run)
         self._instance.delete_run(run.run_id)  # so that a long range does not slow down
@@ -204,3 +211,13 @@ class _Build:
                 )
             elif step.key in made or run.success:
                 self._report(result if step.key in made else replace(result, outcome="unchanged"))
+
+
+def _raise_if_interrupted(run: dg.ExecuteInProcessResult) -> None:
+    """Dagster takes a signal for the failure of one step or run, after which the next would start."""
+    for event in run.all_events:
+        error = getattr(event.event_specific_data, "error", None)
+        if event.event_type == dg.DagsterEventType.RUN_CANCELED or (
+            error and error.cls_name in ("KeyboardInterrupt", "DagsterExecutionInterruptedError")
+        ):
+            raise KeyboardInterrupt

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -35,9 +36,16 @@ def publish(context: dg.OutputContext, frame: Any, store: Store) -> None:
     name, keys = _name(context), {"checks": [{"rows": {"min": 0}}]}
     window = _window(context, context.definition_metadata, name)
     contract = Contract(**keys, **(_partitions(context, name) if window else {}))  # type: ignore[arg-type]
-    table = TableSpec(name=name, contract=contract, file=Path(name), body=Function(lambda: frame, Code(""), {}, {}))
+    table = TableSpec(
+        name=name,
+        pipeline="plain assets",
+        contract=contract,
+        file=Path(name),
+        body=Function(lambda: frame, Code(""), {}, {}),
+    )
     key = _key(name, contract.partitions, window) if contract.partitions and window else None
     flags = flags_of(context.step_context.run_tags) if _in_run(context) else flags_of({})
+    flags = replace(flags, refetch=True)  # its rows are here already
     attempt = Runner(store).build(Request(Project(Path.cwd(), {name: table}), table, key, flags))
     if not attempt.result.ok:
         fail(attempt.result)

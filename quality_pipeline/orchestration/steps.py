@@ -11,8 +11,8 @@ import dagster as dg
 
 from quality_pipeline.errors import ProjectError, did_you_mean
 from quality_pipeline.gate.request import Flags, Request
-from quality_pipeline.orchestration.assets import gated
-from quality_pipeline.planning.planner import due_partitions
+from quality_pipeline.orchestration.assets import STORE_KEY, asset_key, gated, store_of
+from quality_pipeline.planning.planner import PublishedKeys, due_partitions, published_keys
 from quality_pipeline.project.model import Project, TableSpec
 
 
@@ -49,15 +49,15 @@ def batches(defs: dg.Definitions, order: BuildOptions) -> list[list[Step]]:
     waiting = [graph.get(key) for key in graph.toposorted_asset_keys if key in chosen]
     if order.partitions and not any(node.partitions_def for node in waiting):
         raise ProjectError("None of the selected tables is partitioned. Leave --partition out.")
-    found = []
+    found, published = [], published_keys(store_of(defs)) if STORE_KEY in (defs.resources or {}) else None
     while waiting:
         batch: list[Any] = []
         later: list[Any] = []
         shared = waiting[0].partitions_def
         for node in waiting:
             ready = node.partitions_def == shared and not any(other.key in node.parent_keys for other in later)
-            (batch if ready else later).append(node)
-        steps = [step for node in batch for step in _steps(node, order)]
+            (batch if ready and not _reads_all_of(node, batch) else later).append(node)
+        steps = [step for node in batch for step in _steps(node, order, published)]
         found.append(sorted(steps, key=lambda step: step.partition or ""))
         waiting = later
     if order.partitions and not any(step.partition for batch in found for step in batch):
@@ -74,6 +74,13 @@ def refuse_unknown_config(defs: dg.Definitions, order: BuildOptions, steps: Iter
         request.table.refuse_unknown_settings(request.config)
         for function in request.table.functions:
             function.configured(request.config)
+
+
+def _reads_all_of(node: Any, others: Iterable[Any]) -> bool:
+    """Whether each of its partitions reads later partitions too, of one of the others."""
+    ours = gated(node.assets_def)
+    whole = {asset_key(ours[0].tables[name]) for name, span in ours[1].reads.items() if span is None} if ours else ()
+    return any(other.key in whole for other in others)
 
 
 def _selected(graph: Any, select: str | None) -> set[dg.AssetKey]:
@@ -95,12 +102,12 @@ def _selected(graph: Any, select: str | None) -> set[dg.AssetKey]:
     return chosen
 
 
-def _steps(node: Any, order: BuildOptions) -> Iterator[Step]:
+def _steps(node: Any, order: BuildOptions, published: PublishedKeys | None) -> Iterator[Step]:
     op, ours = node.assets_def.node_def.name, gated(node.assets_def)
     config = (order.run_config.get("ops", {}).get(op) or {}).get("config") or {}
     keys: list[Any] = [None]
     if node.partitions_def:
-        keys = _table_keys(*ours, order) if ours else _asset_keys(node.partitions_def, order)
+        keys = _table_keys(*ours, order, published) if ours else _asset_keys(node.partitions_def, order)
     # An asset that writes an external table shares its name with that table's audit.
     audited = any(child.path[0] == "audited" for child in node.child_keys)
     name = ours[1].name if ours else node.key.to_user_string() + (" (asset)" if audited else "")
@@ -109,11 +116,11 @@ def _steps(node: Any, order: BuildOptions) -> Iterator[Step]:
         yield Step(node.key, key, frozenset(node.parent_keys), op, request, name)
 
 
-def _table_keys(project: Project, table: TableSpec, order: BuildOptions) -> list[str]:
+def _table_keys(project: Project, table: TableSpec, order: BuildOptions, published: PublishedKeys | None) -> list[str]:
     partitions = table.contract.partitions
     assert partitions
     if not order.partitions:
-        return [window.key for window in due_partitions(project, table, order.now)]
+        return [window.key for window in due_partitions(project, table, order.now, published)]
     first, _, last = order.partitions.partition("..")
     try:
         start, end = partitions.span(first, last or first)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.errors import SourceError
-from quality_pipeline.gate.inputs import digest
+from quality_pipeline.gate.content import digest
 from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import Stamps, source_files, stamp
 from quality_pipeline.planning.run_planning import Part, RunPlanner

@@ -2,65 +2,87 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from datetime import datetime
-from typing import Literal
 
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.table_rules import Fresh
+from quality_pipeline.errors import StoreError
 from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.judging import sees_whole_table
-from quality_pipeline.gate.request import CHECKS, ROW_RULES, Action, Decision, Request
+from quality_pipeline.gate.request import CHECKS, OTHER_PARTITIONS, ROW_RULES, Action, Decision, Request
 from quality_pipeline.gate.source_files import Stamps, database_files, source_files, source_store, stamp
-from quality_pipeline.planning import fingerprints, format_1
+from quality_pipeline.planning import fingerprints, integrity
+from quality_pipeline.planning.blocking import PlannedStates, obstacle, planned_for
+from quality_pipeline.planning.retention import reason_to_keep
 from quality_pipeline.project.model import Check
-from quality_pipeline.stores.records import State, Version
-from quality_pipeline.stores.store import Store
+from quality_pipeline.stores.records import FORMAT, State, Version
 
-# What a run has settled so far that the store cannot tell, by table and partition.
-PlannedStates = dict[str, dict[str | None, Literal["pending", "blocked"]]]
-MISSING = "it is not in the store"
+_VERDICT_PARTS = (ROW_RULES, OTHER_PARTITIONS, CHECKS)
 
 
 def decide(request: Request, reader: Reader, planned: PlannedStates | None = None) -> Decision:
-    table, window = request.table, request.window
-    state = reader.state(table.name, window.key if window else None)
-    inputs, parents, check_inputs = request.inputs()
-    sources = [*inputs, *parents, *check_inputs]
-    waiting = [(source, _outlook(source, planned or {})) for source in sources]
+    """`planned` has what the run will have built, or found blocked, before it comes to this request."""
+    table, state = request.table, reader.state(request.table.name, request.window.key if request.window else None)
+    owner = None if table.contract.external else reader.other_owner(table)
+    if owner and not request.flags.adopt:
+        raise StoreError(
+            f"{table.name} in {reader.transaction.store.url} belongs to {owner}. Rename one of the two tables, use "
+            "another --schema, or pass --adopt (in Dagster, the run tag quality_pipeline/adopt=true) to move it here."
+        )
+    waiting = [(source, planned_for(source, planned or {})) for group in request.inputs() for source in group]
     for source, ahead in waiting:
-        if obstacle := _obstacle(source, ahead, reader, request):
-            return Decision("block", obstacle, state)
+        if reason := obstacle(source, ahead, reader, request):
+            return Decision("block", reason, state)
     if pending := next((source for source, ahead in waiting if "pending" in ahead.values()), None):
         return Decision("build", f"{pending.table.name} may change" if state.version else "never built", state)
     if table.contract.external:
-        return Decision("audit", "others write it", state)
+        return Decision("audit", "others write it", state, outdated=not state.attempt or state.failed)
+    return _by_fingerprint(request, reader, state)
 
-    version = state.version or Version()
-    stamps, volatile_reason = _source(request, reader.transaction.store, version)
-    closed = [all(s.version and s.version.absent for s in reader.parts(i)) for i in inputs if i.window]
-    no_file = isinstance(table.contract.source, FileSource) and not stamps
-    may_close = table.contract.partitions and table.contract.partitions.absent_is_empty
+
+def _by_fingerprint(request: Request, reader: Reader, state: State) -> Decision:
+    table, version = request.table, state.version or Version()
+    stamps, volatile_reason = _source(request, reader, version)
     exists = state.holds_rows and reader.exists(table.name, state.partition)
-    if (no_file and may_close) or (closed and all(closed)):
-        if exists:
-            return Decision("block" if state.failed else "skip", "it has no source now; its published rows stay", state)
-        return Decision("skip" if version.absent and not state.failed else "close", "closed: it has no source", state)
+    may_be_empty, no_source = _closed(request, reader, stamps)
+    if no_source and not exists:
+        closed = version.absent and not state.failed
+        return Decision("skip" if closed else "close", "closed: it has no source", state, outdated=not closed)
 
-    fingerprint = fingerprints.of(request, reader, stamps, inputs, parents, check_inputs)
-    comparable = fingerprint
-    if version.fingerprint_format == 1:
-        comparable = format_1.fingerprint(request, reader, stamps, inputs, parents, check_inputs)
-    changed = [part for part in comparable if comparable[part] != version.fingerprint.get(part)]
-    action, reason = _compare(request, state, exists, volatile_reason, changed)
-    if action == "skip" and (stamps != version.files or comparable is not fingerprint):
-        action = "touch"
-    return Decision(action, reason, state, fingerprint, stamps, any(closed) or bool(may_close and not stamps))
+    fingerprint, changed = fingerprints.compare(request, reader, stamps, state)
+    altered = exists and bool(integrity.altered(reader, table, [state]))
+    kept = reason_to_keep(request, version, stamps, volatile_reason, no_source=no_source) if exists else None
+    if kept:
+        # What made the rows is remembered as it was, so that they are built when their source is back.
+        fingerprint |= {part: version.fingerprint.get(part, "") for part in changed if part not in _VERDICT_PARTS}
+        changed = [
+            ROW_RULES if part == "contract" else part for part in changed if part in (*_VERDICT_PARTS, "contract")
+        ]
+        fingerprint |= {"source": ""} if version.quarantined and set(changed) - {CHECKS} else {}
+        action, reason = _for_kept(request, state, kept, changed, altered=altered)
+        stamps = version.files
+    else:
+        settled = request.has_ended(version) and not request.flags.refetch
+        action, reason = _for_rebuildable(
+            request, state, exists, altered, None if settled else volatile_reason, changed
+        )
+    current = version.fingerprint_format == FORMAT and version.pipeline == table.pipeline and stamps == version.files
+    return Decision(
+        "touch" if action == "skip" and not current else action,
+        reason,
+        state,
+        fingerprint,
+        stamps,
+        closed=may_be_empty,
+        kept=bool(kept),
+        altered=altered,
+        outdated=bool(changed or altered or state.failed or not exists or not version.fingerprint),
+    )
 
 
-def _compare(
-    request: Request, state: State, exists: bool, volatile_reason: str | None, changed: list[str]
+def _for_rebuildable(
+    request: Request, state: State, exists: bool, altered: bool, volatile_reason: str | None, changed: list[str]
 ) -> tuple[Action, str]:
     version = state.version
     if request.flags.force:
@@ -68,20 +90,41 @@ def _compare(
     if state.failed and state.attempt:
         return "build", f"its last attempt {state.attempt.failure_phrase}"
     if not version or not exists:
-        return "build", MISSING if state.holds_rows else "never built"
+        return "build", "it is not in the store" if state.holds_rows else "never built"
     if not version.fingerprint:
         return "build", "its last publish was cut short"
-    if rebuilt := [part for part in changed if part not in (ROW_RULES, CHECKS)]:
+    if altered:
+        return "build", "its published rows were changed or damaged"
+    if rebuilt := [part for part in changed if part not in _VERDICT_PARTS]:
         return "build", f"{rebuilt[0]} changed"
     if volatile_reason:
         return "build", volatile_reason
-    if ROW_RULES in changed:  # these also judge the rows that were quarantined
-        return ("build" if version.quarantined else "audit"), "checks changed"
+    action, reason = _for_verdicts(request, state, changed)
+    # Row rules also judge the rows that were quarantined.
+    return "build" if action == "audit" and version.quarantined else action, reason
+
+
+def _for_kept(request: Request, state: State, kept: str, changed: list[str], *, altered: bool) -> tuple[Action, str]:
+    """Rows that cannot be made again are still judged."""
+    if altered:
+        return "audit", f"its published rows were changed by someone else; {kept}"
+    if state.failed or request.flags.force:
+        return "audit", kept
+    action, reason = _for_verdicts(request, state, changed)
+    return action, kept if action == "skip" else f"{reason}; {kept}"
+
+
+def _for_verdicts(request: Request, state: State, changed: list[str]) -> tuple[Action, str]:
+    rules, judged = request.table.rules, {check.name for check in state.attempt.checks} if state.attempt else set()
+    if OTHER_PARTITIONS in changed:
+        return "audit", "other partitions changed"
+    if ROW_RULES in changed or any(rule.name not in judged and not sees_whole_table(rule) for rule in rules):
+        return "audit", "checks changed"
+    timely = [rule for rule in rules if _may_differ(rule, request, state)]
+    if of_rows := [rule for rule in timely if not sees_whole_table(rule)]:
+        return "audit", f"{of_rows[0].name} is not deterministic"
     if changed:
         return "recheck", "checks changed"
-    timely = [rule for rule in request.table.rules if _may_differ(rule, request, state)]
-    if any(not sees_whole_table(rule) for rule in timely):
-        return ("build" if version.quarantined else "audit"), f"{timely[0].name} depends on the clock"
     return ("recheck", f"{timely[0].name} must run again") if timely else ("skip", "nothing changed")
 
 
@@ -95,7 +138,18 @@ def _may_differ(rule: Rule, request: Request, state: State) -> bool:
     return rule.reads_clock
 
 
-def _source(request: Request, store: Store, version: Version) -> tuple[Stamps, str | None]:
+def _closed(request: Request, reader: Reader, stamps: Stamps) -> tuple[bool, bool]:
+    """Whether a partition may be empty, as some of what feeds it has no source; and whether all of that has none."""
+    table, partitions = request.table, request.table.contract.partitions
+    if partitions and isinstance(table.contract.source, FileSource):
+        return (partitions.absent_is_empty and not stamps,) * 2
+    own = (TableInput.of(request.project.tables[name], request.window) for name in table.inputs)
+    closed = [all(s.version and s.version.absent for s in reader.parts(source)) for source in own if source.window]
+    reads_more = any(span is None or span for span in table.reads.values())
+    return any(closed), bool(closed) and all(closed) and not reads_more
+
+
+def _source(request: Request, reader: Reader, version: Version) -> tuple[Stamps, str | None]:
     """The stamps of the table's source files, and why its rows may have changed all the same."""
     table, source = request.table, request.table.contract.source
     if not source:
@@ -103,37 +157,5 @@ def _source(request: Request, store: Store, version: Version) -> tuple[Stamps, s
     if isinstance(source, FileSource):
         return stamp(source_files(table, request.window), version.files), None
     database = source_store(table)
-    files = [] if database.url == store.url else database_files(database, source.table)
+    files = [] if database.url == reader.transaction.store.url else database_files(database, source.table)
     return stamp(files, version.files), None if files else "its source cannot tell whether it changed"
-
-
-def _outlook(source: TableInput, planned: PlannedStates) -> Mapping[str | None, str]:
-    ahead, keys = planned.get(source.table.name, {}), source.keys
-    return ahead if keys is None else {key: ahead[key] for key in keys if key in ahead}
-
-
-def _obstacle(source: TableInput, ahead: Mapping[str | None, str], reader: Reader, request: Request) -> str | None:
-    """Why `source` cannot be read."""
-    table = source.table
-
-    def label(key: str | None) -> str:
-        return f"{table.name}[{key}]" if key else table.name
-
-    parts = [state for state in reader.parts(source) if ahead.get(state.partition) != "pending"]
-    if not request.flags.allow_stale:
-        for state in parts:
-            if state.failed and state.attempt:
-                return f"{label(state.partition)} {state.attempt.failure_phrase}"
-        if blocked := [key for key, planned in ahead.items() if planned == "blocked"]:
-            return f"{label(blocked[0])} is blocked"
-    if table.contract.external:
-        return None
-    future = {window.key for window in source.windows or () if window.start > request.now}
-    for state in parts:
-        expected = source.window is not None and not source.cumulative and state.partition not in future
-        gone = state.holds_rows and not reader.exists(table.name, state.partition)
-        if gone or (not state.version and (expected or not table.contract.partitions)):
-            return f"{label(state.partition)} has not been built"
-    if source.windows is None and "pending" not in ahead.values() and not any(state.version for state in parts):
-        return f"{table.name} has not been built"
-    return None

@@ -5,18 +5,26 @@ Only what users wrote goes into it (a contract's keys, code, configuration), nev
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
+from quality_pipeline.contracts.key_rules import References
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.reading import TableSource
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.rules import CHECK_RULES, COLUMN_RULES
 from quality_pipeline.contracts.table_rules import TableRule
-from quality_pipeline.gate.inputs import Reader, TableInput, digest
-from quality_pipeline.gate.request import CHECKS, ROW_RULES, Request
+from quality_pipeline.gate.content import digest
+from quality_pipeline.gate.inputs import Reader
+from quality_pipeline.gate.judging import compares_partitions
+from quality_pipeline.gate.request import CHECKS, OTHER_PARTITIONS, ROW_RULES, Request
+from quality_pipeline.gate.row_order import order_matters, reads_order
 from quality_pipeline.gate.source_files import Stamps
+from quality_pipeline.planning import format_1
 from quality_pipeline.project.functions import Function
+from quality_pipeline.project.model import TableSpec
+from quality_pipeline.results import TableResult
+from quality_pipeline.stores.records import State, Version
 
 if TYPE_CHECKING:
     from quality_pipeline.project.queries import Query
@@ -27,39 +35,49 @@ _INERT = {"description", "sensitive", "export", "schedule"}
 _OF_RULES = {*COLUMN_RULES, "on_failure", "max_quarantined", "checks"}
 
 
-def of(
-    request: Request,
-    reader: Reader,
-    stamps: Stamps,
-    inputs: Sequence[TableInput],
-    parents: Sequence[TableInput],
-    check_inputs: Sequence[TableInput],
-) -> dict[str, str]:
+def compare(request: Request, reader: Reader, stamps: Stamps, state: State) -> tuple[dict[str, str], list[str]]:
+    """The fingerprint that a build would have now, and the parts in which the published version's differs."""
+    version, fingerprint = state.version or Version(), _fingerprint(request, reader, stamps)
+    comparable = format_1.fingerprint(request, reader, fingerprint) if version.fingerprint_format == 1 else fingerprint
+    changed = [part for part in comparable if comparable[part] != version.fingerprint.get(part)]
+    if state.attempt and depends_on_other_partitions(request.table, state.attempt):
+        replacements = (reader.state(request.table.name).version or Version()).replacements
+        changed += [OTHER_PARTITIONS] if version.fingerprint.get(OTHER_PARTITIONS, "0") != str(replacements) else []
+    return fingerprint, changed
+
+
+def depends_on_other_partitions(table: TableSpec, result: TableResult) -> bool:
+    """Whether replacing another partition can change this result: a key may be freed, or a parent row lost."""
+    violated = {check.name for check in result.checks if check.failed_rows}
+    return any(rule.name in violated or isinstance(rule, References) for rule in compares_partitions(table))
+
+
+def _fingerprint(request: Request, reader: Reader, stamps: Stamps) -> dict[str, str]:
     table, contract = request.table, request.table.contract
+    inputs, parents, check_inputs = request.inputs()
     source_table = contract.source.table if isinstance(contract.source, TableSource) else None
     shape, row_rules, table_rules = _split(contract)
     checks = [
-        (check.name, check.on_failure, str(check.tolerance), code(check.body), configuration(check.body, request))
-        for check in table.checks
+        (c.name, c.on_failure, str(c.tolerance), c.body.digest, _libraries(c.body), request.configuration(c.body))
+        for c in table.checks
     ]
+    in_order = inputs if reads_order(table) or order_matters(request.project, table) else []
+    checked_in_order = check_inputs if any(check.body.reads_order for check in table.checks) else []
     return {
         "source": digest([content for _, content in stamps.values()], source_table),
-        "code": digest(code(table.body)),
-        "configuration": digest(configuration(table.body, request)),
+        "code": digest(table.body and table.body.digest),
+        "a library": digest(_libraries(table.body)),
+        "configuration": digest(request.configuration(table.body)),
         "contract": digest(shape),
         **{f"input {source.table.name}": reader.content(source) for source in inputs},
+        **{f"the order of {source.table.name}": reader.order(source) for source in in_order},
         ROW_RULES: digest(shape, row_rules, [*map(reader.content, parents)]),
-        CHECKS: digest(table_rules, checks, [*map(reader.content, check_inputs)]),
+        CHECKS: digest(table_rules, checks, [*map(reader.content, check_inputs), *map(reader.order, checked_in_order)]),
     }
 
 
-def code(body: Query | Function | None) -> str | None:
-    return body.code.digest if isinstance(body, Function) else body.code if body else None
-
-
-def configuration(body: Query | Function | None, request: Request) -> list[str]:
-    configs = body.configured(request.config).values() if isinstance(body, Function) else ()
-    return [config.model_dump_json() for config in configs]
+def _libraries(body: Query | Function | None) -> dict[str, str]:
+    return dict(body.libraries) if isinstance(body, Function) else {}
 
 
 def _split(contract: Contract) -> tuple[Any, Any, Any]:

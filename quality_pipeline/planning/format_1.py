@@ -5,20 +5,19 @@ Format 1 hashed the reprs of the contract's classes. `_REPRS` keeps those texts,
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from dataclasses import MISSING, fields, replace
 from typing import Any
 
 from quality_pipeline.contracts import key_rules, row_rules, rules, steady, table_rules
 from quality_pipeline.contracts.declaration import Allowance
 from quality_pipeline.contracts.model import ColumnSpec
-from quality_pipeline.contracts.reading import ReadOptions, TableSource
+from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import ColumnType
-from quality_pipeline.gate.inputs import Reader, TableInput, digest
+from quality_pipeline.gate.content import digest
+from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.judging import sees_whole_table
 from quality_pipeline.gate.request import CHECKS, ROW_RULES, Request
-from quality_pipeline.gate.source_files import Stamps
-from quality_pipeline.planning.fingerprints import code, configuration
 
 _RULE = "key name column on_failure tolerance where description"
 # class: its name and fields in format 1
@@ -45,32 +44,33 @@ _REPRS: dict[type, str] = {
 }
 
 
-def fingerprint(
-    request: Request,
-    reader: Reader,
-    stamps: Stamps,
-    inputs: Sequence[TableInput],
-    parents: Sequence[TableInput],
-    check_inputs: Sequence[TableInput],
-) -> dict[str, str]:
+def fingerprint(request: Request, reader: Reader, current: Mapping[str, str]) -> dict[str, str]:
+    """`current` is the fingerprint in today's format, of which some parts are the same."""
     table, contract = request.table, request.table.contract
-    source_table = contract.source.table if isinstance(contract.source, TableSource) else None
+    inputs, parents, check_inputs = request.inputs()
+
+    def content(source: TableInput) -> str:
+        if not source.table.contract.external:
+            return reader.content(source)
+        rows, dialect = reader.rows(source), reader.engine.dialect
+        total = dialect.digest([f"t.{dialect.name(name)}" for name in rows.columns])
+        ((count, hashed),) = reader.engine.fetch(f"SELECT count(*), {total} FROM {rows.sql} AS t")
+        return digest([(name, str(kind)) for name, kind in rows.columns.items()], count, str(hashed))
+
     columns = [_repr(replace(c, description=None, sensitive=bool(c.sensitive))) for c in contract.columns.values()]
     layout = contract.partitions.layout if contract.partitions else None
     spelt = [(sees_whole_table(rule), _repr(replace(rule, description=None))) for rule in contract.rules]
     checks = [
-        (c.name, c.on_failure, c.tolerance and _repr(c.tolerance), code(c.body), configuration(c.body, request))
+        (c.name, c.on_failure, c.tolerance and _repr(c.tolerance), c.body.digest, request.configuration(c.body))
         for c in table.checks
     ]
     of_rows, of_table = ([text for whole, text in spelt if whole == wanted] for wanted in (False, True))
     return {
-        "source": digest([content for _, content in stamps.values()], source_table),
-        "code": digest(code(table.body)),
-        "configuration": digest(configuration(table.body, request)),
+        **{part: current[part] for part in ("source", "code", "configuration")},
         "contract": digest(columns, _repr(contract.read), contract.extra_columns, contract.timezone, layout),
-        **{f"input {i.table.name}": digest(reader.content(i), sorted(reader.sensitive(i.table))) for i in inputs},
-        ROW_RULES: digest(of_rows, _repr(contract.max_quarantined), [*map(reader.content, parents)]),
-        CHECKS: digest(of_table, checks, [*map(reader.content, check_inputs)]),
+        **{f"input {i.table.name}": digest(content(i), sorted(reader.sensitive(i.table))) for i in inputs},
+        ROW_RULES: digest(of_rows, _repr(contract.max_quarantined), [*map(content, parents)]),
+        CHECKS: digest(of_table, checks, [*map(content, check_inputs)]),
     }
 
 

@@ -2,20 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 from datetime import datetime
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from quality_pipeline.contracts.partitions import Partitions, Window
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.errors import QualityPipelineError
 from quality_pipeline.gate.inputs import reading
-from quality_pipeline.gate.request import Request
+from quality_pipeline.gate.request import Decision, Request
 from quality_pipeline.gate.source_files import no_such_file, source_files
-from quality_pipeline.planning.decision import Decision, PlannedStates, decide
+from quality_pipeline.planning import integrity
+from quality_pipeline.planning.blocking import PlannedStates
+from quality_pipeline.planning.decision import decide
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.stores.records import State
 from quality_pipeline.stores.store import Store
+
+# From a table's name to the keys of its published partitions.
+PublishedKeys = Callable[[str], Collection[str | None]]
 
 
 def plan(requests: Iterable[Request], store: Store, planned: PlannedStates) -> list[Decision]:
@@ -25,8 +30,10 @@ def plan(requests: Iterable[Request], store: Store, planned: PlannedStates) -> l
         return [Decision("build", "never built", State(table=r.table.name, partition=r.partition)) for r in requests]
     decisions = []
     with reading(store) as reader:
-        for name in {request.table.name for request in requests if request.partition}:
-            reader.states(name)
+        for table in {request.table for request in requests if request.partition}:  # all partitions at once
+            asked, states = {r.partition for r in requests if r.table is table}, reader.states(table.name)
+            if not table.contract.external:
+                integrity.altered(reader, table, [states[key] for key in sorted(filter(None, asked & states.keys()))])
         for request in requests:
             try:
                 decision = decide(request, reader, planned)
@@ -39,23 +46,40 @@ def plan(requests: Iterable[Request], store: Store, planned: PlannedStates) -> l
     return decisions
 
 
+def published_keys(store: Store) -> PublishedKeys:
+    """Each table's are read once."""
+
+    @cache
+    def keys(table: str) -> set[str | None]:
+        if not store.exists():
+            return set()
+        with store.session(read_only=True) as session:
+            return {key for key, state in session.states(table).items() if state.holds_rows}
+
+    return keys
+
+
 @lru_cache(maxsize=1024)
-def due_partitions(project: Project, table: TableSpec, now: datetime) -> list[Window]:
+def due_partitions(
+    project: Project, table: TableSpec, now: datetime, published: PublishedKeys | None = None
+) -> list[Window]:
     """The partitions that a build without a range covers.
 
-    Those that have ended, but with an open end none after the last source file: these have yet to arrive.
+    Those that have ended, but with an open end none after the last that has a file or was published: those have
+    yet to arrive.
     """
     partitions = table.contract.partitions
     assert partitions
     if isinstance(table.contract.source, FileSource):
         begun, complete = partitions.between(partitions.start, now), partitions.complete(now)
-        last = next((window for window in reversed(begun) if source_files(table, window)), None)
+        keys = published(table.name) if published else ()
+        last = next((window for window in reversed(begun) if window.key in keys or source_files(table, window)), None)
         arrived = begun[: begun.index(last) + 1] if last else complete[:1]
         return max(arrived, complete, key=len) if partitions.last else arrived
     feeds = [project.tables[name] for name in table.inputs if project.tables[name].contract.partitions]
     if not feeds:
         return partitions.complete(now)
-    return min((_fed(partitions, feed, due_partitions(project, feed, now)) for feed in feeds), key=len)
+    return min((_fed(partitions, feed, due_partitions(project, feed, now, published)) for feed in feeds), key=len)
 
 
 def _fed(partitions: Partitions, feed: TableSpec, due: list[Window]) -> list[Window]:

@@ -15,8 +15,9 @@ from typing import NamedTuple
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.gate.inputs import TableInput
-from quality_pipeline.gate.request import Request
-from quality_pipeline.planning.decision import MISSING, Decision, PlannedStates
+from quality_pipeline.gate.request import Decision, Request
+from quality_pipeline.planning.blocking import PlannedStates
+from quality_pipeline.planning.fingerprints import depends_on_other_partitions
 from quality_pipeline.planning.planner import due_partitions, plan
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.stores.records import State
@@ -68,8 +69,12 @@ class RunPlanner:
 
     def __init__(self, project: Project, store: Store, states: States, now: datetime) -> None:
         self.project, self.store, self.states, self.now = project, store, states, now
+
+        def published(table: str) -> set[str | None]:
+            return {key for key, state in states.get(table, {}).items() if state.holds_rows}
+
         self.due = {
-            name: [Part(table, window) for window in due_partitions(project, table, now)]
+            name: [Part(table, window) for window in due_partitions(project, table, now, published)]
             if table.contract.partitions
             else [Part(table, None)]
             for name, table in project.tables.items()
@@ -85,7 +90,10 @@ class RunPlanner:
             for parts in self.due.values()
             for part in parts
             if self._may_ask(part)
-            and any(self._since(parent) > self._since(part) for parent in self._read_by(part, self.due))
+            and (
+                self._may_be_freed(part)
+                or any(self._since(p) > self._since(part) for p in self._read_by(part, self.due))
+            )
         ]
 
     def outdated(self, parts: Iterable[Part], *, rerun: bool = False) -> list[Part]:
@@ -93,7 +101,7 @@ class RunPlanner:
         found = []
         for alike in _by_table(parts).values():
             for part, decision in zip(alike, self._plan(alike, {}), strict=True):
-                if decision.action not in ("skip", "touch", "block") and (rerun or not _settled(decision)):
+                if decision.action not in ("skip", "touch", "block") and (rerun or decision.outdated):
                     found.append(part)
         return found
 
@@ -165,6 +173,12 @@ class RunPlanner:
         """A source file that has yet to come is not asked for on another table's account."""
         return not isinstance(part.table.contract.source, FileSource) or self.state(part).attempt is not None
 
+    def _may_be_freed(self, part: Part) -> bool:
+        """Whether its verdict depends on other partitions, and one was published since."""
+        attempt, whole = self.state(part).attempt, self.state(Part(part.table, None)).version
+        later = bool(whole and whole.published_at > self._since(part))
+        return later and attempt is not None and depends_on_other_partitions(part.table, attempt)
+
     def _since(self, part: Part) -> str:
         return self.state(part).attempted_at
 
@@ -185,12 +199,3 @@ def _by_table(parts: Iterable[Part]) -> dict[str, list[Part]]:
     for part in sorted(parts, key=lambda part: part.window.start.timestamp() if part.window else 0):
         found.setdefault(part.table.name, []).append(part)
     return found
-
-
-def _settled(decision: Decision) -> bool:
-    state = decision.state
-    if state.failed or not state.attempt or decision.action == "close":
-        return False
-    if not state.version:
-        return decision.action == "audit"  # an external table
-    return decision.fingerprint == state.version.fingerprint and decision.reason != MISSING

@@ -60,6 +60,13 @@ class Function:
         code = code_of(call, root, takes_handle=takes_handle, takes_context="context" in provided)
         return cls(call, code, tables, configs, provided, asserts, pure)
 
+    # Any function may depend on the order of its inputs' rows.
+    reads_order = True
+
+    @property
+    def digest(self) -> str:
+        return self.code.digest
+
     @property
     def inputs(self) -> tuple[str, ...]:
         return tuple(self.tables)

@@ -35,7 +35,7 @@ class Query(Select):
         return cls(dialect, select.tree, select.inputs, file, volatile_reason(select.tree))
 
     @property
-    def code(self) -> str:
+    def digest(self) -> str:
         """The same for any comments and layout."""
         return f"{self.dialect}: {self.tree.sql(self.dialect, comments=False)}"
 

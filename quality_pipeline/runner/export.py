@@ -18,7 +18,8 @@ from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.rule import check_name
 from quality_pipeline.engines.formulas import guard_formulas
 from quality_pipeline.errors import QualityPipelineError, QueryError, StoreError
-from quality_pipeline.gate.inputs import Reader, TableInput, digest
+from quality_pipeline.gate.content import digest
+from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.request import Flags, Request
 from quality_pipeline.gate.source_files import expanded, refuse_if_touched, stamp
 from quality_pipeline.gate.targets import refuse_unsafe_export

@@ -12,8 +12,11 @@ from quality_pipeline.gate import gate
 from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.recording import attempted, history_of
-from quality_pipeline.gate.request import Request
-from quality_pipeline.planning.decision import PlannedStates, decide
+from quality_pipeline.gate.request import Decision, Flags, Request
+from quality_pipeline.planning.blocking import PlannedStates, identity, unaudited
+from quality_pipeline.planning.decision import decide
+from quality_pipeline.planning.fingerprints import depends_on_other_partitions
+from quality_pipeline.project.model import TableSpec
 from quality_pipeline.results import TableResult
 from quality_pipeline.runner.observer import Observer
 from quality_pipeline.stores.store import Change, Store
@@ -28,10 +31,31 @@ class Runner:
         self.results: dict[tuple[str, str | None], TableResult] = {}
         # The store knows of a rejected input, but not of one that a rejection further up has blocked.
         self.blocked: PlannedStates = {}
+        self._verified: set[tuple[str, str]] = set()
+        self._reported: set[str] = set()
+        self._replaced: set[TableSpec] = set()
 
     def run(self, requests: Iterable[Request]) -> list[TableResult]:
-        """Build one after another, each in a commit of its own."""
-        return [self.report(self.build(request).result) for request in requests]
+        """Build them in their order, each in a commit of its own."""
+        todo = requests = list(requests)
+        while todo:
+            for request in todo:
+                self.report(self.build(request).result)
+            again = self.tables_to_repeat(request.table for request in requests)
+            todo = [replace(r, flags=Flags(allow_stale=r.flags.allow_stale)) for r in requests if r.table.name in again]
+        return [self.results[request.table.name, request.key] for request in requests]
+
+    def tables_to_repeat(self, tables: Iterable[TableSpec]) -> set[str]:
+        """Those with a partition that may fare otherwise since this run replaced another, and their downstream."""
+        replaced, self._replaced = self._replaced, set()
+        again = {
+            table.name
+            for table in replaced
+            if any(depends_on_other_partitions(table, r) for r in self.results.values() if r.table == table.name)
+        }
+        for table in tables:
+            again |= {table.name} if again.intersection(table.dependencies) else set()
+        return again
 
     def build(self, request: Request) -> Attempt:
         return self.build_together([request])[0]
@@ -54,7 +78,12 @@ class Runner:
         try:
             transaction.next_table(request.table.contract.timezone)
             reader = Reader(transaction)
-            attempt = gate.attempt(request, decide(request, reader, self.blocked), reader)
+            decision = self._decide(request, reader)
+            attempt, before = gate.attempt(request, decision, reader), decision.state.version
+            if attempt.change and attempt.change.writes:
+                self._verified.update(map(identity, attempt.change.states))
+                if before and attempt.version and before.content != attempt.version.content:
+                    self._replaced.add(request.table)
             if attempt.change:
                 transaction.stage(attempt.change)
         except QualityPipelineError as error:  # it was not even tried, so nothing is recorded
@@ -66,6 +95,10 @@ class Runner:
 
     def report(self, result: TableResult) -> TableResult:
         """Take a result as final."""
+        self._reported.add(result.table)
+        earlier = self.results.get((result.table, result.partition))
+        if earlier and earlier.ok and result.outcome == "unchanged":
+            return earlier
         self.results[result.table, result.partition] = result
         if result.outcome == "blocked":
             self.blocked.setdefault(result.table, {})[result.partition] = "blocked"
@@ -73,6 +106,13 @@ class Runner:
             self.blocked.get(result.table, {}).pop(result.partition, None)
         self.observer.finished(result)
         return result
+
+    def _decide(self, request: Request, reader: Reader) -> Decision:
+        decision = decide(request, reader, self.blocked)
+        if decision.action in ("build", "audit", "recheck"):
+            if reason := unaudited(request, reader, self._verified, self._reported):
+                return Decision("block", reason, decision.state)
+        return decision
 
     def _commit(self, attempts: list[Attempt], transaction: Transaction) -> list[Attempt]:
         start = time.perf_counter()

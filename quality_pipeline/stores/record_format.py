@@ -49,7 +49,7 @@ ATTEMPT = Schema(
 VERSION = Schema(
     Version,
     "content fingerprint fingerprint_format files columns sensitive layout rows quarantined absent owns_quarantine "
-    "published_at",
+    "published_at order checksum pipeline replacements",
 )
 STATE = Schema(
     State,

@@ -21,9 +21,20 @@ HISTORY_TABLE = "_quality_history"
 
 @dataclass(frozen=True, kw_only=True)
 class Version:
-    """What is published. `content` is equal for equal rows, and `fingerprint` names what they were built from."""
+    """What is published of a table or partition.
+
+    content:      equal for equal rows. `order` is equal only if their order is too.
+    checksum:     of the rows as they were audited, by which a change to them is noticed.
+    fingerprint:  what they were built from. `files` has the stamps of their source files.
+    pipeline:     the name of the pipeline that the table belongs to.
+    replacements: of a partitioned table, how often a published partition has been given other rows.
+    """
 
     content: str = ""
+    order: str = ""
+    checksum: int | None = None
+    pipeline: str = ""
+    replacements: int = 0
     fingerprint: dict[str, str] = field(default_factory=dict)
     fingerprint_format: int = FORMAT
     files: dict[str, list[str]] = field(default_factory=dict)
@@ -77,6 +88,10 @@ class State:
     run_id: str | None = None
     version: Version | None = None
     errors_redacted: bool = False
+
+    @property
+    def label(self) -> str:
+        return f"{self.table}[{self.partition}]" if self.partition else self.table
 
     @property
     def failed(self) -> bool:

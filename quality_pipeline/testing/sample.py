@@ -23,7 +23,7 @@ from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import source_store
-from quality_pipeline.orchestration.build import store_of
+from quality_pipeline.orchestration.assets import store_of
 from quality_pipeline.orchestration.direct_invocation import requests_of, selection_of
 from quality_pipeline.orchestration.steps import BuildOptions
 from quality_pipeline.planning.planner import require_sources

@@ -1,18 +1,17 @@
-"""The shortcuts for large source files, forced on for small ones."""
+"""What stops a cascade, and the copying of a large source file."""
 
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from quality_pipeline.gate import content
+from quality_pipeline.gate.recording import LARGE_ROWS
 
 pytestmark = pytest.mark.integration
 
 
 @pytest.fixture
-def large(folder, monkeypatch):
-    monkeypatch.setattr(content, "LARGE_ROWS", 1)
+def large(folder):
     return folder.write({"t.yml": "source: t.parquet", "total.sql": "select sum(n) as n from t"})
 
 
@@ -41,15 +40,16 @@ def test_only_other_rows_reach_the_next_table(large):
     ],
 )
 def test_a_file_is_copied_only_if_the_audit_changes_nothing_in_it(large, contract, copied, rows):
-    write(large.write({"t.yml": f"source: t.parquet\nmax_quarantined: 1\ncolumns: {contract}"}), [1, 2])
+    large.write({"t.yml": f"source: t.parquet\nmax_quarantined: 1\ncolumns: {contract}"})
+    write(large, f"[1] || repeat([2], {LARGE_ROWS})")
     large.build()
     assert ((large.store.folder / "t.parquet").read_bytes() == (large.path / "t.parquet").read_bytes()) == copied
-    assert large.rows("t") == rows
+    assert large.store.table("t").sql("select distinct n from t order by n").values.tolist() == [*map(list, rows)]
 
 
 def test_a_damaged_page_that_no_rule_reads_is_not_published(large):
     file = large.path / "t.parquet"
-    pq.write_table(pa.table({"n": range(30_000), "m": range(30_000)}), file, row_group_size=10_000)
+    pq.write_table(pa.table({"n": range(LARGE_ROWS), "m": range(LARGE_ROWS)}), file, row_group_size=100_000)
     start = pq.read_metadata(file).row_group(1).column(1).dictionary_page_offset
     damaged = bytearray(file.read_bytes())
     damaged[start : start + 40] = b"\xff" * 40

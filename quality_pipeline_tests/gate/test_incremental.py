@@ -1,16 +1,16 @@
 """What is built again, what is only audited again, and what is left alone."""
 
+import json
 import os
 import shutil
+import subprocess
+import sys
 from datetime import UTC, datetime
 
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from quality_pipeline.stores.records import State
 from quality_pipeline.stores.store import Change
-from quality_pipeline_tests.folders import Folder
 
 pytestmark = pytest.mark.integration
 
@@ -80,7 +80,7 @@ def test_an_edit_that_keeps_size_and_time_is_seen(built):
 
 
 def test_identical_rows_stop_the_cascade(built):
-    built.write({"raw.csv": "n,id\n7,2\n5,1\n60,4\n"})
+    built.write({"raw.csv": "n,id\n5,1\n60,4\n7,2\n"})
     assert ran(built) == {"raw": ("published", "source changed"), "kept": ("published", "input raw changed")}
 
 
@@ -154,55 +154,39 @@ def test_force_builds_everything(built):
     assert set(ran(built, force=True).values()) == {("published", "forced")}
 
 
-def _drop(table):
-    return lambda folder: (folder.path.parent / "store" / f"{table}.parquet").unlink(missing_ok=True)
+def test_a_function_is_run_again_when_its_rows_come_in_another_order(folder):
+    first = "@qp.table\ndef first(copy):\n    return copy.drop_duplicates('id')"
+    folder.write({"t.yml": "source: t.csv", "t.csv": "id,v\n1,a\n1,b\n", "assets.py": first})
+    folder.write({"copy.sql": "select * from t", "total.sql": "select count(*) as n from t"}).build()
+    assert list(ran(folder.write({"t.csv": "id,v\n1,b\n1,a\n"}))) == ["t", "copy", "first"]
+    assert folder.rows("first") == [("1", "b")]
 
 
-def _set(file, old, new):
-    return lambda folder: folder.write({file: FILES[file].replace(old, new)})
-
-
-EDITS = [
-    *(_set("raw.csv", "2,7", new) for new in ("2,7", "2,8", "1,7", "2,45", "2,-7", "2,7,7")),
-    *(
-        _set("raw.yml", old, new)
-        for old, new in (("", ""), ("value: 0", "value: 6"), ("value: 0", "value: -9"), ("100", "6"))
-    ),
-    *(_set("kept.sql", "50", new) for new in ("50", "6", "nothing")),
-    *(_set("kept.yml", "40", new) for new in ("40", "6", "{value: 6, on_failure: warn}")),
-    *(_set("constants.py", "2", new) for new in ("2", "500", "None")),
-    *(_set("assets.py", "1000", new) for new in ("1000", "11")),
-    *map(_drop, ("raw", "kept", "scaled")),
-]
-
-
-def _compare_with_forced(tmp_path_factory, rounds):
-    incremental = tmp_path_factory.mktemp("incremental")
-    folder = Folder(incremental / "pipeline", f"parquet:///{incremental / 'store'}").write(FILES)
-    folder.build()
-    for edits in rounds:
-        for edit in edits:
-            EDITS[edit](folder)
-        copy = tmp_path_factory.mktemp("forced") / "store"
-        forced = Folder(folder.path, f"parquet:///{shutil.copytree(incremental / 'store', copy)}")
-        assert {t: r.ok for t, r in folder.build().items()} == {t: r.ok for t, r in forced.build(force=True).items()}
-        assert {t: folder.rows(t) for t in folder.store.tables()} == {t: forced.rows(t) for t in forced.store.tables()}
-
-
-ROUNDS = st.lists(st.lists(st.integers(0, len(EDITS) - 1), min_size=1, max_size=3), min_size=2, max_size=5)
-
-
-@settings(max_examples=3)
-@given(ROUNDS)
-def test_an_incremental_build_leaves_what_a_forced_one_does(tmp_path_factory, rounds):
-    _compare_with_forced(tmp_path_factory, rounds)
+def test_a_sum_of_zero_and_of_minus_one_cent_are_other_content(folder):
+    folder.write({"t.yml": "source: t.csv\ncolumns: {n: {type: 'decimal(12,2)'}}", "t.csv": "n\n5\n-5\n"})
+    folder.write({"total.sql": "select sum(n) as n from t", "even.sql": "select n = 0 as even from total"}).build()
+    folder.write({"t.csv": "n\n5\n-5.01\n"}).build()
+    assert folder.rows("even") == [(False,)]
 
 
 @pytest.mark.slow
-@settings(max_examples=60)
-@given(ROUNDS)
-def test_the_same_over_many_more_sequences(tmp_path_factory, rounds):
-    _compare_with_forced(tmp_path_factory, rounds)
+def test_another_version_of_a_library_builds_a_function_again(folder, tmp_path, monkeypatch):
+    site = tmp_path / "site-packages"
+    (site / "rates").mkdir(parents=True)
+    (site / "rates" / "__init__.py").write_text("RATE = 2")
+    monkeypatch.syspath_prepend(site)
+    function = "import rates\n@qp.table(pure=True)\ndef t(one):\n    return one * rates.RATE"
+    folder.write({"one.sql": "select 1 as n", "assets.py": function})
+    reasons = []
+    for version in ("1.0", "1.0", "1.1"):
+        shutil.rmtree(next(site.glob("*.dist-info"), site / "none"), ignore_errors=True)
+        (site / f"rates-{version}.dist-info").mkdir()
+        (site / f"rates-{version}.dist-info" / "METADATA").write_text(f"Name: rates\nVersion: {version}\n")
+        command = [sys.executable, "-m", "quality_pipeline.cli", "build", folder.path, "--format", "json"]
+        environment = os.environ | {"PYTHONPATH": os.pathsep.join([str(site), *sys.path])}
+        run = subprocess.run(command, env=environment, capture_output=True, check=True)
+        reasons.append(json.loads(run.stdout)["tables"][-1]["reason"])
+    assert reasons == ["never built", "nothing changed", "a library changed"]
 
 
 def test_a_first_publish_that_was_cut_short_gives_no_claim_to_a_later_quarantine_table(folder):

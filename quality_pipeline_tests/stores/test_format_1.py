@@ -61,7 +61,7 @@ def test_it_opens_whole_and_its_next_build_rebuilds_nothing(released):
 def test_what_changed_since_the_release_built_it_is_built(released):
     released.edit("members.yml", "value: 0", "value: -5")
     outcomes = released.outcomes()
-    assert [outcomes[name] for name in ("members", DAYS[2], "doubled")] == ["published", "unchanged", "unchanged"]
+    assert [outcomes[name] for name in ("members", DAYS[2], "points")] == ["published", "unchanged", "published"]
     assert len(released.rows("members")) == 3
 
 
