@@ -15,7 +15,7 @@ from quality_pipeline.contracts.partitions import Partitions
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import SQL_LOG
-from quality_pipeline.errors import StoreError
+from quality_pipeline.errors import QueryError, StoreError
 from quality_pipeline.gate.inputs import content_of
 from quality_pipeline_tests.folders import Folder
 from quality_pipeline_tests.servers.postgres import COLLATED
@@ -25,15 +25,22 @@ psycopg = pytest.importorskip("psycopg")
 pytestmark = pytest.mark.integration
 
 
-@pytest.mark.parametrize("listed", [1, 100])
-@pytest.mark.parametrize("fetched", [1, 100])
-def test_repeated_keys_are_counted_wherever_their_hashes_are_sorted(store, postgres_url, monkeypatch, listed, fetched):
-    monkeypatch.setattr("quality_pipeline.engines.postgres.engine.FETCHED_HASHES", fetched)
-    monkeypatch.setattr("quality_pipeline.engines.postgres.engine.LISTED_HASHES", listed)
-    with psycopg.connect(postgres_url) as connection:
-        connection.execute("CREATE TABLE t AS SELECT unnest(ARRAY[1, 1, 1, 2, 2, 3, NULL, NULL]) AS id")
+@pytest.mark.parametrize("keys", [2, 100_100], ids=["listed", "too many to list"])
+def test_repeated_keys_are_counted_wherever_their_hashes_are_sorted(store, client, keys):
+    client.execute(f"""
+        CREATE TABLE t AS SELECT id FROM generate_series(1, {keys}) AS id, generate_series(1, 2) AS copy
+        UNION ALL SELECT unnest(ARRAY[1, 0, NULL])
+    """)
     result = qp.validate(store, qp.Contract(columns={"id": {"unique": True}}), name="t")
-    assert result.check("id_unique").failed_rows == 5
+    assert result.check("id_unique").failed_rows == 2 * keys + 1
+    with store.session(read_only=True) as session:  # of a table that may be huge, the server sorts them
+        engine, table = session.engine, session.require("t")
+        assert engine.count(table.where(engine.repeated(table, engine.dialect.hash(["id"]), 10**9))) == 2 * keys + 1
+
+
+def test_a_text_that_postgres_cannot_store_is_refused_with_the_cause(store):
+    with pytest.raises(QueryError, match="character NUL"):
+        publish(store, "SELECT 'a' || chr(0) AS note")
 
 
 @pytest.fixture

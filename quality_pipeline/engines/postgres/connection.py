@@ -43,7 +43,7 @@ _ENDS = {
 
 
 class Server:
-    """`url` is safe to print."""
+    """A PostgreSQL server and the credentials to connect to it. `url` is safe to print."""
 
     def __init__(self, url: str) -> None:
         # Split here, as libpq would take the rest of a password with a bare @ or / for the host, and print it.
@@ -89,6 +89,7 @@ class Server:
         return connection
 
     def translate(self, error: psycopg.Error) -> QualityPipelineError:
+        """The toolkit's error for the driver's. Only the classes that never quote a value are shown unredacted."""
         state, routine = error.sqlstate or "", error.diag.source_function
         message = error.diag.message_primary or str(error).splitlines()[0]
         if state.startswith(("08", "57P")) or (not state and isinstance(error, psycopg.OperationalError)):
@@ -108,7 +109,7 @@ class Server:
             return QueryError(f"{message}: {detail}. Change or drop that view or other object, then build again")
         if state.startswith(("0A", "23", "25", "3F", "40", "42", "54", "55", "57")):
             return QueryError(message)
-        if "0x00" in message:
+        if isinstance(error, psycopg.errors.CharacterNotInRepertoire):  # the only one that valid UTF-8 can hold
             return QueryError("A text holds the character NUL, which PostgreSQL cannot store. Remove it at the source.")
         return QueryError(message, withheld)
 

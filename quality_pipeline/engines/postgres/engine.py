@@ -7,7 +7,7 @@ one, and none outlives a killed run.
 from __future__ import annotations
 
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -25,8 +25,6 @@ from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError
 
 if TYPE_CHECKING:
-    from collections.abc import Callable
-
     import pyarrow as pa
 
 _EXACT = {
@@ -47,13 +45,18 @@ FETCHED_HASHES = 8_000_000
 
 
 class Postgres(Engine):
-    """`place` gives a staging table's qualified name, making its schema if need be. Without it nothing is staged."""
+    """One connection to PostgreSQL, as an engine.
+
+    `locate` gives a staging table's qualified name, making its schema if need be. Without it nothing is staged.
+    """
 
     dialect = POSTGRES
 
-    def __init__(self, server: Server, settings: Mapping[str, str], place: Callable[[str], str] | None = None) -> None:
+    def __init__(
+        self, server: Server, settings: Mapping[str, str], locate: Callable[[str], str] | None = None
+    ) -> None:
         self.connection = server.connect(settings)
-        self.server, self._place, self.stages = server, place, place is not None
+        self.server, self._locate, self.stages = server, locate, locate is not None
         self.staged: list[str] = []
 
     def __enter__(self) -> Postgres:
@@ -65,17 +68,16 @@ class Postgres(Engine):
     @contextmanager
     def step(self) -> Iterator[psycopg.Cursor[Any]]:
         """A transaction, or a savepoint within one: what fails in it is undone, and the connection stays usable."""
-        try:
-            with self.connection.transaction(), self.connection.cursor() as cursor, self._abandoning():
-                yield cursor
-        except psycopg.Error as error:
-            raise self.server.translate(error) from None
+        with self._guarded(), self.connection.transaction(), self.connection.cursor() as cursor, self._guarded():
+            yield cursor
 
     @contextmanager
-    def _abandoning(self) -> Iterator[None]:
-        """On Ctrl-C or the like, cancel the statement and hang up, which undoes the transaction in any state."""
+    def _guarded(self) -> Iterator[None]:
+        """Translate the driver's errors. On Ctrl-C or the like, cancel and hang up, which undoes any transaction."""
         try:
             yield
+        except psycopg.Error as error:
+            raise self.server.translate(error) from None
         except BaseException as error:
             if not isinstance(error, Exception):
                 with suppress(psycopg.Error):
@@ -151,7 +153,7 @@ class Postgres(Engine):
         from quality_pipeline.engines.postgres.copy import to_csv
 
         if not self.stages:
-            return self._written_out(batches, columns)
+            return self._as_literals(batches, columns)
         with self._staging() as name, self.step() as cursor:
             zone = self.connection.info.parameter_status("TimeZone") or "UTC"
             definitions = ", ".join(f"{POSTGRES.name(n)} {POSTGRES.type(kind)}" for n, kind in columns.items())
@@ -167,12 +169,12 @@ class Postgres(Engine):
         if most <= FETCHED_HASHES:
             hashed = f"({hashed} & {2**32 - 1})"
         hashes = f"(SELECT {hashed} AS h FROM {rows.sql} AS t)"
-        found = self._sorted_here(hashes) if most <= FETCHED_HASHES else self._sorted_there(hashes)
+        found = self._sort_on_client(hashes) if most <= FETCHED_HASHES else self._sort_on_server(hashes)
         if len(found) > LISTED_HASHES:
             return super().repeated(rows, hashed, most)
         return f"{hashed} = ANY (CAST('{{{','.join(map(str, found))}}}' AS BIGINT[]))" if found else None
 
-    def _sorted_here(self, hashes: str) -> list[int]:
+    def _sort_on_client(self, hashes: str) -> list[int]:
         import numpy as np
 
         from quality_pipeline.engines.duckdb.repeats import repeated_in
@@ -182,13 +184,13 @@ class Postgres(Engine):
             ((packed,),) = cursor.execute(sql, binary=True).fetchall()
         return list(map(int, repeated_in(np.frombuffer(packed or b"", ">u4").astype(np.uint32))[: LISTED_HASHES + 1]))
 
-    def _sorted_there(self, hashes: str) -> list[int]:
-        """Sorting is quicker than grouping."""
+    def _sort_on_server(self, hashes: str) -> list[int]:
+        """The hashes that repeat. Sorting finds them quicker than grouping."""
         ordered = f"(SELECT h, lag(h) OVER (ORDER BY h) AS before FROM {hashes} AS t)"
         found = self.fetch(f"SELECT DISTINCT h FROM {ordered} AS t WHERE h = before LIMIT {LISTED_HASHES + 1}")
         return [value for (value,) in found]
 
-    def _written_out(self, batches: pa.RecordBatchReader, columns: Mapping[str, ColumnType]) -> Relation:
+    def _as_literals(self, batches: pa.RecordBatchReader, columns: Mapping[str, ColumnType]) -> Relation:
         """Rows as part of the query itself, for a session that may create nothing: the keys of a parent file."""
         arrays = [
             f"CAST(ARRAY[{', '.join(map(POSTGRES.literal, values.to_pylist()))}] AS {POSTGRES.type(kind)}[])"
@@ -198,8 +200,8 @@ class Postgres(Engine):
 
     @contextmanager
     def _staging(self) -> Iterator[str]:
-        assert self._place
-        name = self._place(f"_quality_staging_{uuid.uuid4().hex}")
+        assert self._locate
+        name = self._locate(f"_quality_staging_{uuid.uuid4().hex}")
         self._begin()
         yield name
         self.staged.append(name)
@@ -210,10 +212,8 @@ class Postgres(Engine):
             self._control("BEGIN")
 
     def _control(self, sql: str) -> None:
-        try:
+        with self._guarded():
             self.connection.execute(sql)
-        except psycopg.Error as error:
-            raise self.server.translate(error) from None
 
     @cached_property
     def has_loose_collations(self) -> bool:
@@ -246,6 +246,7 @@ class Postgres(Engine):
 
 
 def type_name(column: psycopg.Column) -> str:
+    """The name of a built-in type, such as `int4`. Empty for arrays and for users' types."""
     known = psycopg.adapters.types.get(column.type_code)
     return known.name if known and known.oid == column.type_code else ""
 

@@ -12,6 +12,7 @@ from quality_pipeline.errors import StoreError
 
 # A metastore takes 128 characters, and the toolkit's own names add to a table's.
 MAX_NAME = 80
+_DURABLE = {"spark.sql.catalogImplementation": "hive", "spark.sql.defaultCatalog": "spark_catalog"}
 _ABSENT = ("SCHEMA_NOT_FOUND", "TABLE_OR_VIEW_NOT_FOUND")
 
 
@@ -23,6 +24,8 @@ def storable(name: str) -> str:
 
 
 class Catalog:
+    """The tables and views of one schema. `schema` is its quoted name."""
+
     def __init__(self, connection: Connection, schema: str) -> None:
         self.connection, self.schema = connection, SPARK.name(schema)
 
@@ -30,7 +33,7 @@ class Catalog:
         return f"{self.schema}.{SPARK.name(name)}"
 
     def names(self) -> list[str]:
-        """Of tables and views, as they are now."""
+        """The names of the tables and views, as they are now."""
         return [name for _, name, temporary in self._unless_absent(f"SHOW TABLES IN {self.schema}") if not temporary]
 
     def describe(self, name: str, partition: str = "") -> dict[str, Any] | None:
@@ -39,7 +42,7 @@ class Catalog:
 
     def create(self) -> None:
         """Make the schema, unless the catalog would lose what is published in it."""
-        if not self._durable():
+        if any(self.connection.setting(key) != value for key, value in _DURABLE.items()):
             raise StoreError(
                 "This Spark server's catalog is not a Hive metastore, so it may forget tables on a restart and cannot "
                 "exclude other writers. Start the server with --conf spark.sql.catalogImplementation=hive, and with "
@@ -52,13 +55,6 @@ class Catalog:
         except Refused as error:
             if not self._unless_absent(f"DESCRIBE SCHEMA {self.schema}"):  # or another writer was first
                 raise StoreError(f"Cannot create the schema {self.schema}: {error}") from None
-
-    def _durable(self) -> bool:
-        setting = self.connection.setting
-        return (
-            setting("spark.sql.catalogImplementation") == "hive"
-            and setting("spark.sql.defaultCatalog") == "spark_catalog"
-        )
 
     def _unless_absent(self, sql: str) -> list[tuple[Any, ...]]:
         try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent import futures
 from contextlib import contextmanager
 from datetime import UTC, datetime
@@ -15,6 +15,7 @@ import pyarrow as pa
 
 from quality_pipeline.engines.engine import SQL_LOG
 from quality_pipeline.errors import QueryError, StoreError
+from quality_pipeline.names import NameSet
 
 with warnings.catch_warnings():
     # The client's warning is about its own conversions to pandas 3. Only Arrow crosses this connection.
@@ -52,16 +53,20 @@ _CLUSTER_FAULT = re.compile(
 
 
 class Refused(QueryError):
-    """`condition` is Spark's name for the fault, such as SCHEMA_NOT_FOUND."""
+    """A statement that Spark refused.
 
-    def __init__(self, condition: str, message: str, without_values: str | None) -> None:
+    `condition` is Spark's name for the fault, such as SCHEMA_NOT_FOUND, and `about` the quoted names that it concerns.
+    """
+
+    def __init__(self, condition: str, about: Iterable[str], message: str, without_values: str | None) -> None:
         super().__init__(message, without_values)
-        self.condition = condition
+        self.condition, self.about = condition, NameSet(about)
 
 
 class Connection:
+    """A session on a Spark Connect server. `shown` is its address without the secrets."""
+
     def __init__(self, address: str, shown: str, timezone: str | None = None) -> None:
-        """`shown` is the address without its secrets."""
         self._shown, self._lost = shown, False
         with self._translated():
             self._session = SparkSession(address)
@@ -89,8 +94,7 @@ class Connection:
         self._client.interrupt_all()
 
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
-        batches = list(self.batches(sql))
-        return [row for table in batches for row in zip(*(column.to_pylist() for column in table.columns), strict=True)]
+        return [row for part in self.batches(sql) for row in zip(*(c.to_pylist() for c in part.columns), strict=True)]
 
     def script(self, *statements: str) -> None:
         """Run short statements in order until one fails, even if this process dies or is interrupted meanwhile."""
@@ -155,9 +159,9 @@ class Connection:
             return StoreError(f"The cluster at {self._shown} failed: {fault[0]}. Its log says why. Run again.")
         message = re.split(r" SQLSTATE: |\n", text.strip())[0]
         if isinstance(error, AnalysisException):
-            return Refused(condition, message, None)
+            return Refused(condition, (error.getMessageParameters() or {}).values(), message, None)
         kind = condition or type(error).__name__
-        return Refused(condition, message, f"{kind} (the rest is withheld: it may quote a sensitive value)")
+        return Refused(condition, (), message, f"{kind} (the rest is withheld: it may quote a sensitive value)")
 
 
 def _plan(sql: str) -> proto.Plan:

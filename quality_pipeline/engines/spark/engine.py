@@ -21,6 +21,7 @@ from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.engines.spark.catalog import Catalog
 from quality_pipeline.engines.spark.dialect import EPOCH, SPARK, SparkDialect
 from quality_pipeline.errors import QueryError, StoreError
+from quality_pipeline.names import NameMap
 
 # An upload is sent in pieces of about this size. A very small one stays in the server's memory.
 PIECE_BYTES = 32 << 20
@@ -31,6 +32,8 @@ _SCRATCH = "_quality_scratch"
 
 
 class Spark(Engine):
+    """One Spark session, as an engine. `frame_mb` bounds a table that is collected into this process."""
+
     dialect: SparkDialect = SPARK
     max_outputs = 20_000
     distributed = True
@@ -71,8 +74,8 @@ class Spark(Engine):
 
     def relation(self, sql: str) -> Relation:
         fields = self.connection.describe(f"SELECT * FROM {sql} AS t").fields
-        names = [field.name.lower() for field in fields]
-        if repeated := [name for name in names if names.count(name) > 1]:
+        numbers = NameMap((field.name, number) for number, field in enumerate(fields))
+        if repeated := [field.name for number, field in enumerate(fields) if numbers[field.name] != number]:
             raise QueryError(f"More than one column is named `{repeated[0]}`. Rename or drop the others.")
         columns = {field.name: SPARK.widen(SPARK.name(field.name), _native(field.dataType)) for field in fields}
         if all(value == SPARK.name(name) for name, (value, _) in columns.items()):
