@@ -52,9 +52,7 @@ class Postgres(Engine):
 
     dialect = POSTGRES
 
-    def __init__(
-        self, server: Server, settings: Mapping[str, str], locate: Callable[[str], str] | None = None
-    ) -> None:
+    def __init__(self, server: Server, settings: Mapping[str, str], locate: Callable[[str], str] | None = None) -> None:
         self.connection = server.connect(settings)
         self.server, self._locate, self.stages = server, locate, locate is not None
         self.staged: list[str] = []

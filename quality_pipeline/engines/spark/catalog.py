@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 from quality_pipeline.engines.spark.connection import Connection, Refused
@@ -36,6 +38,11 @@ class Catalog:
         """The names of the tables and views, as they are now."""
         return [name for _, name, temporary in self._unless_absent(f"SHOW TABLES IN {self.schema}") if not temporary]
 
+    def stale(self, names: Iterable[str], prefix: str, before: datetime) -> list[str]:
+        """Of the names that read PREFIX_SECONDS_ID, the qualified ones whose time is earlier than `before`."""
+        stamps = filter(None, (re.fullmatch(rf"{prefix}_(\d+)_\w+", name) for name in names))
+        return [self.qualified(stamp[0]) for stamp in stamps if int(stamp[1]) < before.timestamp()]
+
     def describe(self, name: str, partition: str = "") -> dict[str, Any] | None:
         rows = self._unless_absent(f"DESCRIBE TABLE EXTENDED {self.qualified(name)} {partition} AS JSON")
         return json.loads(rows[0][0]) if rows else None
@@ -48,13 +55,13 @@ class Catalog:
                 "exclude other writers. Start the server with --conf spark.sql.catalogImplementation=hive, and with "
                 "spark_catalog as its default catalog."
             )
-        try:
-            # Asking first spares those who may write to the schema from needing the right to create one.
-            if not self._unless_absent(f"DESCRIBE SCHEMA {self.schema}"):
+        # Asking first spares those who may write to the schema from needing the right to create one.
+        if not self._unless_absent(describe := f"DESCRIBE SCHEMA {self.schema}"):
+            try:
                 self.connection.fetch(f"CREATE SCHEMA IF NOT EXISTS {self.schema}")
-        except Refused as error:
-            if not self._unless_absent(f"DESCRIBE SCHEMA {self.schema}"):  # or another writer was first
-                raise StoreError(f"Cannot create the schema {self.schema}: {error}") from None
+            except Refused as error:
+                if not self._unless_absent(describe):  # or another writer was first
+                    raise StoreError(f"Cannot create the schema {self.schema}: {error}") from None
 
     def _unless_absent(self, sql: str) -> list[tuple[Any, ...]]:
         try:

@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import os
-import re
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from datetime import datetime, timedelta
+from datetime import timedelta
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -28,7 +27,7 @@ PIECE_BYTES = 32 << 20
 SMALL_BYTES = 1 << 20
 # Scratch tables this old were left by a run that was killed.
 SCRATCH_AGE = timedelta(days=2)
-_SCRATCH = "_quality_scratch"
+SCRATCH = "_quality_scratch"
 
 
 class Spark(Engine):
@@ -139,18 +138,13 @@ class Spark(Engine):
         return Relation(query, {})  # staging it would take more jobs than asking again
 
     def scratch_name(self) -> str:
-        """A new name for a table that `abandoned` finds if nothing drops it."""
-        return f"{_SCRATCH}_{self.connection.now().timestamp():.0f}_{secrets.token_hex(6)}"
+        """A new name for a table that a later build sweeps if nothing drops it."""
+        return f"{SCRATCH}_{self.connection.now().timestamp():.0f}_{secrets.token_hex(6)}"
 
     def drop_scratch(self) -> None:
         with suppress(QueryError, StoreError):  # a later publish finds what is left
             if self._scratch:
                 self.connection.script(*(f"DROP TABLE IF EXISTS {name} PURGE" for name in self._scratch))
-
-    def abandoned(self, names: list[str], now: datetime) -> list[str]:
-        """The scratch tables among `names` that no run will come back for."""
-        stamps = {name: re.fullmatch(rf"{_SCRATCH}_(\d+)_\w+", name) for name in names}
-        return [name for name, stamp in stamps.items() if stamp and int(stamp[1]) < (now - SCRATCH_AGE).timestamp()]
 
 
 def _view_name() -> str:

@@ -36,6 +36,8 @@ def find_schema(engine: Postgres, wanted: str | None) -> str:
 
 
 class PostgresSession(SqlSession):
+    """One connection to the store's schema."""
+
     engine: Postgres
     dialect = POSTGRES
 
@@ -71,9 +73,8 @@ class PostgresSession(SqlSession):
             n: t and POSTGRES.type(t) for n, t in present.items() if n not in added
         }:
             found = self.engine.relation(table)
-            return (
-                self.engine.pick(found, {n: t for n, t in found.columns.items() if n not in added}) if added else found
-            )
+            kept = {n: t for n, t in found.columns.items() if n not in added}
+            return self.engine.pick(found, kept) if added else found
         whole = Relation(self.engine.relation(table).sql if self.engine.has_loose_collations else table, recorded)
         return whole if list(present) == list(recorded) else self.engine.pick(whole, recorded)
 
@@ -182,7 +183,7 @@ class PostgresSession(SqlSession):
     def _replace(self, name: str, rows: Relation) -> Iterator[Step]:
         table, kind = self._qualified(name), self._catalog().get(name)
         if kind == "TABLE":
-            yield self._swap(name, rows, None)
+            yield Swap(self.engine, self._options, table, rows, None)
         else:
             yield from [f"DROP {kind} {table}"] if kind else ()
             yield from self._create(name, rows)
@@ -190,14 +191,10 @@ class PostgresSession(SqlSession):
 
     def _replace_part(self, name: str, rows: Relation | None, condition: str) -> Iterator[Step]:
         if own := self._spelling(name):
-            yield self._swap(own, rows, condition)
+            yield Swap(self.engine, self._options, self._qualified(own), rows, condition)
         elif rows:  # not analysed: statistics of one partition would have later ones scan the whole table
             yield from self._create(name, rows)
 
     def _create(self, name: str, rows: Relation) -> Iterator[Step]:
         yield f"CREATE TABLE {self._qualified(name)} ({self._definitions(rows.columns)})"
         yield from self._insert(name, rows)
-
-    def _swap(self, name: str, rows: Relation | None, condition: str | None) -> Swap:
-        """Not statements, as those depend on what it finds once the table is locked."""
-        return Swap(self.engine, self._options, self._qualified(name), rows, condition)

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from quality_pipeline.engines.postgres.connection import Server
-from quality_pipeline.engines.postgres.dialect import POSTGRES
 from quality_pipeline.engines.postgres.engine import Postgres
 from quality_pipeline.errors import StoreError
 from quality_pipeline.stores.postgres.locks import holders
@@ -46,9 +45,7 @@ class PostgresStore(Store):
 
             def attempt() -> None:
                 if not engine.fetch(f"SELECT pg_try_advisory_lock({key})")[0][0]:
-                    held = (
-                        f"locktype = 'advisory' AND classid = {key >> 32} AND objid = {POSTGRES.text(str(key % 2**32))}"
-                    )
+                    held = f"locktype = 'advisory' AND (CAST(classid AS BIGINT) << 32) + CAST(objid AS BIGINT) = {key}"
                     raise Busy(f"{holders(engine, held)} to finish writing {table} in schema {schema}")
 
             wait_for(attempt, self.options, WRITER_SECONDS)

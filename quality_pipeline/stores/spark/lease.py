@@ -28,10 +28,13 @@ from quality_pipeline.stores.waiting import WRITER_SECONDS, Busy, wait_for
 
 TERM = timedelta(seconds=60)
 RENEW_SECONDS = 10.0
-_BROKEN = "_quality_broken"
+# A lease that was taken over keeps a name of this kind until nobody can still be racing for it.
+BROKEN, BROKEN_AGE = "_quality_broken", timedelta(days=1)
 
 
 class Lease:
+    """The right to write one table, which expires unless it is renewed."""
+
     def __init__(self, catalog: Catalog, table: str) -> None:
         self._catalog, self._connection, self._table = catalog, catalog.connection, table
         self._id = f"id_{secrets.token_hex(12)}"
@@ -43,7 +46,7 @@ class Lease:
     @contextmanager
     def held(self, options: StoreOptions) -> Iterator[None]:
         released = threading.Event()
-        with filelock.FileLock(_pulse(self._id)):
+        with filelock.FileLock(_liveness_file(self._id)):
             try:
                 wait_for(self._take, options, WRITER_SECONDS)
                 threading.Thread(target=self._renew, args=[released], daemon=True).start()
@@ -53,14 +56,14 @@ class Lease:
                 with suppress(StoreError):  # the server is gone: the file stays, to tell that this holder is too
                     with suppress(QueryError):  # the lease is not this writer's
                         self._connection.script(self.proof, f"DROP VIEW {self._view}")
-                    _pulse(self._id).unlink(missing_ok=True)
+                    _liveness_file(self._id).unlink(missing_ok=True)
 
     def guard(self, connection: Connection, *statements: str) -> None:
         """Run the statements if the lease is still this writer's."""
         try:
             connection.script(self.proof, *statements)
         except Refused as error:
-            if self._id not in str(error) and SPARK.name(self._name) not in str(error):
+            if error.about.isdisjoint([SPARK.name(self._id), self._view]):
                 raise StoreError(f"Spark could not change {self._table}: {error}") from None
             raise StoreError(
                 f"Another run took over {self._table}, as this one was silent for {TERM.seconds} s. "
@@ -75,10 +78,10 @@ class Lease:
             self._connection.fetch(f"CREATE VIEW {self._view} TBLPROPERTIES ({properties}) AS SELECT 1 AS {self._id}")
             return
         except Refused as error:
-            # Spark looks twice at a view that is in the way, and its holder may drop it in between.
-            if not re.search("already ?exists|TABLE_OR_VIEW_NOT_FOUND", str(error), re.IGNORECASE):
+            other = (self._catalog.describe(self._name) or {}).get("table_properties")
+            # The view that was in the way may be gone by now, or even between Spark's own two looks at it.
+            if not other and not error.condition.startswith("TABLE_OR_VIEW_"):
                 raise StoreError(f"Cannot write to the schema {self._catalog.schema}: {error}") from None
-        other = (self._catalog.describe(self._name) or {}).get("table_properties")
         if other and other["id"] == self._id:  # the client sent the request twice
             return
         if other and (now - datetime.fromisoformat(other["renewed"]) > TERM or _has_died(other["id"])):
@@ -89,7 +92,7 @@ class Lease:
 
     def _break(self, other: dict[str, str]) -> None:
         """A rename fails if its target exists, so of several who saw this lease run out only one removes a lease."""
-        target = f"{_BROKEN}_{datetime.fromisoformat(other['renewed']).timestamp():.0f}_{other['id']}"
+        target = f"{BROKEN}_{datetime.fromisoformat(other['renewed']).timestamp():.0f}_{other['id']}"
         try:
             self._connection.fetch(f"ALTER VIEW {self._view} RENAME TO {self._catalog.qualified(target)}")
         except Refused:
@@ -102,20 +105,14 @@ class Lease:
                 self.guard(self._connection, f"ALTER VIEW {self._view} SET TBLPROPERTIES ({renewed})")
 
 
-def long_broken(names: list[str], now: datetime) -> list[str]:
-    """The broken leases among `names` that nobody can still be racing for."""
-    stamps = {name: re.fullmatch(rf"{_BROKEN}_(\d+)_\w+", name) for name in names}
-    return [name for name, stamp in stamps.items() if stamp and int(stamp[1]) < (now - timedelta(days=1)).timestamp()]
-
-
-def _pulse(lease: str) -> Path:
+def _liveness_file(lease: str) -> Path:
     """A file that the holder keeps locked, so that a run on the same machine need not wait out a dead one's term."""
     return Path(tempfile.gettempdir(), f"quality-pipeline-{re.sub('[^0-9a-z]', '', lease)}.lock")
 
 
 def _has_died(lease: str) -> bool:
-    if _pulse(lease).exists():
-        with suppress(OSError), filelock.FileLock(_pulse(lease), blocking=False):
-            _pulse(lease).unlink()
+    if _liveness_file(lease).exists():
+        with suppress(OSError), filelock.FileLock(_liveness_file(lease), blocking=False):
+            _liveness_file(lease).unlink()
             return True
     return False

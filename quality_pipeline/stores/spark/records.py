@@ -1,6 +1,6 @@
-"""A table's records in Spark: its states, its history, and when each old version was retired.
+"""A table's records in Spark: its states, its history, and when each old snapshot was retired.
 
-They are the rows of one more versioned view, `_quality_records_TABLE`, written anew by each change.
+They are the rows of one more view of snapshots, `_quality_records_TABLE`, written anew by each change.
 """
 
 from __future__ import annotations
@@ -27,6 +27,8 @@ _HISTORY = "kind NOT IN ('state', 'retired')"
 
 
 class Records:
+    """The records of one table. `listed` has the names in the schema."""
+
     def __init__(self, engine: Spark, table: str, listed: Collection[str]) -> None:
         self._engine, self._table, self.name = engine, table, PREFIX + table
         self._view = engine.catalog.qualified(self.name) if self.name in listed else None
@@ -48,7 +50,7 @@ class Records:
         history: Sequence[HistoryRow],
         retired: Mapping[str, datetime],
     ) -> Relation:
-        """The next version. The states of `replaced`, or all of them, give way to the new ones."""
+        """The next snapshot. The states of `replaced`, or all of them, give way to the new ones."""
         rows: list[dict[str, Any]] = [row._asdict() for row in history]
         rows += [{"kind": "retired", "name": name, "audited_at": since} for name, since in retired.items()]
         for phase, states in (("during", during), ("after", after)):

@@ -17,14 +17,14 @@ from quality_pipeline.engines.native import Returned, first_and_count
 from quality_pipeline.engines.spark.catalog import Catalog, storable
 from quality_pipeline.engines.spark.connection import Connection, Refused
 from quality_pipeline.engines.spark.dialect import SPARK
-from quality_pipeline.engines.spark.engine import Spark
+from quality_pipeline.engines.spark.engine import SCRATCH, SCRATCH_AGE, Spark
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError, StoreError
 from quality_pipeline.names import NameSet, grouped
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
 from quality_pipeline.stores.spark import records
-from quality_pipeline.stores.spark.lease import Lease, long_broken
-from quality_pipeline.stores.spark.versions import Versions
+from quality_pipeline.stores.spark.lease import BROKEN, BROKEN_AGE, Lease
+from quality_pipeline.stores.spark.snapshots import SnapshotView
 from quality_pipeline.stores.store import (
     Change,
     PartitionRange,
@@ -42,6 +42,8 @@ _leases: dict[tuple[int, str, str, str], Lease] = {}
 
 
 class SparkStore(Store):
+    """Tables in one schema of a Spark cluster's metastore."""
+
     def __init__(self, url: str, options: StoreOptions) -> None:
         parts = re.fullmatch(r"(?i:sc)://([\w.-]+|\[[0-9A-Fa-f:]+\])(:\d{1,4}|:[0-5]\d{4}|:6[0-5]\d{3})?/?(;.*)?", url)
         given = [pair.partition("=") for pair in (parts[3] or "").split(";") if pair] if parts else []
@@ -118,9 +120,9 @@ class SparkSession(Session):
 
     def table(self, name: str, wanted: PartitionRange | None = None) -> Relation | None:
         if wanted:
-            versions = Versions(self.engine, name.lower(), self._listed())
-            if versions.exists and not versions.foreign:
-                return versions.of(wanted.keys)
+            view = SnapshotView(self.engine, name.lower(), self._listed())
+            if view.exists and not view.foreign:
+                return view.of(wanted.keys)
         return self._find(self._catalog.qualified(name))
 
     def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]]:
@@ -153,7 +155,7 @@ class SparkSession(Session):
         with ExitStack() as held:
             leases = {name: held.enter_context(self._store.lock(name)) for name in sorted({*states, *history})}
             listed = self._names = self._catalog.names()
-            data = {name: self._versions(name, listed) for name in leases}
+            data = {name: self._views(name, listed) for name in leases}
             views = {view.name: (view, leases[name]) for name in leases for view in data[name]}
             for write in change.writes:
                 self._write(*views[write.table.lower()], write)
@@ -176,10 +178,10 @@ class SparkSession(Session):
     def drop(self, name: str) -> None:
         with self._store.lock(name) as lease:
             listed = self._catalog.names()
-            drops = [statement for versions in self._versions(name.lower(), listed) for statement in versions.drop()]
+            drops = [statement for view in self._views(name.lower(), listed) for statement in view.drop()]
             self._run([self._switch(lease, name.lower(), listed, [], None, (), drops)], listed)
 
-    def _write(self, view: Versions, lease: Lease, write: Write) -> None:
+    def _write(self, view: SnapshotView, lease: Lease, write: Write) -> None:
         if write.slice:
             view.remove(lease, write.slice.key, write.slice.condition(SPARK))
         else:
@@ -192,35 +194,35 @@ class SparkSession(Session):
             self._names = self._catalog.names()
         return self._names
 
-    def _versions(self, name: str, listed: Collection[str]) -> list[Versions]:
-        return [Versions(self.engine, own, listed) for own in (name, quarantine_name(name))]
+    def _views(self, name: str, listed: Collection[str]) -> list[SnapshotView]:
+        return [SnapshotView(self.engine, own, listed) for own in (name, quarantine_name(name))]
 
     def _switch(
         self,
         lease: Lease,
         name: str,
         listed: list[str],
-        data: Sequence[Versions],
+        data: Sequence[SnapshotView],
         states: Sequence[State] | None,
         history: Sequence[HistoryRow],
         changes: Sequence[str],
     ) -> _Switch:
         """Write a table's next records. None for `states` forgets all of them."""
         kept = records.Records(self.engine, name, listed)
-        versions = Versions(self.engine, kept.name, listed)
+        own = SnapshotView(self.engine, kept.name, listed)
         keys = None if states is None else [state.partition for state in states]
         before, since = kept.read(keys or [])
         now = self.engine.connection.now()
-        versions.live.clear()
-        retired = {old: since.get(old, now) for view in (*data, versions) for old in view.retired()}
+        own.live.clear()
+        retired = {old: since.get(old, now) for view in (*data, own) for old in view.retired()}
         # If the server dies between two views, no fingerprint may claim to know what they hold.
         gone = bool(data) and not data[0].exists
         during = [s if gone and not s.holds_rows else before.get(s.partition, s).unsettled() for s in states or ()]
-        versions.put(lease, kept.rewritten(keys, during if changes else [], states or [], history, retired))
-        unsettle = versions.switch(records.DURING) if changes and states else []
-        settle = versions.switch(records.AFTER)
+        own.put(lease, kept.rewritten(keys, during if changes else [], states or [], history, retired))
+        unsettle = own.switch(records.DURING) if changes and states else []
+        settle = own.switch(records.AFTER)
         expired = {old for old, time in retired.items() if now - time >= self._store.grace}
-        sweep = [statement for view in (*data, versions) for statement in view.sweep(expired)]
+        sweep = [statement for view in (*data, own) for statement in view.sweep(expired)]
         return _Switch(lease, unsettle, changes, settle, sweep, now)
 
     def _run(self, switches: Sequence[_Switch], listed: list[str]) -> None:
@@ -232,8 +234,8 @@ class SparkSession(Session):
         lease.guard(self.engine.connection, *script)
 
         sweep = [statement for switch in switches for statement in switch.sweep]
-        sweep += [f"DROP TABLE IF EXISTS {self._catalog.qualified(old)}" for old in self.engine.abandoned(listed, now)]
-        sweep += [f"DROP VIEW IF EXISTS {self._catalog.qualified(old)}" for old in long_broken(listed, now)]
+        sweep += [f"DROP TABLE IF EXISTS {old}" for old in self._catalog.stale(listed, SCRATCH, now - SCRATCH_AGE)]
+        sweep += [f"DROP VIEW IF EXISTS {old}" for old in self._catalog.stale(listed, BROKEN, now - BROKEN_AGE)]
         with suppress(QueryError, StoreError):  # the change is made, and the next one sweeps again
             if sweep:
                 lease.guard(self.engine.connection, *sweep)
@@ -243,6 +245,6 @@ class SparkSession(Session):
             return self.engine.relation(sql)
         except Refused as error:
             # A view whose own table is gone is there, and broken.
-            if error.condition.startswith("TABLE_OR_VIEW_NOT_FOUND") and sql.lower() in str(error).lower():
+            if error.condition.startswith("TABLE_OR_VIEW_NOT_FOUND") and sql in error.about:
                 return None
             raise
