@@ -17,7 +17,7 @@ MAX_CHECKS = 10
 
 @dataclass(frozen=True)
 class Alert:
-    """`event` completes a sentence that starts with `subject`."""
+    """One incident or recovery. `event` completes a sentence that starts with `subject`."""
 
     subject: str
     event: str
@@ -27,6 +27,8 @@ class Alert:
 
 @dataclass(frozen=True)
 class Message:
+    """What is sent to a channel."""
+
     title: str
     body: str
     good_news: bool = False
@@ -69,5 +71,5 @@ def _counted(check: CheckResult) -> str:
 
 
 def _plain(text: str) -> str:
-    """Names can come from files. Without these marks no service finds markup, a mention or a header in them."""
+    """The text without what a service could take for markup, a mention or a header: names can come from files."""
     return re.sub(r"[^\w .,:+\[\]-]", "_", text)[:200]

@@ -15,7 +15,7 @@ TIMEOUT_SECONDS = 10
 
 
 class Channel:
-    """`name` is safe to show. `id` tells channels apart, and is too short to give the URL away."""
+    """A notification URL. `name` is safe to show, and `id` tells channels apart without giving the URL away."""
 
     def __init__(self, url: str, number: int) -> None:
         apprise = import_extra("apprise", "alerts")

@@ -45,7 +45,7 @@ def status_json(statuses: Sequence[TableStatus]) -> str:
 
 
 def status_text(statuses: Sequence[TableStatus]) -> str:
-    lines = [_line(alike) for alike in by_line(statuses, lambda status: (status.table, (status.would, status.reason)))]
+    lines = [_line(group) for group in by_line(statuses, lambda status: (status.table, (status.would, status.reason)))]
     standing = [line for status in statuses if status.standing for line in evidence(status.standing)]
     return "\n".join([*grid(lines, right=(2,)), *standing])
 

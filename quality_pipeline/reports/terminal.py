@@ -9,7 +9,7 @@ from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, TypeVar
 
-from click import style
+from click import style, unstyle
 
 from quality_pipeline.results import CheckResult, TableResult
 
@@ -26,22 +26,22 @@ T = TypeVar("T")
 
 
 def to_text(results: Sequence[TableResult]) -> str:
-    """With colour codes, which `click.echo` drops where the output is not a terminal."""
+    """The results as text, with colour codes, which `click.echo` drops outside a terminal."""
     details = [line for result in results if not result.ok for line in evidence(result)]
     warned = [result for result in results if result.ok and any(check.status == "warned" for check in result.checks)]
     for _, same in groupby(sorted(warned, key=lambda result: result.table), lambda result: result.table):
         first, *more = same
         details += evidence(first)
         details += [f"  {len(more)} more partitions of {first.table} have warnings."] if more else []
-    return "\n".join([*_overview(results), *details, "", _closing(results)])
+    return "\n".join([*_overview(results), *details, "", _totals(results)])
 
 
 def grid(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:
     """Cells in aligned columns. `right` lists the columns that hold numbers."""
-    widths = [max(len(_unstyled(row[index])) for row in rows) for index in range(len(rows[0]))] if rows else []
+    widths = [max(len(unstyle(row[index])) for row in rows) for index in range(len(rows[0]))] if rows else []
 
     def padded(index: int, cell: str) -> str:
-        gap = " " * (widths[index] - len(_unstyled(cell)))
+        gap = " " * (widths[index] - len(unstyle(cell)))
         return gap + cell if index in right else cell + gap
 
     return ["  ".join(padded(index, cell) for index, cell in enumerate(row)).rstrip() for row in rows]
@@ -52,7 +52,7 @@ def coloured(word: str) -> str:
 
 
 def printable(text: str) -> str:
-    """Data must not be able to move the cursor or forge a line."""
+    """The text with its control characters escaped, so that data cannot move the cursor or forge a line."""
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", lambda match: repr(match[0])[1:-1], text)
 
 
@@ -68,14 +68,14 @@ def by_line(items: Sequence[T], key: Callable[[T], tuple[str, Hashable]]) -> Ite
     for item in items:
         table, common = key(item)
         tables.setdefault(table, {}).setdefault(common, []).append(item)
-    for alike in (alike for groups in tables.values() for alike in groups.values()):
-        yield from [alike] if len(alike) > LISTED_PARTITIONS else ([item] for item in alike)
+    for group in (group for groups in tables.values() for group in groups.values()):
+        yield from [group] if len(group) > LISTED_PARTITIONS else ([item] for item in group)
 
 
 def _overview(results: Sequence[TableResult]) -> list[str]:
     total = sum(result.seconds for result in results)
     lines = by_line(results, lambda result: (result.table, _verdict(result)))
-    return grid([_line(alike, total) for alike in lines], right=(2, 3, 4))
+    return grid([_line(group, total) for group in lines], right=(2, 3, 4))
 
 
 def _verdict(result: TableResult) -> str:
@@ -105,16 +105,13 @@ def evidence(result: TableResult) -> Iterator[str]:
         return
     yield ""
     place = f" ({result.file})" if result.file else ""
-    yield f"{style(printable(result.label), bold=True)}{printable(place)}: {coloured(_heading(result))}"
+    verdict = coloured("warned" if result.ok else _verdict(result))
+    yield f"{style(printable(result.label), bold=True)}{printable(place)}: {verdict}"
     if result.error:
         yield _indented(result.error, 2)
     for check in sorted(result.checks, key=lambda check: not check.blocks):
         if check.status != "passed":
             yield from check_evidence(check, result.file)
-
-
-def _heading(result: TableResult) -> str:
-    return "warned" if result.ok else _verdict(result)
 
 
 def check_evidence(check: CheckResult, table_file: str | None = None) -> Iterator[str]:
@@ -133,14 +130,11 @@ def _sample(rows: Sequence[Mapping[str, Any]]) -> list[str]:
         text = "(missing)" if value is None else '""' if value == "" else printable(str(value))
         return text if len(text) <= CELL_WIDTH else text[: CELL_WIDTH - 3] + "..."
 
-    return (
-        grid([[cell(name) for name in rows[0]], *([cell(value) for value in row.values()] for row in rows)])
-        if rows
-        else []
-    )
+    lines = [rows[0], *(row.values() for row in rows)] if rows else []
+    return grid([[*map(cell, line)] for line in lines])
 
 
-def _closing(results: Sequence[TableResult]) -> str:
+def _totals(results: Sequence[TableResult]) -> str:
     checks = Counter(check.status for result in results for check in result.checks)
     outcomes = Counter(result.outcome for result in results if result.outcome != "checked")
     tables = ", ".join(f"{count:,} {outcome}" for outcome, count in outcomes.items())
@@ -150,7 +144,3 @@ def _closing(results: Sequence[TableResult]) -> str:
 
 def _indented(text: str, spaces: int) -> str:
     return textwrap.indent("\n".join(printable(line.expandtabs(4)) for line in text.splitlines()), " " * spaces)
-
-
-def _unstyled(text: str) -> str:
-    return re.sub(r"\x1b\[[0-9;]*m", "", text)

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from quality_pipeline.contracts.types import INTEGER, STRING, ColumnType
 from quality_pipeline.engines.dialect import Dialect
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.names import grouped
-from quality_pipeline.stores.record_format import dump_state, load_state
+from quality_pipeline.stores.record_format import dump_state, load_state, load_summary
 from quality_pipeline.stores.records import (
     EVERYTHING,
     FORMAT,
@@ -21,6 +22,7 @@ from quality_pipeline.stores.records import (
     HistoryFilter,
     HistoryRow,
     State,
+    StateSummary,
 )
 from quality_pipeline.stores.store import Change, PartitionRange, Session, Write, quarantine_name
 
@@ -75,9 +77,12 @@ class SqlSession(Session):
         return self.engine.relation(self._qualified(own)) if own else None
 
     def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
-        return {state.partition: state for state in map(load_state, self.states_as_json(table, keys))}
+        return {state.partition: state for state in map(load_state, self._states_as_json(table, keys))}
 
-    def states_as_json(self, table: str, keys: Sequence[str | None] | None = None) -> list[str]:
+    def summaries(self, table: str) -> dict[StateSummary, Callable[[], State]]:
+        return {load_summary(text): partial(load_state, text) for text in self._states_as_json(table)}
+
+    def _states_as_json(self, table: str, keys: Sequence[str | None] | None = None) -> list[str]:
         if STATE_TABLE not in self._catalog() or keys == []:
             return []
         rows = self._fetch(f"SELECT state FROM {self._qualified(STATE_TABLE)} WHERE {self._of(table, keys)}")

@@ -6,7 +6,8 @@ import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +19,7 @@ from quality_pipeline.engines.handle import OpenTables, Table
 from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import StoreError, did_you_mean
-from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
+from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State, StateSummary
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -156,6 +157,10 @@ class Session(ABC):
     @abstractmethod
     def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
         """A table's states by partition: all of them, or those of `keys` that exist."""
+
+    def summaries(self, table: str) -> dict[StateSummary, Callable[[], State]]:
+        """The summary of each of a table's states, with a function that gives the state, which may cost more."""
+        return {state.outline: partial(replace, state) for state in self.states(table).values()}
 
     @abstractmethod
     def history(self, table: str | None = None, wanted: HistoryFilter = EVERYTHING) -> list[HistoryRow]:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import pygraphviz
 
-from quality_pipeline.reports.html.model import Sheet
+from quality_pipeline.reports.html.model import TableReport
 
 BOX_HEIGHT, LETTER_WIDTH, MAX_LETTERS = 46, 7.9, 32
 _POINTS_PER_INCH = 72
@@ -15,7 +15,9 @@ _POINTS_PER_INCH = 72
 
 @dataclass(frozen=True)
 class Box:
-    sheet: Sheet
+    """A table in the diagram."""
+
+    report: TableReport
     label: str
     x: float
     y: float
@@ -25,7 +27,7 @@ class Box:
 
 @dataclass(frozen=True)
 class Arrow:
-    """`checks_only`: the table is checked against the other, but not made from it."""
+    """A dependency. `checks_only`: the table is checked against the other, but not made from it."""
 
     path: str
     checks_only: bool
@@ -39,17 +41,17 @@ class Diagram:
     arrows: list[Arrow]
 
 
-def diagram_of(sheets: Sequence[Sheet]) -> Diagram:
+def diagram_of(reports: Sequence[TableReport]) -> Diagram:
     # The limits bound the time that a large graph takes. Graphviz sees numbers only, never a user's text.
     graph = pygraphviz.AGraph(directed=True, rankdir="LR", nodesep=0.2, ranksep=0.55, nslimit=5, mclimit=0.5)
     graph.node_attr.update(shape="box", label="", fixedsize="true", height=BOX_HEIGHT / _POINTS_PER_INCH)
     graph.edge_attr.update(arrowhead="none", tailport="e", headport="w")
-    numbers = {sheet.name: number for number, sheet in enumerate(reversed(sheets))}
+    numbers = {report.name: number for number, report in enumerate(reversed(reports))}
     labels = {name: name if len(name) <= MAX_LETTERS else name[: MAX_LETTERS - 3] + "..." for name in numbers}
     widths = {name: max(96, round(len(label) * LETTER_WIDTH) + 24) for name, label in labels.items()}
     for name, number in numbers.items():
         graph.add_node(number, width=widths[name] / _POINTS_PER_INCH)
-    tables = [sheet.table for sheet in sheets if sheet.table]
+    tables = [report.table for report in reports if report.table]
     links = {(numbers[name], numbers[t.name]): name not in t.inputs for t in tables for name in t.dependencies}
     graph.add_edges_from(links)
     graph.layout("dot")
@@ -60,9 +62,9 @@ def diagram_of(sheets: Sequence[Sheet]) -> Diagram:
         return [(round(float(x), 1), round(height - float(y), 1)) for x, y in pairs]
 
     boxes = []
-    for sheet in sheets:
-        [(x, y)], across = points(graph.get_node(numbers[sheet.name]).attr["pos"]), widths[sheet.name]
-        boxes.append(Box(sheet, labels[sheet.name], round(x - across / 2, 1), round(y - BOX_HEIGHT / 2, 1), across))
+    for report in reports:
+        [(x, y)], across = points(graph.get_node(numbers[report.name]).attr["pos"]), widths[report.name]
+        boxes.append(Box(report, labels[report.name], round(x - across / 2, 1), round(y - BOX_HEIGHT / 2, 1), across))
     arrows = []
     for link, checks_only in links.items():
         start, *curve = (f"{x},{y}" for x, y in points(graph.get_edge(*link).attr["pos"]))

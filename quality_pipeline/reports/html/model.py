@@ -1,4 +1,4 @@
-"""What the page says of a table: how it stands, what is wrong with it, and each check's verdict."""
+"""What the page says of a table: its health, what is wrong with it, and each check's verdict."""
 
 from __future__ import annotations
 
@@ -15,9 +15,9 @@ if TYPE_CHECKING:
     from quality_pipeline.reports.html.calendar import Month
     from quality_pipeline.reports.html.trends import Trend
 
-Standing = Literal["failed", "error", "waiting", "warned", "unbuilt", "passed", "closed"]
+Health = Literal["failed", "error", "waiting", "warned", "unbuilt", "passed", "closed"]
 # Worst first, each with the word that the page has for it.
-STANDINGS: dict[Standing, str] = {
+HEALTH_LABELS: dict[Health, str] = {
     "failed": "Failed",
     "error": "Error",
     "waiting": "Waiting",
@@ -26,14 +26,14 @@ STANDINGS: dict[Standing, str] = {
     "passed": "Passed",
     "closed": "No data",
 }
-RANKS = {standing: rank for rank, standing in enumerate(STANDINGS)}
+RANKS = {health: rank for rank, health in enumerate(HEALTH_LABELS)}
 
 
-def worst(standings: Iterable[Standing]) -> Standing:
-    return min(standings, key=RANKS.__getitem__, default="unbuilt")
+def worst(healths: Iterable[Health]) -> Health:
+    return min(healths, key=RANKS.__getitem__, default="unbuilt")
 
 
-def standing_of(result: TableResult) -> Standing:
+def health_of(result: TableResult) -> Health:
     if result.outcome in ("crashed", "blocked"):
         return "error" if result.outcome == "crashed" else "waiting"
     return worst({"passed", *(check.status for check in result.checks)})
@@ -48,8 +48,18 @@ class Finding:
     partitions: list[str]
 
     @property
-    def standing(self) -> Standing:
+    def health(self) -> Health:
         return self.check.status if self.check else "error"
+
+    @property
+    def message(self) -> str:
+        return self.check.message if self.check else self.result.error or self.result.reason
+
+    @property
+    def is_traceback(self) -> bool:
+        if self.check:
+            return self.check.rule == "python" and self.check.status == "error"
+        return self.result.own_fault and not (self.result.file or "").endswith(".sql")
 
 
 def findings_of(results: Iterable[tuple[TableResult, list[str]]]) -> list[Finding]:
@@ -61,16 +71,16 @@ def findings_of(results: Iterable[tuple[TableResult, list[str]]]) -> list[Findin
             seen[check.name].append(Finding(result, check, keys))
     found = []
     for findings in filter(None, seen.values()):
-        standing = worst(finding.standing for finding in findings)
-        alike = [finding for finding in findings if finding.standing == standing]
-        latest = max(alike, key=lambda finding: finding.partitions[-1:])
-        found.append(replace(latest, partitions=sorted(key for finding in alike for key in finding.partitions)))
-    return sorted(found, key=lambda finding: RANKS[finding.standing])
+        health = worst(finding.health for finding in findings)
+        group = [finding for finding in findings if finding.health == health]
+        latest = max(group, key=lambda finding: finding.partitions[-1:])
+        found.append(replace(latest, partitions=sorted(key for finding in group for key in finding.partitions)))
+    return sorted(found, key=lambda finding: RANKS[finding.health])
 
 
 @dataclass(frozen=True)
 class Quarantine:
-    """`sample` has the first rows of the table, or of its latest `partition` that has any."""
+    """A table's quarantine. `sample` has its first rows, or those of the latest `partition` that has any."""
 
     table: str
     rows: int
@@ -79,14 +89,15 @@ class Quarantine:
 
 
 @dataclass(kw_only=True)
-class Sheet:
-    """`problems` are what is wrong now; `findings` also has what passed, and the warnings of old partitions.
+class TableReport:
+    """Everything that the page says of one table.
 
-    Results alone have no `table`, and none of what follows it. `rows` are then those that came in.
+    `problems` are what is wrong now; `findings` also has what passed, and the warnings of old partitions.
+    A report made from results alone has no `table`, nor the fields after it. Its `rows` are those that came in.
     """
 
     name: str
-    standing: Standing
+    health: Health
     findings: list[Finding]
     problems: list[Finding]
     rows: int | None = None
@@ -103,23 +114,23 @@ class Sheet:
     trends: list[Trend] = field(default_factory=list)
 
 
-def sheets_of(results: Sequence[TableResult]) -> list[Sheet]:
+def reports_of(results: Sequence[TableResult]) -> list[TableReport]:
+    """A report for each table of a check or a build."""
     tables: dict[str, list[TableResult]] = {}
     for result in results:
         tables.setdefault(result.table, []).append(result)
-    sheets = []
-    for name, own in tables.items():
-        findings = findings_of((result, [result.partition] if result.partition else []) for result in own)
-        counts = [result.rows for result in own if result.rows is not None]
-        sheets.append(
-            Sheet(
-                name=name,
-                standing=worst(map(standing_of, own)),
-                findings=findings,
-                problems=[finding for finding in findings if finding.standing != "passed"],
-                rows=sum(counts) if counts else None,
-                waits_for=list(dict.fromkeys(result.reason for result in own if result.outcome == "blocked")),
-                file=own[-1].file,
-            )
-        )
-    return sheets
+    return [_report_of(name, own) for name, own in tables.items()]
+
+
+def _report_of(name: str, results: list[TableResult]) -> TableReport:
+    findings = findings_of((result, [result.partition] if result.partition else []) for result in results)
+    counts = [result.rows for result in results if result.rows is not None]
+    return TableReport(
+        name=name,
+        health=worst(map(health_of, results)),
+        findings=findings,
+        problems=[finding for finding in findings if finding.health != "passed"],
+        rows=sum(counts) if counts else None,
+        waits_for=list(dict.fromkeys(result.reason for result in results if result.outcome == "blocked")),
+        file=results[-1].file,
+    )

@@ -15,7 +15,7 @@ import jinja2
 from markupsafe import Markup
 
 from quality_pipeline.contracts.yaml_text import block, portable
-from quality_pipeline.reports.html.model import RANKS, STANDINGS, Sheet, sheets_of
+from quality_pipeline.reports.html.model import HEALTH_LABELS, RANKS, TableReport, reports_of
 from quality_pipeline.results import TableResult
 
 if TYPE_CHECKING:
@@ -27,18 +27,18 @@ _HERE = Path(__file__).parent
 
 def to_html(results: Sequence[TableResult]) -> str:
     """The page of a check or a build."""
-    sheets = sheets_of(results)
-    return _render(sheets, sheets[0].name if len(sheets) == 1 else "", datetime.now(UTC))
+    reports = reports_of(results)
+    return _render(reports, reports[0].name if len(reports) == 1 else "", datetime.now(UTC))
 
 
-def store_page(sheets: Sequence[Sheet], title: str, store: str, now: datetime) -> str:
+def store_page(reports: Sequence[TableReport], title: str, store: str, now: datetime) -> str:
     """The page of a pipeline. `store` says where its tables are."""
     from quality_pipeline.reports.html.diagram import diagram_of
 
-    return _render(sheets, title, now, store=store, diagram=diagram_of(sheets) if sheets else None)
+    return _render(reports, title, now, store=store, diagram=diagram_of(reports) if reports else None)
 
 
-def _render(sheets: Sequence[Sheet], title: str, now: datetime, **more: Any) -> str:
+def _render(reports: Sequence[TableReport], title: str, now: datetime, **more: Any) -> str:
     from quality_pipeline.project.model import shown
 
     templates = jinja2.Environment(
@@ -53,8 +53,10 @@ def _render(sheets: Sequence[Sheet], title: str, now: datetime, **more: Any) -> 
         code=_code,
         contract=lambda declaration: block(portable(declaration)),
     )
-    templates.globals.update(WORDS=STANDINGS, anchors={sheet.name: f"table-{n}" for n, sheet in enumerate(sheets)})
-    charted = {sheet.name: sheet.trends for sheet in sheets if sheet.trends}
+    templates.globals.update(
+        LABELS=HEALTH_LABELS, anchors={report.name: f"table-{n}" for n, report in enumerate(reports)}
+    )
+    charted = {report.name: report.trends for report in reports if report.trends}
     charts = {
         name: {"times": trends[0].times, "lines": [[t.values, t.marks, t.percent] for t in trends]}
         for name, trends in charted.items()
@@ -64,8 +66,8 @@ def _render(sheets: Sequence[Sheet], title: str, now: datetime, **more: Any) -> 
     page = templates.get_template("page.html").render(
         title=title,
         now=now.isoformat(),
-        sheets=sorted(sheets, key=lambda sheet: RANKS[sheet.standing]),
-        counts=Counter(sheet.standing for sheet in sheets),
+        reports=sorted(reports, key=lambda report: RANKS[report.health]),
+        counts=Counter(report.health for report in reports),
         charts=charts,
         style=Markup(_text("vendor/uPlot.min.css") + _text("templates/page.css")),
         script=Markup(script),

@@ -17,8 +17,8 @@ from quality_pipeline.planning.planner import due_partitions
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.project.sensitivity import Sensitivity
 from quality_pipeline.reports.html.calendar import calendar_of
-from quality_pipeline.reports.html.model import Quarantine, Sheet, Standing, findings_of, standing_of, worst
-from quality_pipeline.reports.html.records import Alike, histories_of, states_of
+from quality_pipeline.reports.html.model import Health, Quarantine, TableReport, findings_of, health_of, worst
+from quality_pipeline.reports.html.records import PartitionGroup, groups_of, histories_of
 from quality_pipeline.reports.html.trends import trends_of
 from quality_pipeline.stores.records import HistoryRow, State, StateSummary
 from quality_pipeline.stores.store import QUARANTINE_PARTITION, PartitionRange, Session, Store, quarantine_name
@@ -28,17 +28,17 @@ QUARANTINE_ROWS = 10
 RECENT = timedelta(days=7)
 
 
-def survey(projects: Iterable[Project], store: Store, now: datetime) -> list[Sheet]:
-    """A sheet for each table, in build order."""
-    with _uncollected(), store.session(read_only=True) if store.exists() else nullcontext() as session:
-        reading = _Survey(session, now)
+def survey(projects: Iterable[Project], store: Store, now: datetime) -> list[TableReport]:
+    """A report for each table, in build order."""
+    with _gc_paused(), store.session(read_only=True) if store.exists() else nullcontext() as session:
+        reader = _ReportReader(session, now)
         tables = [(project, table) for project in projects for table in project.tables.values()]
         histories = histories_of(session, [table.name for _, table in tables]) if session else repeat(())
-        return [reading.sheet(project, table, next(histories)) for project, table in tables]
+        return [reader.report(project, table, next(histories)) for project, table in tables]
 
 
 @contextmanager
-def _uncollected() -> Iterator[None]:
+def _gc_paused() -> Iterator[None]:
     """The records are many and hold no cycles: looking for some would take a quarter of the time."""
     gc.disable()
     try:
@@ -47,30 +47,32 @@ def _uncollected() -> Iterator[None]:
         gc.enable()
 
 
-class _Survey:
+class _ReportReader:
+    """Makes the reports of a store's tables, which must be asked for in build order."""
+
     def __init__(self, session: Session | None, now: datetime) -> None:
         self._session, self._now = session, now
         self._sensitivity = cache(lambda project: Sensitivity.in_store(project, session))
-        # Of each table: the failed tables that hold it up, itself included, and which of its partitions they hold up.
-        self._stuck: dict[str, tuple[list[str], set[str | None]]] = {}
+        # Of each table: the failed tables that block it, itself included, and which of its partitions they block.
+        self._blocked: dict[str, tuple[list[str], set[str | None]]] = {}
 
-    def sheet(self, project: Project, table: TableSpec, history: Iterable[HistoryRow]) -> Sheet:
+    def report(self, project: Project, table: TableSpec, history: Iterable[HistoryRow]) -> TableReport:
         session, partitions = self._session, table.contract.partitions
-        recorded = states_of(session, table.name) if session else []
-        whole = next((alike.state.version for alike in recorded if not alike.keys), None)
+        recorded = groups_of(session, table.name) if session else []
+        whole = next((group.state.version for group in recorded if not group.keys), None)
         redactor = self._sensitivity(project).redactor(table)
         gone = session and not table.contract.external and not session.exists(table.name)
         parts = []
-        for alike in (alike for alike in recorded if bool(alike.keys) == bool(partitions)):
-            state = alike.state
+        for group in (each for each in recorded if bool(each.keys) == bool(partitions)):
+            state = group.state
             if state.attempt:
                 state = replace(state, attempt=redactor.result(state.attempt, errors_redacted=state.errors_redacted))
-            parts.append(replace(alike, state=state.unpublished() if gone and state.holds_rows else state))
+            parts.append(replace(group, state=state.unpublished() if gone and state.holds_rows else state))
         due = [window.key for window in due_partitions(project, table, self._now)] if partitions else [None]
-        standings: dict[str | None, Standing] = dict.fromkeys(due, "unbuilt")
+        healths: dict[str | None, Health] = dict.fromkeys(due, "unbuilt")
         for part in parts:
-            standings |= dict.fromkeys((outline.partition for outline in part.outlines), _standing(part.state))
-        waits_for = self._hold_up(project, table, standings)
+            healths |= dict.fromkeys((summary.partition for summary in part.summaries), _health(part.state))
+        waits_for = self._mark_waiting(project, table, healths)
 
         results = [(part.state.attempt, part.keys) for part in parts if part.state.attempt]
         since = _recent_from(max((result.partition or "" for result, _ in results), default=""))
@@ -79,47 +81,47 @@ class _Survey:
             for result, keys in results
             if not result.ok or (result.partition or "") >= since
         ]
-        held = [outline for part in parts if part.state.holds_rows for outline in part.outlines]
+        published = [summary for part in parts if part.state.holds_rows for summary in part.summaries]
         built = {
-            standing
-            for key, standing in standings.items()
-            if standing not in ("unbuilt", "closed") and (standing != "warned" or (key or "") >= since)
+            health
+            for key, health in healths.items()
+            if health not in ("unbuilt", "closed") and (health != "warned" or (key or "") >= since)
         }
-        return Sheet(
+        return TableReport(
             name=table.name,
-            standing=worst(built or (["passed"] if held else [])),
+            health=worst(built or (["passed"] if published else [])),
             findings=findings_of(results),
-            problems=[finding for finding in findings_of(current) if finding.standing != "passed"],
-            rows=sum(outline.rows for outline in held) if held else _external_rows(table, parts),
+            problems=[finding for finding in findings_of(current) if finding.health != "passed"],
+            rows=sum(summary.rows for summary in published) if published else _external_rows(table, parts),
             waits_for=waits_for,
             table=table,
-            checked_at=max((outline.attempted_at for part in parts for outline in part.outlines), default=""),
-            published_at=max((outline.published_at for outline in held), default=""),
+            checked_at=max((summary.attempted_at for part in parts for summary in part.summaries), default=""),
+            published_at=max((summary.published_at for summary in published), default=""),
             columns=redactor.named(whole.columns) if whole else {},
             redactor=redactor,
-            gaps=sorted(key for key, standing in standings.items() if key and standing == "unbuilt") if results else [],
-            quarantine=self._quarantine(table, redactor, held),
-            calendar=calendar_of({k: s for k, s in standings.items() if k}, partitions.every) if partitions else [],
-            trends=trends_of((row for row in history if standings.get(row.partition_key) != "closed"), table, redactor),
+            gaps=sorted(key for key, health in healths.items() if key and health == "unbuilt") if results else [],
+            quarantine=self._quarantine(table, redactor, published),
+            calendar=calendar_of({k: s for k, s in healths.items() if k}, partitions.every) if partitions else [],
+            trends=trends_of((row for row in history if healths.get(row.partition_key) != "closed"), table, redactor),
         )
 
-    def _hold_up(self, project: Project, table: TableSpec, standings: dict[str | None, Standing]) -> list[str]:
+    def _mark_waiting(self, project: Project, table: TableSpec, healths: dict[str | None, Health]) -> list[str]:
         """Mark what waits for a failed input, which leaves no record of its own, and give the tables at fault."""
         causes: list[str] = []
-        failed = {key for key, standing in standings.items() if standing in ("failed", "error")}
+        failed = {key for key, health in healths.items() if health in ("failed", "error")}
         waiting: set[str | None] = set()
         for name in table.dependencies:
-            roots, keys = self._stuck[name]
-            if reached := _reached(project.tables[name], keys, table, standings):
+            roots, keys = self._blocked[name]
+            if affected := _affected(project.tables[name], keys, table, healths):
                 causes += roots
-                waiting |= reached
-        standings |= dict.fromkeys(waiting - failed, "waiting")
+                waiting |= affected
+        healths |= dict.fromkeys(waiting - failed, "waiting")
         causes = list(dict.fromkeys(causes))
-        self._stuck[table.name] = ([*causes, *([table.name] if failed else [])], failed | waiting)
+        self._blocked[table.name] = ([*causes, *([table.name] if failed else [])], failed | waiting)
         return causes
 
-    def _quarantine(self, table: TableSpec, redactor: Redactor, held: Sequence[StateSummary]) -> Quarantine | None:
-        counts = {outline.partition: outline.quarantined for outline in held if outline.quarantined}
+    def _quarantine(self, table: TableSpec, redactor: Redactor, published: Sequence[StateSummary]) -> Quarantine | None:
+        counts = {summary.partition: summary.quarantined for summary in published if summary.quarantined}
         if not counts or not self._session:
             return None
         engine, name, key = self._session.engine, quarantine_name(table.name), max(counts, key=str)
@@ -128,34 +130,33 @@ class _Survey:
             rows = rows.where(f"{QUARANTINE_PARTITION} = {engine.dialect.text(key)}")
         sample = [*map(redactor.quarantined, first_rows(engine, rows, limit=QUARANTINE_ROWS))] if rows else []
         # The reason comes first, where a wide table does not hide it.
-        sample = [{FAILED_CHECKS: row.get(FAILED_CHECKS)} | row for row in sample]
-        sample = [{name: value for name, value in row.items() if name != QUARANTINE_PARTITION} for row in sample]
+        sample = [{FAILED_CHECKS: None} | {k: v for k, v in row.items() if k != QUARANTINE_PARTITION} for row in sample]
         return Quarantine(name, sum(counts.values()), key, sample)
 
 
-def _standing(state: State) -> Standing:
+def _health(state: State) -> Health:
     if state.version and state.version.absent and not state.failed:
         return "closed"
-    return standing_of(state.attempt) if state.attempt else "unbuilt"
+    return health_of(state.attempt) if state.attempt else "unbuilt"
 
 
 def _recent_from(latest: str) -> str:
     return f"{datetime.fromisoformat(latest[:10]) - RECENT + timedelta(days=1):%Y-%m-%d}" if latest else ""
 
 
-def _external_rows(table: TableSpec, parts: Iterable[Alike]) -> int | None:
-    counts = [outline.rows_in for part in parts for outline in part.outlines if outline.rows_in is not None]
+def _external_rows(table: TableSpec, parts: Iterable[PartitionGroup]) -> int | None:
+    counts = [summary.rows_in for part in parts for summary in part.summaries if summary.rows_in is not None]
     return sum(counts) if counts and table.contract.external else None
 
 
-def _reached(
-    source: TableSpec, stuck: set[str | None], table: TableSpec, keys: Iterable[str | None]
+def _affected(
+    source: TableSpec, blocked: set[str | None], table: TableSpec, keys: Iterable[str | None]
 ) -> set[str | None]:
-    """Those of a table's `keys` that would read a stuck partition of `source`."""
+    """Those of a table's `keys` that would read a blocked partition of `source`."""
     theirs, own = source.contract.partitions, table.contract.partitions
-    if not stuck or not theirs or not own:
-        return set(keys) if stuck else set()
-    windows = [theirs.containing(theirs.span(key, key)[0]) for key in stuck if key]
+    if not blocked or not theirs or not own:
+        return set(keys) if blocked else set()
+    windows = [theirs.containing(theirs.span(key, key)[0]) for key in blocked if key]
     if source.name in table.parents:  # a reference looks in all earlier partitions too
         first = own.containing(min(window.start for window in windows)).key
         return {key for key in keys if key and key >= first}

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.table_rules import AggregateRule
+from quality_pipeline.names import NameMap
 from quality_pipeline.project.model import TableSpec
 from quality_pipeline.stores.records import HistoryRow
 
@@ -17,7 +18,7 @@ MAX_CHARTS, MAX_POINTS = 9, 1000
 
 @dataclass(frozen=True)
 class Trend:
-    """A value for each of `times`, in seconds since 1970. `marks` are the places of those that were faulted."""
+    """One chart: a value for each of `times`, in seconds since 1970. `marks` index those that failed or warned."""
 
     title: str
     times: list[int]
@@ -48,13 +49,12 @@ def trends_of(history: Iterable[HistoryRow], table: TableSpec, redactor: Redacto
     def line(title: str, kind: str, name: str, default: float | None = 0, *, failing: bool = False) -> Trend:
         rows = [audit.get((kind, name)) for _, audit in points]
         values = [_short(row.failed_rows if failing else row.value) if row else default for row in rows]
-        marks = [place for place, row in enumerate(rows) if row and _faulted(row) and not failing]
+        marks = [place for place, row in enumerate(rows) if row and _flagged(row) and not failing]
         return Trend(title, [time for time, _ in points], values, marks, percent=kind == "missing_share")
 
     # The rows of one audit come in any order, so the charts take that of the contract.
-    places = {name: place for place, name in enumerate((*rules, *map(str.lower, table.contract.columns)))}
-    keys = {key for _, audit in points for key in audit}
-    seen = sorted(keys, key=lambda key: (places.get(key[1], places.get(key[1].lower(), len(places))), key))
+    places = NameMap((name, place) for place, name in enumerate((*rules, *table.contract.columns)))
+    seen = sorted({key for _, audit in points for key in audit}, key=lambda key: (places.get(key[1], math.inf), key))
     trends = [line("Rows that came in", "rows", "rows")]
     for rule in rules.values():
         if isinstance(rule, AggregateRule) and ("check", rule.name) in seen and not redactor.hides_measure(rule):
@@ -67,7 +67,7 @@ def trends_of(history: Iterable[HistoryRow], table: TableSpec, redactor: Redacto
     return trends[:MAX_CHARTS]
 
 
-def _faulted(row: HistoryRow) -> bool:
+def _flagged(row: HistoryRow) -> bool:
     return row.outcome == "rejected" if row.kind == "rows" else row.status in ("warned", "failed")
 
 

@@ -35,12 +35,12 @@ SHOP = {
 }
 
 
-def sheets(folder):
-    return {sheet.name: sheet for sheet in survey([load_project(folder.path)], folder.store, datetime.now(UTC))}
+def reports(folder):
+    return {report.name: report for report in survey([load_project(folder.path)], folder.store, datetime.now(UTC))}
 
 
 def page_of(folder):
-    return store_page(list(sheets(folder).values()), "shop", folder.store.url, datetime.now(UTC))
+    return store_page(list(reports(folder).values()), "shop", folder.store.url, datetime.now(UTC))
 
 
 def words(page):

@@ -3,7 +3,7 @@
 import pytest
 
 from quality_pipeline_tests.folders import Folder
-from quality_pipeline_tests.reports.html.pages import page_of, sheets
+from quality_pipeline_tests.reports.html.pages import page_of, reports
 
 pytestmark = pytest.mark.integration
 
@@ -55,7 +55,7 @@ def test_what_is_sensitive_now_is_hidden_everywhere(tmp_path):
     for _ in ("before", "and after the next build"):
         page = page_of(folder)
         assert [value for value in (*VALUES, "731,001") if value in page] == []
-        found = sheets(folder)
+        found = reports(folder)
         assert found["starred"].problems[-1].check.sample == [{"id": 1, "town": "Delft", "pay": "***"}]
         assert found["staff"].quarantine.sample[0]["town"] == "Leiden"
         folder.build()

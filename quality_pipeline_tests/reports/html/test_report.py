@@ -9,7 +9,7 @@ from quality_pipeline.cli.main import main
 from quality_pipeline.reports.html.calendar import calendar_of
 from quality_pipeline.reports.html.page import to_html
 from quality_pipeline_tests.folders import Folder
-from quality_pipeline_tests.reports.html.pages import SHOP, page_of, sheets, words
+from quality_pipeline_tests.reports.html.pages import SHOP, page_of, reports, words
 
 integration = pytest.mark.integration
 
@@ -18,10 +18,10 @@ integration = pytest.mark.integration
 @pytest.mark.slow
 def test_every_store_gives_the_same_account(tmp_path, store_url):
     folder = Folder(tmp_path, store_url).write(SHOP)
-    assert {sheet.standing for sheet in sheets(folder).values()} == {"unbuilt"}
+    assert {report.health for report in reports(folder).values()} == {"unbuilt"}
     folder.build("people", "visits")
-    found = sheets(folder)
-    assert {name: (sheet.standing, sheet.rows, sheet.waits_for) for name, sheet in found.items()} == {
+    found = reports(folder)
+    assert {name: (report.health, report.rows, report.waits_for) for name, report in found.items()} == {
         "people": ("warned", 2, []),
         "visits": ("failed", 4, []),
         "long_visits": ("waiting", None, ["visits"]),
@@ -61,7 +61,7 @@ def test_what_is_wrong_comes_first_and_goes_once_mended(tmp_path):
     folder.build()
     text = words(page_of(folder))
     assert "Every check passed" in text and "What is wrong" not in text
-    assert [(t.values, t.marks) for t in sheets(folder)["visits"].trends] == [([2, 1, 1, 1], [])]
+    assert [(t.values, t.marks) for t in reports(folder)["visits"].trends] == [([2, 1, 1, 1], [])]
 
 
 @integration
@@ -72,8 +72,8 @@ def test_a_crash_a_dropped_table_and_an_old_warning(tmp_path):
     folder = Folder(tmp_path, f"parquet:///{tmp_path}/store").write(SHOP | files | {"assets.py": code})
     folder.build("people", "visits", "broken")
     (tmp_path / "store/people.parquet").unlink()
-    found = sheets(folder)
-    assert [found[name].standing for name in ("broken", "people", "visits")] == ["error", "unbuilt", "passed"]
+    found = reports(folder)
+    assert [found[name].health for name in ("broken", "people", "visits")] == ["error", "unbuilt", "passed"]
     assert found["visits"].findings[0].partitions == ["2024-02-01"]
     expected = "broken could not be built Nothing has been published, so readers see no data. ZeroDivisionError"
     assert expected in words(page_of(folder))
@@ -94,13 +94,13 @@ def test_partitions_that_fared_alike_keep_their_own_counts(tmp_path, monkeypatch
     files = {f"{day}.csv": "day,n\n" + "".join(f"{day},{n}\n" for n in own) for day, own in days.items()}
     folder = Folder(tmp_path, url.format(tmp_path)).write(files | {"Days.yml": contract})
     folder.build()
-    sheet = sheets(folder)["Days"]
-    assert (sheet.rows, sheet.quarantine.rows, sheet.quarantine.partition) == (4, 4, "2024-01-03")
-    assert [(found.check.name, found.check.failed_rows, found.partitions) for found in sheet.problems] == [
+    report = reports(folder)["Days"]
+    assert (report.rows, report.quarantine.rows, report.quarantine.partition) == (4, 4, "2024-01-03")
+    assert [(found.check.name, found.check.failed_rows, found.partitions) for found in report.problems] == [
         ("n_max", 1, ["2024-01-02"]),
         ("n_min", 3, ["2024-01-01", "2024-01-02", "2024-01-03"]),
     ]
-    assert [(trend.title, trend.values) for trend in sheet.trends] == [
+    assert [(trend.title, trend.values) for trend in report.trends] == [
         ("Rows that came in", [2, 2, 5, 1]),
         ("Rows set aside", [1, 1, 3, 0]),
         ("Rows that break n_min", [1, 1, 3, 0]),
