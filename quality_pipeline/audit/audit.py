@@ -139,7 +139,7 @@ def _judge_measures(rules: list[TableRule], evaluator: RuleEvaluator, kept: int)
                 results[rule.name] = verdicts.verdict(rule, "passed", "not judged: the partition is closed")
                 continue
             where = columns.expression(rule.where) if rule.where else "TRUE"
-            scans.setdefault(where, {})[rule] = rule.measure(columns)
+            scans.setdefault(where, {})[rule] = rule.measure(columns, occasion)
     numbers = {}
     for where, aggregates in scans.items():
         known = {"count(*)": kept} if where == "TRUE" else {}

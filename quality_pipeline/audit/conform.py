@@ -73,7 +73,8 @@ class Conformed:
 def is_present(dialect: Dialect, value: str, kind: ColumnType, gaps: tuple[str, ...] = ()) -> str:
     """Never NULL itself, so it can be negated."""
     if kind.kind == "string":
-        return f"({value} IS NOT NULL{''.join(f' AND {value} <> {dialect.text(gap)}' for gap in ('', *gaps))})"
+        no_gap = "".join(f" AND {value} <> {dialect.text(gap)}" for gap in gaps)
+        return f"({value} IS NOT NULL AND NOT {dialect.is_blank(value)}{no_gap})"
     return f"({value} IS NOT NULL AND NOT {dialect.is_nan(value)})" if kind.kind == "float" else f"{value} IS NOT NULL"
 
 

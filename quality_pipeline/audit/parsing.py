@@ -60,7 +60,7 @@ class Parser:
     def parse(self, value: str, kind: ColumnType, spelling: str | None, unit: str | None = None) -> str:
         """The SQL that gives a text its type, by a column's `format` and `unit`."""
         if kind.kind in NUMBERS:
-            parsed = self._number(_without_unit(value, unit) if unit else value, kind)
+            parsed = self._number(without_unit(value, unit) if unit else value, kind)
         elif kind.kind in MOMENTS:
             parsed = self._moment(value, kind, spelling)
         elif kind.kind == "boolean":
@@ -137,7 +137,7 @@ class Parser:
         return f"CASE {local} ELSE {spelt} END" if self.iso_dates else spelt
 
 
-def _without_unit(value: str, unit: str) -> str:
+def without_unit(value: str, unit: str) -> str:
     """`$5`, `-$5`, `$-5` and `5 $` as plain numbers. Accountants write a negative one as `($5)` or `$(5)`."""
     sign, space = re.sub(r"([!-/:-@[-^`{-~])", r"\\\1", unit), "[ \u00a0\u202f]*"
     beside = _text(rf"^([-+(]?){space}{sign}{space}|{space}{sign}(\)?)$")

@@ -1,6 +1,6 @@
 """Questions about a frame or a `qp.Table`. Both are asked in SQL, so both give the same answer.
 
-Missing means what it means to a contract: NULL, NaN, NaT or empty text. Values come back as a function would find
+Missing means what it means to a contract: NULL, NaN, NaT or blank text. Values come back as a function would find
 them in its frame.
 """
 

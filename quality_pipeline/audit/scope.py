@@ -62,7 +62,7 @@ class Columns:
     def missing(self, column: str) -> str:
         value, kind = self.value(column), self.type(column)
         if kind == STRING:
-            return f"({value} IS NULL OR {value} = '')"
+            return f"({value} IS NULL OR {self.dialect.is_blank(value)})"
         return f"({value} IS NULL OR {self.dialect.is_nan(value)})" if kind == FLOAT else f"{value} IS NULL"
 
     def mistyped(self, column: str) -> str:

@@ -25,7 +25,7 @@ def shaper(engine: DuckDB, patterns: Sequence[str]) -> Callable[[pa.Array], pa.A
 
 
 def _stand_ins(engine: DuckDB, patterns: Iterable[str]) -> np.ndarray:
-    """For each byte, the one that stands for it. Control characters and all beyond ASCII stand for themselves."""
+    """For each byte, the one that stands for it. Only the visible characters of ASCII stand for one another."""
     parts = set()
     for token in chain.from_iterable(map(TOKEN.finditer, patterns)):
         sets = [token["set"]] if token["set"] else [r"\w"] if token["anchor"] in (r"\b", r"\B") else []
@@ -34,7 +34,7 @@ def _stand_ins(engine: DuckDB, patterns: Iterable[str]) -> np.ndarray:
     tests = "".join(f", {DUCKDB.matches('c', part)}" for part in parts)
     stand_ins = np.arange(256, dtype=np.uint8)
     firsts: dict[tuple[bool, ...], int] = {}
-    for code, *taken in engine.fetch(f"SELECT code{tests} FROM {characters_up_to(126)} WHERE code >= 32"):
+    for code, *taken in engine.fetch(f"SELECT code{tests} FROM {characters_up_to(126)} WHERE code > 32"):
         stand_ins[code] = firsts.setdefault(tuple(taken), code)
     return stand_ins
 

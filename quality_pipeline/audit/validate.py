@@ -99,16 +99,12 @@ def read_data(engine: DuckDB, data: Any, contract: Contract, name: str) -> Rows:
 
 
 def _files(data: Any) -> list[Path]:
-    """The files of a path, a glob or a list of those. Anything else has none."""
+    """The files of a path, a folder, a glob or a list of those. Anything else has none."""
     patterns = data if isinstance(data, list | tuple) else [data]
     if not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
         return []
     files: dict[str, Path] = {}
     for pattern in patterns:
-        if os.path.isdir(pattern):
-            raise SourceError(
-                f"{pattern} is a folder. Name its files with a glob, such as '{Path(pattern) / '*.csv'}'."
-            )
         if not (found := find_files(pattern)):
             raise SourceError(f"No file matches {pattern}. Check the path.")
         files |= {os.path.abspath(path): path for path in found}

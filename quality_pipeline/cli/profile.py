@@ -22,7 +22,7 @@ def command(source: str, table: str | None, suggest: bool, read: tuple[str, ...]
     """
     from quality_pipeline.discovery import keys
     from quality_pipeline.discovery import suggest as suggestions
-    from quality_pipeline.discovery.inputs import one_table
+    from quality_pipeline.discovery.datasets import one_table
     from quality_pipeline.discovery.profile import profile
     from quality_pipeline.engines.duckdb.engine import DuckDB
     from quality_pipeline.reports.profile import profile_text

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import abstractmethod
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, ClassVar
 from zoneinfo import ZoneInfo
@@ -19,6 +19,8 @@ if TYPE_CHECKING:
     from quality_pipeline.contracts.expressions import Expression
 
 Bounds = tuple[tuple[str, Decimal], ...]
+# Clocks and zones may put a new row this far ahead. A later one is a plan or a placeholder, and shows no recent load.
+MAX_AHEAD = timedelta(days=1)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +36,7 @@ class TableRule(Rule):
         return self.subjects
 
     @abstractmethod
-    def measure(self, scope: Scope) -> str:
+    def measure(self, scope: Scope, time: EvaluationTime) -> str:
         """The aggregate to judge."""
 
     @abstractmethod
@@ -56,7 +58,7 @@ class AggregateRule(TableRule):
     def expression(self) -> Expression:
         return self.aggregate
 
-    def measure(self, scope: Scope) -> str:
+    def measure(self, scope: Scope, time: EvaluationTime) -> str:
         return scope.expression(self.aggregate)
 
     def number(self, value: Any) -> Decimal | None:
@@ -71,6 +73,21 @@ class AggregateRule(TableRule):
 
 def _within(value: Decimal, bounds: Bounds) -> bool:
     return all(BOUNDS[key][1](value, bound) for key, bound in bounds)
+
+
+def _denoised(value: float, bounds: Bounds) -> Decimal:
+    """A float without the noise that comes of adding in another order. Within that noise of a bound, it is the bound.
+
+    Noise starts at the thirteenth digit, but is never half a cent while a float still tells cents apart.
+    """
+    noise = max(min(abs(value) * 5e-12, 0.004), 2 * math.ulp(value))
+    for _, bound in bounds:
+        if abs(value - float(bound)) <= noise and (value % 1 or bound != bound.to_integral() or value == float(bound)):
+            return bound
+    if not value % 1:
+        return Decimal(value)
+    shortened = (Decimal(f"{value:.{digits}g}") for digits in range(12, 18))
+    return next(number for number in shortened if abs(float(number) - value) <= noise)
 
 
 def _spell(bounds: Bounds) -> str:
@@ -97,7 +114,7 @@ class RowCount(TableRule):
     def promise(self) -> str:
         return f"the number of rows is {_spell(self.bounds)}"
 
-    def measure(self, scope: Scope) -> str:
+    def measure(self, scope: Scope, time: EvaluationTime) -> str:
         return "count(*)"
 
     def judge(self, value: Any, time: EvaluationTime) -> tuple[bool, str]:
@@ -125,12 +142,14 @@ class Metric(AggregateRule):
     def judge(self, value: Any, time: EvaluationTime) -> tuple[bool, str]:
         if (number := self.number(value)) is None:
             return False, f"{self.aggregate.text} has nothing to measure"
+        if isinstance(value, float) and math.isfinite(value):
+            number = _denoised(value, self.bounds)
         return _within(number, self.bounds), f"{self.aggregate.text} is {number:,f}; expected {_spell(self.bounds)}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Fresh(TableRule):
-    """`fresh`: the newest value is recent. A date counts for its whole day; with no value at all it fails."""
+    """`fresh`: the newest value up to a day ahead is recent. A date counts for its whole day; with none it fails."""
 
     column: str
     within: timedelta
@@ -155,14 +174,19 @@ class Fresh(TableRule):
     def promise(self) -> str:
         return f"the newest {self.column} is at most {self.within_text} old"
 
-    def measure(self, scope: Scope) -> str:
+    def measure(self, scope: Scope, time: EvaluationTime) -> str:
         if scope.type(self.column).kind not in (*MOMENTS, "null"):
             raise QueryError(f"{self.column} is not a date or timestamp. Give it a `type`.")
-        return f"max({scope.value(self.column)})"
+        value, kind, latest = scope.value(self.column), scope.type(self.column).kind, time.now + MAX_AHEAD
+        if kind == "null":
+            return f"max({value})"
+        local = latest.astimezone(ZoneInfo(time.timezone) if time.timezone else UTC).replace(tzinfo=None)
+        limit = {"date": local.date(), "timestamp": local, "timestamptz": latest}[kind]
+        return f"max(CASE WHEN {value} <= {scope.literal(limit, self.column)} THEN {value} END)"
 
     def judge(self, value: Any, time: EvaluationTime) -> tuple[bool, str]:
         if value is None:
-            return False, f"{self.column} has no value to measure"
+            return False, f"{self.column} has no value to measure (those over a day ahead do not count)"
         oldest = (min(time.now, time.window.end) if time.window else time.now) - self.within
         if getattr(value, "tzinfo", None) is None:
             if not time.timezone:

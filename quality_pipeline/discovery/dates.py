@@ -19,7 +19,10 @@ _DATES = {
     r"\d\d?([ /-])[A-Za-z]{3}([ /-])\d\d": ["%d{0}%b{1}%y"],
     r"[A-Za-z]{3,9}(\.? |-)\d\d?(,? |-)\d{4}": ["%b{0}%d{1}%Y", "%B{0}%d{1}%Y"],
 }
-_TIME = r"(?P<gap>,? |T)\d\d?:\d\d(?P<seconds>:\d\d)?(?P<part>\.\d+)?(?P<half> ?[AaPp][Mm])?(?P<zone> ?[+-]\d\d:?\d\d)?"
+_TIME = (
+    r"(?P<gap>,? |T)\d\d?:\d\d(?P<seconds>:\d\d)?(?P<part>\.\d+)?(?P<half> ?[AaPp][Mm])?(?P<zone>Z| ?[+-]\d\d:?\d\d)?"
+)
+NANOSECONDS = "Its times have more than six decimals. The `format` reads them, and keeps six."
 _DATE_WORDS = {"date", "day", "dt", "datum", "on", "dob"}
 
 
@@ -33,19 +36,23 @@ def infer_dates(values: Values, read: ReadOptions) -> Inferred | None:
         return None
     (timed,) = values.matching(r".*\d:\d.*")
     candidates: list[tuple[ColumnType, str | None]] = [(TIMESTAMP if timed else DATE, None), (TIMESTAMPTZ, None)]
-    for each in dict.fromkeys(each for formats in spelt for each in formats):
+    found = [each for formats in spelt for each in formats]
+    for each in dict.fromkeys([each.replace("%f", "%n") for each in found] + found):
         candidates.append((TIMESTAMPTZ if "%z" in each else TIMESTAMP if timed else DATE, each))
     misfits = {}
     for kind, spelling in candidates:
         (misfits[kind, spelling],) = values.count(f"{values.parsed(kind, read, spelling)} IS NULL")
         if not spelling and not misfits[kind, spelling]:
             return Inferred(kind)
-    # "May" fits both %b and %B, and means the same.
+    # "May" fits both %b and %B, and means the same. So do six decimals under %n and %f.
     fitting = {
-        (spelling or "").replace("%B", "%b"): (kind, spelling) for (kind, spelling), n in misfits.items() if not n
+        (spelling or "").replace("%B", "%b").replace("%n", "%f"): (kind, spelling)
+        for (kind, spelling), n in misfits.items()
+        if not n
     }
     if len(fitting) == 1:
-        return Inferred(*next(iter(fitting.values())))
+        kind, spelling = next(iter(fitting.values()))
+        return Inferred(kind, spelling, NANOSECONDS if "%n" in (spelling or "") else "")
     if fitting:
         kind, choices = next(iter(fitting.values()))[0], " or ".join(f'"{spelling}"' for spelling in fitting)
         note = f"Text, as no value tells day from month. Give it `type: {kind}` and `format:` {choices}."

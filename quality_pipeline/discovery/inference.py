@@ -8,7 +8,7 @@ from dataclasses import replace
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import BOOLEAN, STRING
 from quality_pipeline.discovery.dates import infer_dates
-from quality_pipeline.discovery.numbers import infer_numbers, looks_numeric, with_units
+from quality_pipeline.discovery.numbers import infer_numbers, looks_numeric, units_of
 from quality_pipeline.discovery.values import Inferred, Values, matches
 from quality_pipeline.engines.dialect import DUCKDB
 
@@ -45,17 +45,22 @@ def _could_mean(values: Values, word: str) -> bool:
 
 def _read(columns: Sequence[Values], read: ReadOptions) -> tuple[ReadOptions, dict[str, Inferred]]:
     types: dict[str, Inferred] = {}
-    numeric = []
+    numeric, units = [], {}
     for values in columns:
         if not values.most_common:
             types[values.name] = Inferred(None)
         elif inferred := _as_boolean(dict(values.most_common)) or infer_dates(values, read):
             types[values.name] = inferred
-        elif looks_numeric(values):
+        elif len(found := units_of(values)) == 1:
+            units[values.name] = found.pop()
+            numeric.append(values.without_unit(units[values.name]))
+        elif not found and looks_numeric(values):
             numeric.append(values)
         else:
-            types[values.name] = with_units(values) or Inferred(STRING)
+            note = "Text, as its numbers have more than one unit or currency. Convert them in a SQL table."
+            types[values.name] = Inferred(STRING, note=note if found else "")
     read, numbers = infer_numbers(numeric, read)
+    numbers |= {name: replace(numbers[name], unit=unit) for name, unit in units.items() if numbers[name].type != STRING}
     return read, types | numbers
 
 

@@ -1,134 +1,111 @@
-"""What a user points at (files, globs, folders, workbooks, databases) as tables, and their raw rows."""
+"""The raw rows of a dataset that has no contract yet, with the `read` settings that its files turn out to need."""
 
 from __future__ import annotations
 
-import glob
-import os
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from quality_pipeline.audit.validate import read_data
+import pyarrow as pa
+import pyarrow.parquet as pq
+
 from quality_pipeline.contracts.model import Contract
-from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.discovery.headers import header_names
-from quality_pipeline.discovery.names import table_name
 from quality_pipeline.engines.duckdb.engine import DuckDB
-from quality_pipeline.errors import SourceError, did_you_mean
+from quality_pipeline.errors import SettingNeeded, SourceError
 from quality_pipeline.names import NameSet
-from quality_pipeline.sources.files import DATABASES, READERS, find_files, reader_of
-from quality_pipeline.sources.rows import Rows
+from quality_pipeline.sources.delta import delta_roots
+from quality_pipeline.sources.files import find_files, read_files, reader_of
+from quality_pipeline.sources.rows import LOCATORS, Rows
 from quality_pipeline.sources.tables import read_table
-from quality_pipeline.sources.workbook import first_sheet_rows
 from quality_pipeline.stores.urls import open_store
 
-_DATA = (".csv", ".tsv", ".gz", *READERS, *DATABASES)
+T = TypeVar("T")
+
+_ADOPTED = {
+    "escape": "`read.escape`: a backslash escapes quotes",
+    "short_rows": "`read.short_rows`: some rows leave out their last cells",
+    "header_rows": "`read.header_rows`: the header takes {} rows",
+    "footer_rows": "`read.footer_rows`: leaves out {} of the last rows, as totals or notes",
+    "records": "`read.records`: the rows are those of `{}`, and the rest of the document is left out",
+}
 
 
 @dataclass(frozen=True)
 class Dataset:
-    """One table to profile: the files of the path or glob `place`, or `table` of the database at that URL."""
+    """One table to profile: the files of the path, folder or glob `place`, or `table` of the database at that URL.
+
+    `optional` are the columns that only some of its files have. `notes` say what was left out to get it.
+    """
 
     name: str
     place: str = field(repr=False)
     table: str | None = None
     read: Mapping[str, Any] = field(default_factory=dict)
+    optional: frozenset[str] = frozenset()
+    notes: tuple[str, ...] = ()
 
 
-def one_table(place: str, table: str | None, read: Mapping[str, Any]) -> Dataset:
-    if table and (url := _database_url(place)):
-        return Dataset(table_name(table), url, table, read)
-    if table and not any(reader_of(file) == "workbook" for file in find_files(place)):
-        raise SourceError(f"`--table` chooses within a database or a workbook, and {place} is neither.")
-    found = tables_at(place, {**read, "sheet": table} if table else read)
-    if len(found) != 1:
-        names = did_you_mean("", [source.table or source.read["sheet"] for source in found])
-        raise SourceError(f"Say which table to profile, with `--table`. {names}")
-    return found[0]
-
-
-def tables_at(place: str, read: Mapping[str, Any]) -> list[Dataset]:
-    """A database's tables, a workbook's sheets, or else the one table of a file or glob."""
-    if url := _database_url(place):
-        return [Dataset(table_name(table), url, table, read) for table in open_store(url).tables()]
-    files = find_files(place)
-    whole = Dataset(_name_of(place, several=files != [Path(place)]), place, read=read)
-    if len(files) == 1 and reader_of(files[0]) == "workbook" and "sheet" not in read:
-        if len(sheets := first_sheet_rows(files[0], Contract(read=read).read)) > 1:
-            return [Dataset(table_name(sheet).lower(), place, read={**read, "sheet": sheet}) for sheet in sheets]
-    return [whole]
-
-
-def find_datasets(places: Sequence[str], read: Mapping[str, Any]) -> list[Dataset]:
-    """The tables at `places`. Like files are one if a glob names them, or their names differ only in digits."""
-    options, inputs = Contract(read=read).read, []
-    loose: dict[tuple[Path, str], list[Path]] = {}
-    for place in dict.fromkeys(places):
-        files = [] if "://" in place else _data_files(Path(place)) if os.path.isdir(place) else find_files(place)
-        if not files or (glob.has_magic(place) and len(files) > 1 and _alike(files, options)):
-            inputs += tables_at(place, read)
-            continue
-        for file in files:
-            loose.setdefault((file.parent, re.sub(r"\d+([-_.]\d+)*", "*", glob.escape(file.name))), []).append(file)
-    for (folder, name), files in loose.items():
-        pattern = str(folder / re.sub(r"\*", "[0-9]*", name))
-        if len(files) > 1 and set(find_files(pattern)) == set(files) and _alike(files, options):
-            inputs += tables_at(pattern, read)
-        else:
-            inputs += [found for file in dict.fromkeys(files) for found in tables_at(str(file), read)]
-    return inputs
-
-
-def read_input(engine: DuckDB, source: Dataset) -> tuple[Rows, ReadOptions]:
-    """The rows, in `engine`, where they can be scanned again and again."""
-    bare = Contract(read=source.read)
+def read_input(engine: DuckDB, source: Dataset) -> tuple[Dataset, Rows]:
+    """The dataset with its settings, and its rows in `engine`, where they can be scanned again and again."""
     if source.table:
         with open_store(source.place).session(read_only=True) as session:
-            rows = read_table(session, source.table, bare)
+            rows = read_table(session, source.table, Contract(read=source.read))
             relation = engine.bring(rows.engine, rows.engine.stage(rows.relation) if rows.once else rows.relation)
         # SQLite keeps dates as text, and its values are judged one by one as a text file's are.
         text = frozenset(relation.columns) if source.place.startswith("sqlite") else rows.text
-        return replace(rows, engine=engine, relation=relation, text=text, once=False), bare.read
-    names = [name for file in find_files(source.place)[:1] for name in header_names(file, bare.read)]
-    rows = read_data(engine, source.place, bare.replacing(columns={name: {} for name in names}), source.name)
-    return replace(rows, relation=engine.stage(rows.relation) if rows.once else rows.relation, once=False), bare.read
+        return source, replace(rows, engine=engine, relation=relation, text=text, once=False)
+    if not (files := find_files(source.place)):
+        raise SourceError(f"No file matches {source.place}. Check the path.")
+    read, (rows, optional) = _with_settings(source.read, partial(_staged, engine, files))
+    if len(files) > 1 and read.get("footer_rows") != source.read.get("footer_rows"):
+        for file in files:  # the setting holds for all files, so each must have that footer
+            if (
+                _with_settings(source.read, partial(_staged, engine, [file]))[0].get("footer_rows")
+                != read["footer_rows"]
+            ):
+                raise SourceError(f"{file} does not end in the totals or notes that other files have. Make them alike.")
+    notes = [_ADOPTED[key].format(value) for key, value in read.items() if key not in source.read]
+    return replace(source, read=read, optional=optional, notes=(*source.notes, *notes)), rows
 
 
-def _database_url(place: str) -> str | None:
-    if Path(place).suffix.lower() not in DATABASES or not os.path.isfile(place) or not os.access(place, os.R_OK):
-        return place if re.match(r"[\w+]+://", place) else None
-    with open(place, "rb") as file:  # both use the ending .db
-        return f"{'duckdb' if b'DUCK' in file.read(12) else 'sqlite'}:///{os.path.abspath(place)}"
+def column_names(file: Path, read: Mapping[str, Any]) -> NameSet:
+    return _with_settings(read, partial(_column_names, file))[1]
 
 
-def _data_files(folder: Path) -> list[Path]:
-    if files := [file for file in find_files("*", folder) if file.suffix.lower() in _DATA]:
-        return files
-    raise SourceError(f"{folder} has no CSV, Parquet, JSON, xlsx or database file. Name the files themselves.")
+def _with_settings(read: Mapping[str, Any], attempt: Callable[[Contract], T]) -> tuple[Mapping[str, Any], T]:
+    """Tries again with each setting whose value the file itself shows."""
+    while True:
+        try:
+            return read, attempt(Contract(read=read))
+        except SettingNeeded as error:
+            if not error.settings.keys() - read.keys():
+                raise
+            read = {**error.settings, **read}
 
 
-def _alike(files: Sequence[Path], options: ReadOptions) -> bool:
-    """Whether the files have one format and the same columns."""
-    if any(file.suffix.lower() in DATABASES for file in files):
-        return False
-    shapes = ((reader_of(file), _column_names(file, options)) for file in files)
-    first = next(shapes)
-    return all(shape == first for shape in shapes)
+def _staged(engine: DuckDB, files: Sequence[Path], bare: Contract) -> tuple[Rows, frozenset[str]]:
+    """The rows, and the columns that some files lack. JSON and Delta files may lack any without being told so."""
+    may_lack = reader_of(files[0]) == "json_lines" or bool(delta_roots(files[:1]))
+    if len(files) == 1 or may_lack:
+        each = [NameSet(header_names(files[0], bare.read))]
+    else:
+        each = [_column_names(file, bare) for file in files]
+    columns = {name: {"optional": any(name not in own for own in each)} for name in NameSet(chain(*each))}
+    rows = read_files(engine, files, bare.replacing(columns=columns))
+    rows = replace(rows, relation=engine.stage(rows.relation) if rows.once else rows.relation, once=False)
+    return rows, frozenset(name for name, column in columns.items() if column["optional"])
 
 
-def _column_names(file: Path, options: ReadOptions) -> NameSet:
-    if names := header_names(file, options):
-        return NameSet(names)
+def _column_names(file: Path, bare: Contract) -> NameSet:
+    if reader_of(file) == "parquet":
+        with suppress(OSError, pa.ArrowException):  # the reader words the fault
+            return NameSet(pq.read_schema(file).names)
+    if reader_of(file) in ("delimited", "workbook"):
+        return NameSet(header_names(file, bare.read))
     with DuckDB() as engine:
-        return NameSet(read_data(engine, file, Contract(), file.name).relation.columns)
-
-
-def _name_of(place: str, *, several: bool) -> str:
-    """The file's name or, where that is only a date or a wildcard, its folder's."""
-    path = Path(os.path.abspath(place))
-    stem = os.path.splitext(path.name.removesuffix(".gz"))[0]
-    parts = [re.sub(r"\[.*?\]|[*?]", "", part) if several else part for part in (stem, *reversed(path.parent.parts))]
-    dateless = (re.sub(r"\d{4}[-_]?\d\d[-_]?\d\d", "", part) for part in parts)
-    return table_name(next((part for part in dateless if re.search("[A-Za-z]", part)), "data")).lower()
+        return NameSet(name for name in read_files(engine, [file], bare).relation.columns if name not in LOCATORS)

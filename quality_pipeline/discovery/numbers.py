@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from quality_pipeline.audit.parsing import SHORTENED
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import FLOAT, INTEGER, STRING, ColumnType
 from quality_pipeline.discovery.names import is_digit_code, is_identifier, words
@@ -20,7 +21,10 @@ _USUAL: Marks = (None, None)
 _MARKS: list[Marks] = [_USUAL, (".", None), (",", None), (".", ","), (",", ".")]
 _GROUPING = {" ": "[ \u00a0\u202f]", "'": "'", "\u2019": "\u2019"}
 _NUMBER = re.compile(r"[+-]?[.,]?\d[\d.,' \u00a0\u202f\u2019]*([eE][+-]?\d+)?")
-_WITH_UNIT = re.compile(rf"-?[$€£¥]\s?{_NUMBER.pattern}|{_NUMBER.pattern}([$€£¥%]|\s([A-Z]{{3}}|[a-z]{{1,3}}))")
+_WITH_UNIT = re.compile(
+    rf"[-+(]?(?P<before>[A-Z]{{0,2}}[$€£¥₹]|[A-Z]{{3}}(?= ))\s?[-(]?{_NUMBER.pattern}\)?"
+    rf"|\(?{_NUMBER.pattern}(?P<after>[$€£¥%]|°[CF]|(?<=\s)([A-Z]{{3}}|[a-z]{{1,3}}))\)?"
+)
 _MEASURES = {"price", "amount", "cost", "revenue", "balance", "fee", "rate", "ratio", "percent", "weight", "salary"}
 
 
@@ -28,10 +32,11 @@ def looks_numeric(values: Values) -> bool:
     return _mostly(values, _NUMBER)
 
 
-def with_units(values: Values) -> Inferred | None:
-    if not _mostly(values, _WITH_UNIT):
-        return None
-    return Inferred(STRING, note="Text, as its numbers have a unit or currency. Remove that in a SQL table.")
+def units_of(values: Values) -> set[str]:
+    """The signs and words that stand beside the column's numbers, if most have one."""
+    found = (_WITH_UNIT.fullmatch(text) for text, _ in values.most_common)
+    units = {match["before"] or match["after"] for match in found if match}
+    return units if not is_identifier(values.name) and _mostly(values, _WITH_UNIT) else set()
 
 
 def _mostly(values: Values, shape: re.Pattern[str]) -> bool:
@@ -71,6 +76,9 @@ def _as_code(values: Values, shapes: Values) -> Inferred | None:
     """Digits that a number would not keep as they are."""
     total, zeros, long, signed = shapes.matching("(?s).*", r"-?0\d+", r"\d{19,}", r"\+\d{8,}")
     odd = is_identifier(values.name) and values.has(matches(r".*([eE ]|[.,]0*[1-9]).*"))
+    if (is_identifier(values.name) or is_digit_code(values.name)) and values.has(matches(SHORTENED)):
+        note = "A spreadsheet has cut some values short, and `pattern` stops them. Export the column as text."
+        return Inferred(STRING, note=note, example=values.only(matches(SHORTENED)).most_common[0][0], pattern="[^+]*")
     if zeros:
         return Inferred(STRING, note="Text, to keep its leading zeros.")
     if long or signed == total or is_digit_code(values.name) or odd:
@@ -135,4 +143,4 @@ def _type(values: Values, shapes: Values, read: ReadOptions) -> ColumnType:
     exact = ColumnType("decimal", 38, min(places, 38))
     if digits > (15 if places <= 6 else 17) and fits(exact):
         return exact
-    return FLOAT if fits(FLOAT) else STRING
+    return FLOAT if digits <= 25 and fits(FLOAT) else STRING

@@ -6,7 +6,9 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.types import MOMENTS, NUMBERS, STRING, ColumnType
+from quality_pipeline.discovery.dates import NANOSECONDS
 from quality_pipeline.discovery.inference import infer_types
 from quality_pipeline.discovery.inputs import Dataset, read_input
 from quality_pipeline.discovery.personal import personal_columns
@@ -35,6 +37,8 @@ class ColumnProfile:
     name: str
     type: ColumnType | None
     format: str | None
+    unit: str | None = None
+    pattern: str | None = None
     sensitive: bool
     missing: int
     distinct: int
@@ -69,7 +73,8 @@ class Profile:
 
 
 def profile(engine: DuckDB, source: Dataset) -> Profile:
-    rows, given = read_input(engine, source)
+    source, rows = read_input(engine, source)
+    given = Contract(read=source.read).read
     total = engine.count(rows.relation)
     found = {name: kind for name, kind in rows.relation.columns.items() if name not in LOCATORS}
     if not found:
@@ -78,23 +83,26 @@ def profile(engine: DuckDB, source: Dataset) -> Profile:
     texts = [values[name] for name in found if found[name] == STRING and (name in rows.text or given.parse)]
     read, types = infer_types(texts, given)
     values |= {
-        name: values[name].typed(inferred.type or STRING, read, inferred.format)
+        name: values[name].typed(inferred, read)
         for name, inferred in types.items()
         if inferred.type != STRING or read.missing
     }
     personal = personal_columns(source.name, list(values.values()))
     columns = {
-        name: _column(values[name], types.get(name) or _as_found(kind), total, name in personal)
+        name: _column(values[name], types.get(name) or _as_found(kind, values[name]), total, name in personal)
         for name, kind in found.items()
     }
     needed = {"missing": list(read.missing), "decimal": read.decimal, "thousands": read.thousands}
     return Profile(source, total, {**source.read, **{key: v for key, v in needed.items() if v}}, columns, values)
 
 
-def _as_found(kind: ColumnType) -> Inferred:
+def _as_found(kind: ColumnType, values: Values) -> Inferred:
     if kind.kind in ("other", "null"):
         return Inferred(None, note=f"Holds {kind}, for which a contract has no type." if kind.native else "")
-    # A contract's timestamp has microseconds; the audit itself says if finer digits would be lost.
+    if kind.kind in MOMENTS and kind.precision and values.has("epoch_ns(v) % 1000 <> 0"):
+        return Inferred(
+            ColumnType(kind.kind), "%Y-%m-%d %H:%M:%S.%n" + "%z" * (kind.kind == "timestamptz"), NANOSECONDS
+        )
     return Inferred(ColumnType.named(str(kind)))
 
 
@@ -107,6 +115,8 @@ def _column(values: Values, inferred: Inferred, rows: int, sensitive: bool) -> C
         name=values.name,
         type=inferred.type,
         format=inferred.format,
+        unit=inferred.unit,
+        pattern=inferred.pattern,
         sensitive=sensitive,
         missing=rows - present,
         distinct=distinct,

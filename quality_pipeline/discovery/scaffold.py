@@ -12,7 +12,8 @@ from typing import Any
 from quality_pipeline.contracts.rule import check_name
 from quality_pipeline.contracts.yaml_text import portable
 from quality_pipeline.discovery.boilerplate import SCHEMA_LINE, project_files, sample_check
-from quality_pipeline.discovery.inputs import Dataset, find_datasets
+from quality_pipeline.discovery.datasets import find_datasets
+from quality_pipeline.discovery.inputs import Dataset
 from quality_pipeline.discovery.keys import Keys, find_keys
 from quality_pipeline.discovery.profile import Profile, profile
 from quality_pipeline.discovery.suggest import suggest
@@ -113,6 +114,7 @@ def _relative(path: Path, folder: Path) -> str:
 def _findings(table: Profile, keys: Keys, source: Any) -> Iterator[str]:
     key = f"; key {', '.join(keys.key)}" if keys.certain else ""
     yield f"{table.rows:,} rows, {len(table.columns):,} columns{key}"
+    yield from table.input.notes
     if parents := dict.fromkeys(each.link.table for each in keys.references if not each.circular):
         yield f"refers to {', '.join(parents)}"
     if sensitive := [name for name, column in table.columns.items() if column.sensitive]:

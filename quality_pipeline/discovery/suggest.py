@@ -24,6 +24,7 @@ def suggest(table: Profile, keys: Keys, source: Any = None) -> str:
         f"Suggested from {table.rows:,} rows. Types and keys block. A rule with `on_failure: warn` only describes\n"
         "those rows: remove that option to make it a promise, or delete the rule."
     )
+    text += "".join(map(comment, table.input.notes))
     text += "".join(_line(key, value, "") for key, value in (("source", source), ("read", dict(table.read))) if value)
     text += "columns:\n" + "".join(
         f"  {_key(name)}:{'' if lines else ' {}'}\n{lines}"
@@ -50,7 +51,14 @@ def _column(column: ColumnProfile, table: Profile, keys: Keys) -> Iterator[str]:
     kind = STRING if column.name in keys.as_text else column.type
     if column.note:
         yield comment(column.note, _INDENT)
-    settings = {"type": kind and str(kind), "format": column.format, "sensitive": column.sensitive and "true"}
+    settings = {
+        "type": kind and str(kind),
+        "format": column.format,
+        "unit": kind != STRING and column.unit,
+        "optional": column.name in table.input.optional and "true",
+        "sensitive": column.sensitive and "true",
+        "pattern": column.pattern,
+    }
     yield from (_line(key, value) for key, value in settings.items() if value)
     is_key = column.name in keys.key and keys.certain
     if is_key or (table.rows and not column.missing):

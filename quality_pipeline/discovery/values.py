@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from quality_pipeline.audit.conform import is_present
-from quality_pipeline.audit.parsing import Parser
+from quality_pipeline.audit.parsing import Parser, without_unit
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import INTEGER, STRING, ColumnType
 from quality_pipeline.engines.dialect import DUCKDB
@@ -66,12 +66,18 @@ class Values:
         listed = ", ".join(map(DUCKDB.text, words))
         return self.only(f"v NOT IN ({listed})") if listed else self
 
-    def parsed(self, kind: ColumnType, read: ReadOptions, spelling: str | None = None) -> str:
+    def parsed(self, kind: ColumnType, read: ReadOptions, spelling: str | None = None, unit: str | None = None) -> str:
         """The SQL by which the audit gives `v` this type; NULL where it would fail."""
-        return Parser(read, self.rows.delimiters, self.rows.iso_dates, zoned=False).parse("t.v", kind, spelling)
+        return Parser(read, self.rows.delimiters, self.rows.iso_dates, zoned=False).parse("t.v", kind, spelling, unit)
 
-    def typed(self, kind: ColumnType, read: ReadOptions, spelling: str | None) -> Values:
-        engine, value = self.rows.engine, self.parsed(kind, read, spelling)
+    def without_unit(self, unit: str) -> Values:
+        outputs = {name: (name, kind) for name, kind in self.relation.columns.items()}
+        bare = self.rows.engine.select(self.relation.sql, outputs | {"v": (without_unit("t.v", unit), STRING)})
+        return replace(self, relation=bare)
+
+    def typed(self, inferred: Inferred, read: ReadOptions) -> Values:
+        engine, kind = self.rows.engine, inferred.type or STRING
+        value = self.parsed(kind, read, inferred.format, inferred.unit)
         parsed = engine.select(self.relation.sql, {"v": (value, kind), "n": ("n", INTEGER)})
         columns = {"v": ("v", kind), "n": (DUCKDB.cast("sum(n)", INTEGER), INTEGER)}
         counted = engine.select(parsed.sql, columns, "WHERE v IS NOT NULL GROUP BY v")
@@ -80,15 +86,18 @@ class Values:
 
 @dataclass(frozen=True)
 class Inferred:
-    """A column's type and `format`. `note` says why it is text where one might expect otherwise.
+    """A column's type, `format` and `unit`. `note` says why it is text where one might expect otherwise.
 
-    `example` is a value that shows it, kept apart as the column may be sensitive.
+    `example` is a value that shows it, kept apart as the column may be sensitive. `pattern` is a rule that
+    stops values which are known to be damaged.
     """
 
     type: ColumnType | None
     format: str | None = None
     note: str = ""
     example: str | None = None
+    unit: str | None = None
+    pattern: str | None = None
 
 
 def matches(pattern: str) -> str:

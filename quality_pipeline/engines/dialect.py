@@ -22,6 +22,11 @@ if TYPE_CHECKING:
 # Most writers leave NaN out of a column's statistics, and DuckDB would conclude from those that there is none.
 PARQUET_OPTIONS = "hive_partitioning = false, can_have_nan = true"
 
+# What the readers of text files trim from a cell.
+_SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(
+    map(chr, range(0x2000, 0x200B))
+)
+
 
 class Dialect:
     sqlglot: ClassVar[str] = "duckdb"
@@ -78,6 +83,10 @@ class Dialect:
 
     def is_nan(self, value: str) -> str:
         return f"isnan({value})"
+
+    def is_blank(self, value: str) -> str:
+        """Whether a text is empty or all spaces. Its first character mostly tells."""
+        return f"(ascii({value}) NOT BETWEEN 33 AND 132 AND trim(LEADING {self.text(_SPACES)} FROM {value}) = '')"
 
     def length(self, value: str) -> str:
         return f"length({value})"
@@ -163,6 +172,10 @@ class DuckDBDialect(Dialect):
     """What is quicker in DuckDB alone."""
 
     count_bytes = "strlen"
+
+    def is_blank(self, value: str) -> str:
+        spaces = self.matches(value, r"[\t-\r\x1c-\x1f\x85\pZ]*")
+        return f"(({value} < '!' OR {value} >= chr(133)) AND {spaces})"
 
     def is_in(self, value: str, kind: ColumnType, literals: Sequence[str]) -> str:
         # Searching a short list is as quick as the join that IN would become, and keeps the order of the rows.

@@ -42,7 +42,15 @@ def data_end(
     if declared and declared >= len(found):
         last_data = max((at for at in filled if at < start), default=-1)
         # Whoever counted the footer's blank rows as well does not mean to lose data by it.
-        return start if found and declared < len(rows) - last_data else min(filled[-declared:], default=0)
+        if found and declared < len(rows) - last_data:
+            return start
+        end = min(filled[-declared:], default=0)
+        if filled and _is_data(rows[end], [row for row in rows[:end] if any(row)], whole):
+            raise SettingNeeded(
+                f"{place(end)}: this looks like data, but `read.footer_rows` would leave it out. "
+                "See whether the file is complete, or mend that setting."
+            )
+        return end
     # A row that fails a type is the audit's to reject or quarantine.
     kept = found[: len(found) - (declared or 0)]
     if all(any(is_text(rows[at][position]) for position in header.typed) for at in kept):
@@ -63,6 +71,18 @@ def _is_full(row: Row) -> bool:
     """Whether a row fills most columns, and does not call itself a total or a note."""
     cells = [cell for cell in row if cell]
     return len(cells) > len(row) / 2 and not _NOTE.match(cells[0]) and not _is_labelled(row)
+
+
+def _is_data(row: Row, above: Sequence[Row], whole: bool) -> bool:
+    """Whether a row is in every cell like those above, with figures that are no sums, and is no END or TRAILER."""
+    figures = [at for at, cell in enumerate(row) if FIGURE.fullmatch(cell)]
+    if not above or not figures or not _is_full(row) or (row[0].isupper() and not above[-1][0].isupper()):
+        return False
+    alike = all(
+        bool(cell) == bool(other) and is_text(cell) == is_text(other)
+        for cell, other in zip(row, above[-1], strict=True)
+    )
+    return alike and not any(_adds_up(at, row, above, whole, labelled=is_text(row[0])) for at in figures)
 
 
 def _is_labelled(row: Row) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -63,7 +64,32 @@ def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
     scan = f"read_json({file_list(files.values())}, hive_partitioning = false, columns = {{{columns}}})"
     plain = contract.read.encoding in (None, "utf-8") and not contract.read.records and not table.has_path_columns
     origin = normalized_sql(scan, contract.read.trim) if plain else None
-    return Rows(engine, table.feed(engine, batches), frozenset(table.names), origin, once=True)
+    return _with_nested_types(
+        Rows(engine, table.feed(engine, batches), frozenset(table.names), origin, once=True), contract
+    )
+
+
+def _with_nested_types(rows: Rows, contract: Contract) -> Rows:
+    """A column of arrays or objects that has no `type` is lists or structs to a rule's SQL, as it is in Parquet."""
+    used = NameSet(
+        name for rule in contract.rules for sql in (rule.where, rule.expression) if sql for name in sql.columns
+    )
+    typed = NameSet(name for name, column in contract.columns.items() if column.type)
+    if not (names := [name for name in rows.text if name in used and name not in typed]):
+        return rows
+    engine, texts = rows.engine, rows.engine.stage(rows.relation)
+    outputs = {name: DUCKDB.name(name) for name in texts.columns}
+    for name in names:
+        cell = outputs[name]
+        nested = f"CASE WHEN left({cell}, 1) IN ('[', '{{') AND json_valid({cell}) THEN {cell} END"
+        query = f"SELECT count({cell}) - count({nested}), json_group_structure({nested}) FROM {texts.sql}"
+        ((others, structure),) = engine.fetch(query)
+        if not others and (structure or "").startswith(("[", "{")) and "{}" not in structure:
+            outputs[name] = f"from_json({cell}, {DUCKDB.text(structure)}) AS {cell}"
+    relation = engine.relation(f"(SELECT {', '.join(outputs.values())} FROM {texts.sql})")
+    return replace(
+        rows, relation=relation, origin=rows.origin if relation.columns == texts.columns else None, once=False
+    )
 
 
 def _keys(rows: Iterable[tuple[int, str]], place: str, contract: Contract) -> dict[str, str]:

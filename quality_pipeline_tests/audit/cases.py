@@ -25,7 +25,7 @@ _INSTANTS = [
     datetime(2024, 3, 31, 3, tzinfo=timezone(timedelta(hours=2))),
     datetime(2024, 4, 1, 7, tzinfo=timezone(timedelta(hours=-5))),
 ]
-_TEXTS = ["a", "A", "b", "NA", "null", "007", "é😀", "a,b", 'say "x"', "a\nb", "a\\b", "it's", ""]
+_TEXTS = ["a", "A", "b", "NA", "null", "007", "é😀", "a,b", 'say "x"', "a\nb", "a\\b", "it's", "", "  ", "\u00a0\t"]
 
 # name: (declared type, literals for rules, the ways that it arrives: an Arrow type and its values)
 COLUMNS = {
@@ -41,7 +41,7 @@ COLUMNS = {
     ),
     "order": ("string", ["a", "NA", "007", "it's", "a\\b"], [(pa.string(), _TEXTS)]),
     "Paid": ("boolean", ["true", "no"], [(pa.bool_(), [True, False])]),
-    "day": ("date", _DAYS, [(pa.date32(), _DAYS), (pa.timestamp("us"), _TIMES)]),
+    "day": ("date", _DAYS, [(pa.date32(), [*_DAYS, date(9999, 12, 31)]), (pa.timestamp("us"), _TIMES)]),
     "at": ("timestamp", _TIMES, [(pa.timestamp("us"), _TIMES)]),
     "seenAt": ("timestamptz", [_TIMES[1], *_INSTANTS], [(pa.timestamp("us", "UTC"), _INSTANTS)]),
 }

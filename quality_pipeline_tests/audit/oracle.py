@@ -70,7 +70,7 @@ class Oracle:
             self.verdicts["max_quarantined"] = ("passed" if few else "failed", None)
 
     def typed(self, value, kind):
-        if value is None or value == "" or value != value:
+        if value is None or not str(value).strip() or value != value:
             return None
         if kind == "integer":
             return int(value) if value == int(value) else MISFIT
@@ -142,9 +142,13 @@ class Oracle:
         if aggregate:
             measure = aggregate(values)
             return measure is not None and all(BOUNDS[key](measure, rule[key]) for key in BOUNDS if key in rule)
-        oldest = (self.now - timedelta(days=1)).astimezone(self.zone)
-        forms = {"date": oldest.date(), "timestamp": oldest.replace(tzinfo=None), "timestamptz": oldest}
-        return bool(values) and max(values) >= forms[self.types[column.lower()]]
+
+        def days_on(days):
+            moment = (self.now + timedelta(days=days)).astimezone(self.zone)
+            forms = {"date": moment.date(), "timestamp": moment.replace(tzinfo=None), "timestamptz": moment}
+            return forms[self.types[column.lower()]]
+
+        return any(days_on(-1) <= value <= days_on(1) for value in values)
 
 
 def _rules(contract):

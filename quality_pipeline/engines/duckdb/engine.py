@@ -31,6 +31,7 @@ BATCH_ROWS = 65_536
 _EXACT = {name: ColumnType(kind) for kind, name in DUCKDB.types.items() if kind != "null"} | {
     "TIMESTAMP WITH TIME ZONE": types.TIMESTAMPTZ,
     "TIMESTAMP_NS": ColumnType("timestamp", precision=9),
+    "TIMESTAMPTZ_NS": ColumnType("timestamptz", precision=9),
 }
 _WIDENED = {
     **dict.fromkeys(("TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT", "UINTEGER"), types.INTEGER),
