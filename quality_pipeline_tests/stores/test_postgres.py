@@ -16,7 +16,7 @@ from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import SQL_LOG
 from quality_pipeline.errors import QueryError, StoreError
-from quality_pipeline.gate.inputs import content_of
+from quality_pipeline.gate.content import Content
 from quality_pipeline_tests.folders import Folder
 from quality_pipeline_tests.servers.postgres import COLLATED
 from quality_pipeline_tests.stores.test_round_trip import AWKWARD, publish
@@ -223,7 +223,7 @@ def test_long_names_and_lists_come_back(tmp_path, postgres_url):
 def test_a_change_of_sign_is_a_change_of_content(store):
     with store.session() as session:
         values = ("(SELECT CAST(5 AS numeric(9,2)) AS n)", "(SELECT CAST(-5 AS numeric(9,2)) AS n)")
-        assert len({content_of(session.engine, session.engine.relation(sql)) for sql in values}) == 2
+        assert len({Content.of(session.engine, session.engine.relation(sql)) for sql in values}) == 2
 
 
 def test_floats_at_the_edges_fit_a_decimal_as_in_duckdb(store, client):
