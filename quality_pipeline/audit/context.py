@@ -22,7 +22,6 @@ class AuditContext:
     local:         where text is parsed.
     engine:        where the rules run; by default where the rows are.
     parents:       the table that `references` names, given a contract for its key. Raises QueryError if there is none.
-    sensitive:     lower-case names of the columns that are sensitive without the contract saying so.
     redactor:      what may be shown of the table; by default its contract decides.
     others:        the published rows of the other partitions, in `engine`; `known_types` are their types.
     closed:        the partition may be empty, and then has no row-count, `fresh` or `metric` verdict.
@@ -34,7 +33,6 @@ class AuditContext:
     local: DuckDB
     engine: Engine | None = None
     parents: Callable[[str, Contract], Rows]
-    sensitive: frozenset[str] = frozenset()
     redactor: Redactor | None = None
     now: datetime | None = None
     window: Window | None = None

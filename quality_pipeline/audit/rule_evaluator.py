@@ -34,7 +34,7 @@ FAILED_CHECKS = "_failed_checks"
 class RuleEvaluator:
     def __init__(self, rows: Rows, table: Conformed, contract: Contract, context: AuditContext) -> None:
         self.table, self.contract, self.context = table, contract, context
-        self.redactor = context.redactor or Redactor.of(contract, context.sensitive).given(table.bindings)
+        self.redactor = context.redactor or Redactor.of(contract).given(table.bindings)
         self.columns = Columns(table.engine.dialect, table.bindings, table.unusable)
         self.results: dict[str, CheckResult] = {}
         self._input = Columns(rows.engine.dialect, table.bindings, table.unusable, over_input=True)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import date, time
 from decimal import Decimal
 from typing import Any
@@ -14,7 +14,6 @@ from quality_pipeline.contracts.types import STRING
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import QueryError
-from quality_pipeline.results import MASK
 
 SAMPLE_ROWS = 5
 # A table this narrow is sampled whole. Of a wider one, only the columns that name a row or break the rule.
@@ -33,18 +32,10 @@ def json_value(value: Any) -> Any:
     return text if len(text) <= MAX_TEXT else text[:MAX_TEXT] + "..."
 
 
-def first_rows(
-    engine: Engine, relation: Relation, sensitive: Collection[str] = (), limit: int = SAMPLE_ROWS
-) -> list[dict[str, Any]]:
-    """The first rows of any relation. `sensitive` has lower-case names."""
+def first_rows(engine: Engine, relation: Relation, limit: int = SAMPLE_ROWS) -> list[dict[str, Any]]:
+    """The first rows of any relation."""
     rows = engine.fetch(f"SELECT {engine.names(relation.columns)} FROM {relation.sql} AS t LIMIT {limit}")
-    return [
-        {
-            name: MASK if name.lower() in sensitive else json_value(value)
-            for name, value in zip(relation.columns, row, strict=True)
-        }
-        for row in rows
-    ]
+    return [{name: json_value(value) for name, value in zip(relation.columns, row, strict=True)} for row in rows]
 
 
 def offending_rows(table: Conformed, relation: Relation, condition: str, wanted: Iterable[str]) -> list[dict[str, Any]]:

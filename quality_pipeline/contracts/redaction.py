@@ -83,6 +83,10 @@ class Redactor:
             return False
         return column in self.sensitive or column not in _OWN_COLUMNS
 
+    def marks(self, columns: Iterable[str]) -> list[str]:
+        """Those of the columns that are sensitive, as a store records them."""
+        return sorted(name.lower() for name in columns if name in self.sensitive)
+
     def named(self, columns: Mapping[str, T]) -> dict[str, T]:
         """Without the columns whose very names may be sensitive values."""
         names = self.shown_names

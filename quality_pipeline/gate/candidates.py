@@ -10,6 +10,7 @@ from typing import Any
 from quality_pipeline.audit.windows import within
 from quality_pipeline.contracts.key_rules import Unique
 from quality_pipeline.contracts.reading import TableSource
+from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.types import INTEGER
 from quality_pipeline.engines.handle import Table
 from quality_pipeline.errors import QueryError, SourceError
@@ -23,13 +24,8 @@ from quality_pipeline.project.modules import own_traceback
 from quality_pipeline.project.notebooks import Notebook
 from quality_pipeline.sources.files import read_files
 from quality_pipeline.sources.rows import ROW, Rows
-from quality_pipeline.sources.tables import read_table
+from quality_pipeline.sources.tables import read_marked_table
 from quality_pipeline.stores.records import Version
-
-
-def inherited(request: Request, reader: Reader) -> frozenset[str]:
-    """The sensitive columns of the table's inputs."""
-    return frozenset().union(*(reader.sensitive(request.project.tables[name]) for name in request.table.inputs))
 
 
 def from_source(request: Request, decision: Decision, reader: Reader) -> Rows:
@@ -38,7 +34,7 @@ def from_source(request: Request, decision: Decision, reader: Reader) -> Rows:
         session = reader.transaction.resources.enter_context(
             source_store(table).session(contract.timezone, read_only=True)
         )
-        rows = read_table(session, contract.source.table, contract)
+        rows = read_marked_table(session, contract.source.table, contract)
         return within(rows, contract, window, reader.local) if window else rows
     if not decision.stamps:
         raise no_such_file(table, window)
@@ -47,16 +43,14 @@ def from_source(request: Request, decision: Decision, reader: Reader) -> Rows:
     return rows if parsed_here else rows.reopen(reader.engine) or rows
 
 
-def from_query(request: Request, reader: Reader) -> tuple[Rows, frozenset[str]]:
-    """The query's rows, evaluated once, and which of its columns are sensitive by lineage."""
+def from_query(request: Request, reader: Reader, redactor: Redactor) -> Rows:
+    """The query's rows, evaluated once."""
     from quality_pipeline.engines.select import bind
-    from quality_pipeline.project.lineage import sensitive_outputs
 
     table, query, engine = request.table, request.table.body, reader.engine
     assert query and not isinstance(query, Function)
     sources = {source.table.name.lower(): source for source in request.inputs()[0]}
     tables = {name: reader.rows(source) for name, source in sources.items()}
-    secrets = {name: reader.sensitive(source.table) for name, source in sources.items()}
     try:
         rows = numbered = bind(query.within(request.window), tables, engine, reader.local)
         if any(isinstance(rule, Unique) and rule.keep_first for rule in table.contract.rules):
@@ -64,9 +58,8 @@ def from_query(request: Request, reader: Reader) -> tuple[Rows, frozenset[str]]:
             numbered = engine.select(rows.sql, columns | {ROW: (engine.dialect.row_number(), INTEGER)})
         staged = engine.stage(numbered)
     except QueryError as error:
-        raise OwnCodeError(error.message(any(secrets.values()) or bool(table.contract.sensitive))) from None
-    names = {name: [column.lower() for column in relation.columns] for name, relation in tables.items()}
-    return Rows(engine, staged, origin=rows.sql), sensitive_outputs(query, list(rows.columns), names, secrets)
+        raise OwnCodeError(redactor.error(error)) from None
+    return Rows(engine, staged, origin=rows.sql)
 
 
 def function_arguments(function: Function, request: Request, reader: Reader) -> dict[str, Any]:
@@ -75,9 +68,9 @@ def function_arguments(function: Function, request: Request, reader: Reader) -> 
     return arguments(function, as_arguments(function, reader.engine, tables), request)
 
 
-def call(request: Request, given: dict[str, Any], published: Version | None, *, sensitive: bool) -> Any:
+def call(request: Request, given: dict[str, Any], published: Version | None, redactor: Redactor) -> Any:
     """What the table's function or notebook gives. The notebook's page is kept, beside that of `published`."""
-    function = request.table.body
+    function, sensitive = request.table.body, redactor.withholds_errors
     assert isinstance(function, Function)
     if isinstance(function, Notebook):
         from quality_pipeline.gate.notebook_kernel import run_notebook

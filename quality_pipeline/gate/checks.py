@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from typing import Any
 
 from quality_pipeline.audit import verdicts
 from quality_pipeline.audit.samples import SAMPLE_ROWS, first_rows, json_value
+from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.handle import Table
 from quality_pipeline.engines.time_limit import TimeLimit
@@ -24,13 +24,12 @@ _RETURNS = "A check returns a bool, a boolean Series of the valid rows, or a fra
 
 
 def run_checks(
-    request: Request, reader: Reader, candidate: Relation, rows: int, *, sensitive: bool
+    request: Request, reader: Reader, candidate: Relation, rows: int, redactor: Redactor
 ) -> Iterator[CheckResult]:
     """A check that reads a table with sensitive columns reports counts only, as it can return anything."""
-    tables, own = request.project.tables, request.table.name
+    own = request.table.name
     for check in request.table.checks:
-        others = [tables[name] for name in check.tables.values() if name != own]
-        secret = (sensitive and own in check.tables.values()) or any(map(reader.sensitive, others))
+        secret = redactor.withholds_errors or redactor.for_check(check.name).withholds_errors
         try:
             relations = {
                 name: candidate if table == own else reader.rows(request.input(table))
@@ -39,8 +38,8 @@ def run_checks(
             run = _python if isinstance(check.body, Function) else _sql
             result = run(check, relations, request, reader, rows, secret)
         except QueryError as error:
-            result = verdicts.verdict(check, "error", error.message(secret))
-        yield replace(result, sample=[]) if secret else result
+            result = verdicts.verdict(check, "error", error.without_values if secret else str(error))
+        yield from redactor.checks([result])
 
 
 def _sql(
@@ -54,7 +53,7 @@ def _sql(
         query = check.body.within(request.window)
         returned = bind(query, {name.lower(): rows for name, rows in relations.items()}, engine, reader.local)
         count = engine.count(returned)
-        sample = first_rows(engine, returned) if count and not secret else []
+        sample = first_rows(engine, returned) if count else []
     return verdicts.of_query(check, check.file.name, count, rows, sample=sample, sql=check.body.file.text.strip())
 
 

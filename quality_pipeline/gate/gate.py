@@ -9,12 +9,14 @@ from typing import Any
 from quality_pipeline.audit.audit import Audit
 from quality_pipeline.audit.samples import first_rows
 from quality_pipeline.contracts.reading import FileSource, TableSource
+from quality_pipeline.contracts.redaction import HIDE_ALL, Redactor
 from quality_pipeline.contracts.rule import Rule
-from quality_pipeline.errors import QualityPipelineError, QueryError
+from quality_pipeline.errors import QualityPipelineError
 from quality_pipeline.gate import candidates
 from quality_pipeline.gate.calls import OwnCodeError, takes_handle
 from quality_pipeline.gate.inputs import Reader, TableInput, reading
 from quality_pipeline.gate.judging import judge, sees_whole_table, slice_of
+from quality_pipeline.gate.marking import lift_marks
 from quality_pipeline.gate.recording import (
     attempted,
     confirmed,
@@ -29,8 +31,10 @@ from quality_pipeline.gate.source_files import refuse_if_touched
 from quality_pipeline.gate.targets import refuse_unsafe_target
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import shown
+from quality_pipeline.project.sensitivity import Sensitivity
 from quality_pipeline.results import Outcome, TableResult
-from quality_pipeline.sources.rows import Rows
+from quality_pipeline.sources.rows import LOCATORS, Rows
+from quality_pipeline.stores.marks import Marks
 from quality_pipeline.stores.records import ABSENT, Version
 from quality_pipeline.stores.store import Change, Store
 
@@ -45,6 +49,7 @@ class Attempt:
     audited:   `candidate` or `published table`.
     exception: what the table's own code raised.
     rows, audit: the rows that came in and their audit. They can be read until the transaction ends.
+    redactor:  what may be shown of those rows. `result` and `preview` have passed through it.
     """
 
     request: Request
@@ -56,15 +61,16 @@ class Attempt:
     exception: BaseException | None = None
     rows: Rows | None = None
     audit: Audit | None = None
+    redactor: Redactor = HIDE_ALL
 
 
 def attempt(request: Request, decision: Decision, reader: Reader) -> Attempt:
     """Carry out a decision, short of changing the store."""
     gate = _Gate(request, decision, reader)
     try:
-        return gate.run()
+        return replace(gate.run(), redactor=gate.redactor)
     except (OwnCodeError, QualityPipelineError) as error:
-        return crashed(request, error, decision.reason, sensitive=bool(gate.sensitive))
+        return crashed(request, error, decision.reason, gate.redactor)
 
 
 def inspect(request: Request, store: Store) -> Attempt:
@@ -81,11 +87,11 @@ def inspect(request: Request, store: Store) -> Attempt:
     return replace(found, result=replace(found.result, seconds=time.perf_counter() - start))
 
 
-def crashed(request: Request, error: Exception, reason: str = "", *, sensitive: bool = False) -> Attempt:
-    secret, own_fault = sensitive or bool(request.table.contract.sensitive), isinstance(error, OwnCodeError)
-    message = error.message(secret) if isinstance(error, QueryError) else str(error)
-    result = replace(result_of(request, "crashed", reason), error=message, own_fault=own_fault)
-    return Attempt(request, result, exception=error.__cause__ if own_fault else None)
+def crashed(request: Request, error: Exception, reason: str = "", redactor: Redactor | None = None) -> Attempt:
+    redactor = redactor or Sensitivity(request.project).redactor(request.table)
+    own_fault = isinstance(error, OwnCodeError)
+    result = replace(result_of(request, "crashed", reason), error=redactor.error(error), own_fault=own_fault)
+    return Attempt(request, result, exception=error.__cause__ if own_fault else None, redactor=redactor)
 
 
 def result_of(request: Request, outcome: Outcome, reason: str, found: Audit | None = None) -> TableResult:
@@ -98,14 +104,19 @@ def result_of(request: Request, outcome: Outcome, reason: str, found: Audit | No
 
 class _Gate:
     def __init__(self, request: Request, decision: Decision, reader: Reader) -> None:
-        self.request, self.decision, self.reader = request, decision, reader
-        self.sensitive = request.table.contract.sensitive
+        self.request, self.reader, self._stored = request, reader, decision.state
+        self.redactor = reader.redactor(request.project, request.table)
+        self.decision = replace(decision, state=decision.state.redacted(self.redactor))
 
     def run(self) -> Attempt:
         request, decision, version = self.request, self.decision, self.decision.state.version
         nothing = Attempt(request, replace(decision.result, file=shown(request.table.file)), version)
-        if decision.action in ("skip", "block"):
+        if decision.action == "block":
             return nothing
+        if decision.action == "skip":
+            redacted = [] if decision.state == self._stored else [decision.state]
+            states = [*redacted, *lift_marks(request, decision, self.reader)]
+            return replace(nothing, change=Change(states=states) if states else None)
         if decision.action == "touch":
             state = replace(decision.state, version=confirmed(request, decision, self.reader))
             return replace(nothing, change=Change(states=with_whole_table(request, self.reader, state)))
@@ -140,7 +151,9 @@ class _Gate:
         request, decision = self.request, self.decision
         refuse_unsafe_target(request, self.reader)
         rows = candidates.first(self._candidate(), request.limit)
-        found = judge(request, self.reader, rows, self.sensitive, closed=decision.closed)
+        columns = [name for name in rows.relation.columns if name not in LOCATORS]
+        self.redactor = self.reader.redactor(request.project, request.table, Marks(columns, rows.sensitive))
+        found = judge(request, self.reader, rows, self.redactor, closed=decision.closed)
         if self._was_pruned(found):
             reason = "its source has fewer rows now; the published ones stay until --partition or --force"
             self.decision = replace(decision, action="audit", reason=reason, kept=True)
@@ -169,49 +182,50 @@ class _Gate:
         if not body:
             return candidates.from_source(request, self.decision, self.reader)
         if not isinstance(body, Function):
-            rows, by_lineage = candidates.from_query(request, self.reader)
-            self.sensitive |= by_lineage
-            return rows
-        self.sensitive |= candidates.inherited(request, self.reader)
+            return candidates.from_query(request, self.reader, self.redactor)
         given = candidates.function_arguments(body, request, self.reader)
         if not takes_handle(body):
             transaction.pause()  # the function may run long, or open the store itself
-        frame = candidates.call(request, given, self.decision.state.version, sensitive=bool(self.sensitive))
+        frame = candidates.call(request, given, self.decision.state.version, self.redactor)
         del given
         self.reader = Reader(transaction)
         return candidates.from_frame(frame, request, self.reader)
 
     def _accepted(self, rows: Rows, found: Audit) -> Attempt:
         request, decision, result = self.request, self.decision, self._result("published", found)
-        version = new_version(request, decision, found, self.sensitive)
+        version = new_version(request, decision, found)
         stamps = decision.stamps if isinstance(request.table.contract.source, FileSource) else {}
         changed = version.content != (decision.state.version or Version()).content
         change = Change(
             writes_of(request, found, verbatim_file(request, decision, rows, found)),
-            with_whole_table(request, self.reader, attempted(request, decision.state, result, version)),
+            with_whole_table(request, self.reader, attempted(request, decision.state, result, version, self.redactor)),
             history_of(request, result, found, new_rows=changed),
             [lambda: refuse_if_touched(stamps)],
         )
-        preview = first_rows(found.engine, found.accepted, self.sensitive, PREVIEW_ROWS)
+        quarantining = {rule.name for rule in request.table.rules if rule.on_failure == "quarantine"}
+        checks = [check for check in found.checks if check.name not in quarantining]
+        preview = self.redactor.rows(first_rows(found.engine, found.accepted, PREVIEW_ROWS), checks)
         return Attempt(request, result, version, change, preview=preview)
 
     def _judge_published(self, rules: list[Rule]) -> tuple[Rows, Audit]:
         request, reader = self.request, self.reader
         source = TableInput.of(request.table, request.window)
-        self.sensitive |= reader.sensitive(request.table)
         if request.table.contract.external:
             rows = candidates.first(reader.raw(source), request.limit)
+            columns = [name for name in rows.relation.columns if name not in LOCATORS]
+            marks = replace(reader.marks(request.table), columns=columns)
+            self.redactor = reader.redactor(request.project, request.table, marks)
         else:
             relation = reader.rows(source)
             rows = Rows(reader.engine, relation, origin=relation.sql)
-        return rows, judge(request, reader, rows, self.sensitive, closed=self.decision.closed, rules=rules)
+        return rows, judge(request, reader, rows, self.redactor, closed=self.decision.closed, rules=rules)
 
     def _result(self, outcome: Outcome, found: Audit | None = None) -> TableResult:
         return result_of(self.request, outcome, self.decision.reason, found)
 
     def _recorded(self, result: TableResult, version: Version | None, found: Audit | None = None) -> Attempt:
         """An attempt that changes no rows."""
-        state = attempted(self.request, self.decision.state, result, version)
+        state = attempted(self.request, self.decision.state, result, version, self.redactor)
         external = self.request.table.contract.external
         states = [state] if external else with_whole_table(self.request, self.reader, state)
         change = Change(states=states, history=history_of(self.request, result, found))

@@ -10,12 +10,15 @@ from quality_pipeline.audit.conform import conform
 from quality_pipeline.audit.scope import in_window
 from quality_pipeline.audit.windows import within
 from quality_pipeline.contracts.partitions import Window
+from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.types import NULL, STRING
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.gate.content import Content, digest
-from quality_pipeline.project.model import TableSpec
+from quality_pipeline.project.model import Project, TableSpec
+from quality_pipeline.project.sensitivity import Sensitivity
 from quality_pipeline.sources.rows import Rows
 from quality_pipeline.sources.tables import read_table
+from quality_pipeline.stores.marks import Marks, StoreMarks
 from quality_pipeline.stores.records import State, Version
 from quality_pipeline.stores.store import PartitionRange, Store
 from quality_pipeline.stores.transaction import Transaction
@@ -62,6 +65,7 @@ class Reader:
         # By table, partition and thoroughness: whether the published rows are those that were audited.
         self.intact: dict[tuple[str, str | None, bool], bool] = {}
         self._snapshots: dict[TableInput, Rows] = {}
+        self._sensitivity: Sensitivity | None = None
         self._external: dict[TableInput, Relation] = {}
         self._contents: dict[TableInput, str] = {}
 
@@ -80,8 +84,15 @@ class Reader:
             return [replace(s, attempt=None) if s.failed and s.partition not in partitions else s for s in states]
         return [self.state(name, key) for key in keys]
 
-    def sensitive(self, table: TableSpec) -> frozenset[str]:
-        return table.contract.sensitive | frozenset((self.state(table.name).version or Version()).sensitive)
+    def redactor(self, project: Project, table: TableSpec, candidate: Marks | None = None) -> Redactor:
+        """What may be shown of the table's published rows, or of a `candidate` for it."""
+        self._sensitivity = self._sensitivity or Sensitivity(project, self.marks)
+        return self._sensitivity.redactor(table, candidate)
+
+    def marks(self, table: TableSpec) -> Marks:
+        if table.contract.external:
+            return StoreMarks(self.session).of_table(table.name)
+        return Marks.of(self.state(table.name).version)
 
     def other_owner(self, table: TableSpec) -> str | None:
         """The pipeline that has published a table of this name, if that is not the table's own."""

@@ -10,6 +10,7 @@ from quality_pipeline.audit.audit import Audit, audit
 from quality_pipeline.audit.context import AuditContext
 from quality_pipeline.contracts.key_rules import References, Unique
 from quality_pipeline.contracts.model import Contract
+from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.table_rules import TableRule
 from quality_pipeline.engines.engine import Relation
@@ -44,7 +45,7 @@ def judge(
     request: Request,
     reader: Reader,
     rows: Rows,
-    sensitive: frozenset[str],
+    redactor: Redactor,
     *,
     closed: bool = False,
     rules: Iterable[Rule] | None = None,
@@ -62,20 +63,19 @@ def judge(
         local=reader.local,
         engine=engine,
         parents=parent,
-        sensitive=sensitive,
+        redactor=redactor,
         now=request.now,
         window=window,
         others=_other_partitions(request, reader) if stored else None,
         known_types=(reader.state(table.name).version or Version()).types if stored else None,
         closed=closed,
         count_missing=True,
-        history=partial(observations, request, reader.session, sensitive | table.contract.sensitive),
+        history=partial(observations, request, reader.session, redactor),
     )
     found = audit(rows, table.contract, context, rules)
     kept = found.rows - found.quarantined
-    secret = bool(sensitive | table.contract.sensitive)
     files = {rule.name: rule.file if isinstance(rule, Check) else table.contract.path for rule in table.rules}
-    checks = [*found.checks, *run_checks(request, reader, found.accepted, kept, sensitive=secret)]
+    checks = [*found.checks, *run_checks(request, reader, found.accepted, kept, redactor)]
     return replace(found, checks=[replace(check, file=shown(files.get(check.name) or table.file)) for check in checks])
 
 

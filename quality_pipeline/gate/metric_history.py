@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
 from datetime import timedelta
 from itertools import groupby
 from zoneinfo import ZoneInfo
 
 from quality_pipeline.contracts.partitions import Partitions, Window
+from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.rule import Observation, Rule
 from quality_pipeline.contracts.steady import Steady
 from quality_pipeline.errors import QueryError
@@ -19,12 +19,12 @@ from quality_pipeline.stores.store import Session
 LOOKBACK = 56
 
 
-def observations(request: Request, session: Session, sensitive: Collection[str], rule: Rule) -> list[Observation]:
+def observations(request: Request, session: Session, redactor: Redactor, rule: Rule) -> list[Observation]:
     """Oldest first: the latest value of each earlier partition, or one for each version of a whole table."""
     assert isinstance(rule, Steady)
     table, partitions, window = request.table, request.table.contract.partitions, request.window
-    if secret := [column for column in rule.reveals if column.lower() in sensitive]:
-        raise QueryError(f"{secret[0]} is sensitive, so its measures are kept in no history. Use a count, or `metric`.")
+    if redactor.hides_measure(rule):
+        raise QueryError(f"{rule.label} is sensitive, so it is kept in no history. Use a count, or `metric`.")
     if partitions and window:
         starts = {earlier.key: earlier.start for earlier in earlier_windows(partitions, window)}
         wanted = HistoryFilter(kind="steady", name=rule.series, keys=list(starts))

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import os
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from quality_pipeline.errors import StoreError, import_extra
 from quality_pipeline.gate.request import Request
+from quality_pipeline.project.model import TableSpec
 from quality_pipeline.stores.records import Version
 
 NOTEBOOKS_VARIABLE = "QUALITY_PIPELINE_NOTEBOOKS"
@@ -19,9 +21,12 @@ KEPT_RUNS = 20
 def _page(request: Request, started: datetime) -> Path:
     """The HTML of the attempt that began at `started`. The .ipynb that Dagster's UI shows lies beside it."""
     table, window = request.table, request.window
-    root = Path(os.environ.get(NOTEBOOKS_VARIABLE) or table.file.parent / "_notebooks").absolute()
     name = started.astimezone(UTC).strftime("%Y%m%dT%H%M%S%fZ.html")
-    return root / table.name / (window.key.replace(":", "") if window else "") / name
+    return _folder(table) / (window.key.replace(":", "") if window else "") / name
+
+
+def _folder(table: TableSpec) -> Path:
+    return Path(os.environ.get(NOTEBOOKS_VARIABLE) or table.file.parent / "_notebooks").absolute() / table.name
 
 
 def published_page(request: Request, version: Version | None) -> Path | None:
@@ -35,6 +40,23 @@ def published_page(request: Request, version: Version | None) -> Path | None:
 def keep_page(request: Request, published: Version | None, document: Any, *, sensitive: bool) -> Path:
     """Write the page, and remove the oldest ones, but never that of the `published` rows."""
     page = _page(request, request.now)
+    _write(page, document, request.table.name, sensitive=sensitive)
+    pages = sorted(file for file in page.parent.iterdir() if re.fullmatch(r"\d{8}T\d{12}Z\.html", file.name))
+    for old in set(pages[:-KEPT_RUNS]) - {page, published_page(request, published)}:
+        with suppress(OSError):
+            old.unlink()
+            old.with_suffix(".ipynb").unlink()
+    return page
+
+
+def withhold_outputs(table: TableSpec) -> None:
+    """Write the table's kept pages again without their outputs, for when it has become sensitive."""
+    for file in _folder(table).rglob("*Z.ipynb"):
+        document = import_extra("nbformat", "notebooks").read(file, 4)
+        _write(file.with_suffix(".html"), document, table.name, sensitive=True)
+
+
+def _write(page: Path, document: Any, name: str, *, sensitive: bool) -> None:
     nbformat, nbconvert = import_extra("nbformat", "notebooks"), import_extra("nbconvert", "notebooks")
     if sensitive:  # any output can show a value, a chart too, so only the cells' sources are carried over
         make = {"code": nbformat.v4.new_code_cell, "markdown": nbformat.v4.new_markdown_cell}
@@ -43,18 +65,13 @@ def keep_page(request: Request, published: Version | None, document: Any, *, sen
         document = nbformat.v4.new_notebook(cells=[note, *cells], metadata={"language_info": {"name": "python"}})
     # By default the page would load scripts from the internet.
     html, _ = nbconvert.HTMLExporter(require_js_url="", mathjax_url="", mermaid_js_url="").from_notebook_node(
-        document, {"metadata": {"name": request.table.name}}
+        document, {"metadata": {"name": name}}
     )
     try:
         page.parent.mkdir(parents=True, exist_ok=True)
         page.write_text(html, "utf-8")
         nbformat.write(document, page.with_suffix(".ipynb"))
-        pages = sorted(file for file in page.parent.iterdir() if re.fullmatch(r"\d{8}T\d{12}Z\.html", file.name))
-        for old in set(pages[:-KEPT_RUNS]) - {page, published_page(request, published)}:
-            old.unlink(missing_ok=True)
-            old.with_suffix(".ipynb").unlink(missing_ok=True)
     except OSError as error:
         raise StoreError(
             f"Cannot keep the notebook in {page.parent}: {error.strerror}. Set {NOTEBOOKS_VARIABLE} to another folder."
         ) from None
-    return page

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from quality_pipeline.audit.audit import Audit
 from quality_pipeline.contracts.reading import FileSource
+from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.steady import Steady
 from quality_pipeline.contracts.types import STRING
 from quality_pipeline.gate.content import Content
@@ -24,11 +25,9 @@ from quality_pipeline.stores.store import QUARANTINE_PARTITION, Slice, Write, qu
 LARGE_ROWS = 500_000
 
 
-def attempted(request: Request, before: State, result: TableResult, version: Version | None) -> State:
-    read = [request.project.tables[name] for name in request.table.inputs] if result.own_fault else []
-    errors_redacted = any(table.contract.sensitive for table in (request.table, *read)) or bool(
-        version and version.sensitive
-    )
+def attempted(
+    request: Request, before: State, result: TableResult, version: Version | None, redactor: Redactor
+) -> State:
     now = request.now.isoformat()
     return replace(
         before,
@@ -36,11 +35,11 @@ def attempted(request: Request, before: State, result: TableResult, version: Ver
         attempted_at=now,
         run_id=request.run_id,
         version=version,
-        errors_redacted=errors_redacted,
+        errors_redacted=redactor.withholds_errors,
     )
 
 
-def new_version(request: Request, decision: Decision, found: Audit, sensitive: frozenset[str]) -> Version:
+def new_version(request: Request, decision: Decision, found: Audit) -> Version:
     before, columns = decision.state.version or Version(), found.accepted.columns
     ordered = order_matters(request.project, request.table) and not found.engine.distributed
     content = Content.of(found.engine, found.accepted, ordered=ordered)
@@ -51,7 +50,6 @@ def new_version(request: Request, decision: Decision, found: Audit, sensitive: f
         content.rows,
         [*recorded.items()],
     )
-    secret = sensitive | request.table.contract.sensitive
     return Version(
         content=before.content if same and before.content else content.name(found.accepted),
         order=str(content.order) if ordered else "" if found.engine.distributed else request.now.isoformat(),
@@ -60,7 +58,8 @@ def new_version(request: Request, decision: Decision, found: Audit, sensitive: f
         fingerprint=decision.fingerprint,
         files=decision.stamps,
         columns=recorded,
-        sensitive=sorted(secret & {name.lower() for name in columns}),
+        sensitive=found.redactor.marks(columns),
+        format_1_sensitive=before.format_1_sensitive,
         rows=found.rows - found.quarantined,
         quarantined=found.quarantined,
         owns_quarantine=bool(
@@ -115,9 +114,7 @@ def whole_table(request: Request, reader: Reader, part: Version) -> State:
     version = Version(
         content="partitioned",
         columns=columns | {name: kind for name, kind in part.columns.items() if name.lower() not in known},
-        sensitive=sorted(
-            {*part.sensitive, *(name for name in before.sensitive if name not in map(str.lower, part.columns))}
-        ),
+        sensitive=sorted({*part.sensitive, *before.sensitive}),
         layout=partitions.layout,
         pipeline=table.pipeline,
         replacements=before.replacements,

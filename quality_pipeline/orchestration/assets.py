@@ -18,6 +18,7 @@ from quality_pipeline.orchestration import metadata
 from quality_pipeline.orchestration.partitions import partitions_definition
 from quality_pipeline.planning.arrivals import wait_until_quiet
 from quality_pipeline.project.model import Project, TableSpec
+from quality_pipeline.project.sensitivity import Sensitivity
 from quality_pipeline.results import TableResult
 from quality_pipeline.runner.observer import Observer
 from quality_pipeline.runner.runner import Runner
@@ -74,6 +75,7 @@ def flags_of(tags: Mapping[str, str]) -> Flags:
 def table_asset(project: Project, table: TableSpec, after: Sequence[Any] = ()) -> dg.AssetsDefinition:
     """`after` has the user's own assets that must run first."""
     deps = [asset_key(project.tables[name]) for name in table.dependencies]
+    redactor = Sensitivity(project).redactor(table)
     partitions = partitions_definition(table.contract.partitions)
     resources = {name for function in table.functions for name in function.resources}
     spec = dg.AssetSpec(
@@ -82,7 +84,7 @@ def table_asset(project: Project, table: TableSpec, after: Sequence[Any] = ()) -
         description=table.description,
         group_name=group_name(table),
         kinds={{"source": "file", "external": "table"}.get(table.kind, table.kind)},
-        metadata=metadata.of_table(table),
+        metadata=metadata.of_table(table, redactor),
         partitions_def=partitions,
         skippable=True,
     )
@@ -90,7 +92,7 @@ def table_asset(project: Project, table: TableSpec, after: Sequence[Any] = ()) -
         # Every check blocks when it cannot be evaluated; one that only warns says so by its severity.
         checks = [
             dg.AssetCheckSpec(
-                rule.name, asset=spec.key, description=rule.describe(), blocking=True, partitions_def=partitions
+                rule.name, asset=spec.key, description=redactor.describe(rule), blocking=True, partitions_def=partitions
             )
             for rule in table.rules
         ]

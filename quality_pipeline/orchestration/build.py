@@ -21,7 +21,7 @@ from quality_pipeline.orchestration.assets import STORE_KEY, gated, store_of, ta
 from quality_pipeline.orchestration.steps import BuildOptions, Step, batches, refuse_unknown_config
 from quality_pipeline.planning.decision import Decision
 from quality_pipeline.planning.planner import plan, require_sources
-from quality_pipeline.reports.masking import masks_of
+from quality_pipeline.project.sensitivity import Sensitivity
 from quality_pipeline.results import CheckResult, Status, TableResult
 from quality_pipeline.runner.observer import Observer
 from quality_pipeline.runner.runner import Runner
@@ -35,12 +35,15 @@ def run_build(defs: dg.Definitions, order: BuildOptions, observer: Observer | No
 def forecast(defs: dg.Definitions, order: BuildOptions) -> list[Decision]:
     """What `run_build` would do with each gated table and partition."""
     requests = [step.request for batch in batches(defs, order) for step in batch if step.request]
-    store, masks = store_of(defs), cache(masks_of)
+    store = store_of(defs)
     decisions = plan(requests, store, {})
-    for index, (request, decision) in enumerate(zip(requests, decisions, strict=True)):
-        if decision.state.failed:  # its evidence may be older than a `sensitive` mark
-            known = masks(request.project, store)
-            decisions[index] = replace(decision, state=known[request.table.name].state(decision.state, known))
+    if failed := [index for index, decision in enumerate(decisions) if decision.state.failed]:
+        with store.session(read_only=True) as session:  # their evidence may be older than a `sensitive` mark
+            sensitivity = cache(lambda project: Sensitivity.in_store(project, session))
+            for index in failed:
+                request, decision = requests[index], decisions[index]
+                redactor = sensitivity(request.project).redactor(request.table)
+                decisions[index] = replace(decision, state=decision.state.redacted(redactor))
     return decisions
 
 

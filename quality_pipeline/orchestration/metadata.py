@@ -8,6 +8,7 @@ from typing import Any
 
 import dagster as dg
 
+from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.gate.notebook_pages import published_page
 from quality_pipeline.project.model import TableSpec, shown
@@ -20,11 +21,11 @@ PARTITION_COLUMN = "partition_expr"
 TABLE_NAME = "quality_pipeline/table"
 
 
-def of_table(table: TableSpec) -> dict[str, Any]:
+def of_table(table: TableSpec, redactor: Redactor) -> dict[str, Any]:
     metadata: dict[str, Any] = {"file": shown(table.file), TABLE_NAME: table.name}
     if table.contract.columns:
         declared = {name: str(column.type or "") for name, column in table.contract.columns.items()}
-        metadata["dagster/column_schema"] = _schema(table, declared, table.contract.sensitive)
+        metadata["dagster/column_schema"] = _schema(table, declared, redactor)
     if table.contract.partitions:
         metadata[PARTITION_COLUMN] = table.contract.partitions.column
     if table.kind == "sql":
@@ -44,7 +45,7 @@ def of_publish(attempt: Attempt, store: Store) -> dict[str, Any]:
         "quarantined": result.quarantined,
     }
     if version and version.columns:
-        metadata["dagster/column_schema"] = _schema(table, version.types, frozenset(version.sensitive))
+        metadata["dagster/column_schema"] = _schema(table, version.types, attempt.redactor)
     if attempt.preview:
         metadata["preview"] = _rows(attempt.preview)
     if isinstance(table.body, Notebook) and (page := published_page(attempt.request, version)):
@@ -72,7 +73,7 @@ def check_result(asset: dg.AssetKey, check: CheckResult, audited: str) -> dg.Ass
     )
 
 
-def _schema(table: TableSpec, types: Mapping[str, object], sensitive: frozenset[str]) -> dg.TableSchema:
+def _schema(table: TableSpec, types: Mapping[str, object], redactor: Redactor) -> dg.TableSchema:
     required = {rule.column for rule in table.contract.rules if rule.key == "required"}
     unique = {rule.column for rule in table.contract.rules if rule.key == "unique"}
     columns = [
@@ -81,9 +82,9 @@ def _schema(table: TableSpec, types: Mapping[str, object], sensitive: frozenset[
             str(kind),
             description=spec.description if (spec := table.contract.columns.get(name)) else None,
             constraints=dg.TableColumnConstraints(nullable=name not in required, unique=name in unique),
-            tags={"sensitive": ""} if name.lower() in sensitive else None,
+            tags={"sensitive": ""} if redactor.hides(name) else None,
         )
-        for name, kind in types.items()
+        for name, kind in redactor.named(types).items()
     ]
     return dg.TableSchema(columns)
 

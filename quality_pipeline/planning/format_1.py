@@ -18,6 +18,7 @@ from quality_pipeline.gate.content import digest
 from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.judging import sees_whole_table
 from quality_pipeline.gate.request import CHECKS, ROW_RULES, Request
+from quality_pipeline.project.model import TableSpec
 
 _RULE = "key name column on_failure tolerance where description"
 # class: its name and fields in format 1
@@ -68,10 +69,15 @@ def fingerprint(request: Request, reader: Reader, current: Mapping[str, str]) ->
     return {
         **{part: current[part] for part in ("source", "code", "configuration")},
         "contract": digest(columns, _repr(contract.read), contract.extra_columns, contract.timezone, layout),
-        **{f"input {i.table.name}": digest(content(i), sorted(reader.sensitive(i.table))) for i in inputs},
+        **{f"input {i.table.name}": digest(content(i), _marks(reader, i.table)) for i in inputs},
         ROW_RULES: digest(of_rows, _repr(contract.max_quarantined), [*map(content, parents)]),
         CHECKS: digest(of_table, checks, [*map(content, check_inputs)]),
     }
+
+
+def _marks(reader: Reader, table: TableSpec) -> list[str]:
+    version = reader.state(table.name).version
+    return sorted({*table.contract.sensitive, *(version.format_1_sensitive if version else ())})
 
 
 def _repr(value: Any) -> str:

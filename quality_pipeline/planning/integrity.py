@@ -50,7 +50,13 @@ def failing_checks(request: Request, source: TableInput, reader: Reader) -> list
         table, checks = replace(table, contract=table.contract.replacing(partitions=None)), []
         rules = [rule for rule in rules if isinstance(rule, CountingRule) or rule.key == "schema"]
     own = Request(request.project, replace(table, checks=tuple(checks)), key, now=request.now)
-    found = judge(own, reader, reader.snapshot(source), frozenset(), rules=[r.without_quarantine() for r in rules])
+    found = judge(
+        own,
+        reader,
+        reader.snapshot(source),
+        reader.redactor(request.project, table),
+        rules=[r.without_quarantine() for r in rules],
+    )
     return [check.name for check in found.checks if check.blocks]
 
 

@@ -7,7 +7,7 @@ inputs' columns need not be known, so a query can be traced before anything is b
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
@@ -15,7 +15,6 @@ from typing import NamedTuple
 from sqlglot import exp
 
 from quality_pipeline.names import NameMap, NameSet
-from quality_pipeline.project.queries import Query
 
 _GENERATORS = (exp.Unnest, exp.Explode, exp.GenerateSeries, exp.Repeat)
 _GENERATOR_NAMES = NameSet(("range", "json_each"))
@@ -305,14 +304,3 @@ def _is_wildcard(node: exp.Expr) -> bool:
 def _generates(call: object) -> bool:
     """Whether a table function makes its rows from its arguments alone."""
     return isinstance(call, _GENERATORS) or (isinstance(call, exp.Anonymous) and call.name in _GENERATOR_NAMES)
-
-
-def sensitive_outputs(
-    query: Query, outputs: Sequence[str], inputs: Mapping[str, Iterable[str]], sensitive: Mapping[str, Collection[str]]
-) -> frozenset[str]:
-    """Those of a query's `outputs` that are made from a sensitive column of its inputs, in lower case."""
-    if not any(sensitive.values()):
-        return frozenset()
-    found = trace(query.tree, {name: Lineage.of_table(name, names, complete=True) for name, names in inputs.items()})
-    marked = {Origin(table, column) for table, names in sensitive.items() for column in (*names, *[None][: len(names)])}
-    return frozenset(name.lower() for name in outputs if (o := found.origins(name)) is None or o & marked)

@@ -11,6 +11,7 @@ from quality_pipeline.errors import QualityPipelineError
 from quality_pipeline.gate import gate
 from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.gate.inputs import Reader
+from quality_pipeline.gate.marking import add_marks
 from quality_pipeline.gate.recording import attempted, history_of
 from quality_pipeline.gate.request import Decision, Flags, Request
 from quality_pipeline.planning.blocking import PlannedStates, identity, unaudited
@@ -64,6 +65,7 @@ class Runner:
         """Commit all of these or, if one fails, only the records of that. Later ones read the earlier ones' rows."""
         try:
             with Transaction(self.store, [request.table.name for request in requests]) as transaction:
+                self._add_marks(requests, transaction)
                 attempts = self._commit([self.stage(request, transaction) for request in requests], transaction)
         except QualityPipelineError as error:  # a lock could not be had
             attempts = [gate.crashed(request, error) for request in requests]
@@ -107,6 +109,14 @@ class Runner:
         self.observer.finished(result)
         return result
 
+    def _add_marks(self, requests: Sequence[Request], transaction: Transaction) -> None:
+        """New `sensitive` marks get a commit of their own, so that they hold whatever becomes of the build."""
+        transaction.next_table(requests[0].table.contract.timezone)
+        reader = Reader(transaction)
+        if states := [state for request in requests for state in add_marks(request, reader)]:
+            transaction.stage(Change(states=states))
+            transaction.commit()
+
     def _decide(self, request: Request, reader: Reader) -> Decision:
         decision = decide(request, reader, self.blocked)
         if decision.action in ("build", "audit", "recheck"):
@@ -122,7 +132,7 @@ class Runner:
             try:
                 transaction.commit()
             except QualityPipelineError as error:
-                attempts = [gate.crashed(each.request, error, each.result.reason) for each in attempts]
+                attempts = [gate.crashed(each.request, error, each.result.reason, each.redactor) for each in attempts]
         with suppress(QualityPipelineError):  # the store itself may be what failed
             self._record_failures(attempts, transaction)
         seconds = (time.perf_counter() - start) / len(attempts)
@@ -135,7 +145,8 @@ class Runner:
             request, result = attempt.request, attempt.result
             state = Reader(transaction).state(result.table, result.partition)
             crash = Change(
-                states=[attempted(request, state, result, state.version)], history=history_of(request, result, None)
+                states=[attempted(request, state, result, state.version, attempt.redactor)],
+                history=history_of(request, result, None),
             )
             transaction.stage(attempt.change or crash)
         transaction.commit()

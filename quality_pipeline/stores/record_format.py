@@ -49,7 +49,7 @@ ATTEMPT = Schema(
 VERSION = Schema(
     Version,
     "content fingerprint fingerprint_format files columns sensitive layout rows quarantined absent owns_quarantine "
-    "published_at order checksum pipeline replacements",
+    "format_1_sensitive published_at order checksum pipeline replacements",
 )
 STATE = Schema(
     State,
@@ -60,7 +60,8 @@ STATE = Schema(
 
 def _from_format_1(state: Stored) -> Stored:
     """A fingerprint cannot be converted, only compared in its own format. The next build records the new one."""
-    version = state["version"] and state["version"] | {"fingerprint_format": 1}
+    version = state["version"]
+    version = version and version | {"fingerprint_format": 1, "format_1_sensitive": version["sensitive"]}
     return state | {"version": version, "errors_redacted": state["discreet"]}
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.types import FLOAT, INTEGER, STRING, TIMESTAMPTZ, ColumnType
 from quality_pipeline.engines.dialect import Dialect
 from quality_pipeline.results import TableResult
@@ -40,6 +41,7 @@ class Version:
     files: dict[str, list[str]] = field(default_factory=dict)
     columns: dict[str, str] = field(default_factory=dict)
     sensitive: list[str] = field(default_factory=list)
+    format_1_sensitive: list[str] = field(default_factory=list)  # the marks that such fingerprints of others hold
     layout: str | None = None
     rows: int = 0
     quarantined: int = 0
@@ -96,6 +98,13 @@ class State:
     @property
     def failed(self) -> bool:
         return self.attempt is not None and self.attempt.outcome in ("rejected", "crashed")
+
+    def redacted(self, redactor: Redactor) -> State:
+        """Without what is sensitive now, which may have been marked since the attempt."""
+        if not self.attempt:
+            return self
+        attempt = redactor.result(self.attempt, errors_redacted=self.errors_redacted)
+        return replace(self, attempt=attempt, errors_redacted=self.errors_redacted or redactor.withholds_errors)
 
     def unsettled(self) -> State:
         """Marks the table as the toolkit's, and as never up to date: for while a publish is half done."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.types import INTEGER
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.errors import ContractError
@@ -36,7 +37,9 @@ def drill(
             published = reader.rows(TableInput.of(table, request.window))
             columns = {name: (reader.local.dialect.name(name), kind) for name, kind in published.columns.items()}
             numbered = reader.local.select(published.sql, columns | {ROW: ("row_number() OVER ()", INTEGER)})
-            trials = _Trials(request, scratch, scratch.keep(reader.local, numbered), reader.sensitive(table))
+            trials = _Trials(
+                request, scratch, scratch.keep(reader.local, numbered), reader.redactor(request.project, table)
+            )
             yield from map(trials.run, faults_of(request, reader, trials.clean))
 
 
@@ -53,8 +56,8 @@ def _with_rows(requests: Sequence[Request], reader: Reader, any_partition: bool)
 
 
 class _Trials:
-    def __init__(self, request: Request, scratch: Scratch, clean: Relation, sensitive: frozenset[str]) -> None:
-        self.request, self.scratch, self.clean, self.sensitive = request, scratch, clean, sensitive
+    def __init__(self, request: Request, scratch: Scratch, clean: Relation, redactor: Redactor) -> None:
+        self.request, self.scratch, self.clean, self.redactor = request, scratch, clean, redactor
         self._before = self._judge(request, clean)
 
     def run(self, fault: Fault) -> Trial:
@@ -66,7 +69,7 @@ class _Trials:
             fault=fault.kind,
             column=fault.column,
             caught_by=caught,
-            fix=fix.line(sensitive=(fault.column or "").lower() in self.sensitive) if fix else None,
+            fix=fix.line(sensitive=self.redactor.hides(fault.column) if fault.column else False) if fix else None,
         )
 
     def _catches(self, fix: Fix, fault: Fault) -> bool:
@@ -84,7 +87,7 @@ class _Trials:
 
     def _judge(self, request: Request, rows: Relation, rules: Any = None) -> list[CheckResult]:
         with reading(self.scratch) as reader:
-            return judge(request, reader, Rows(reader.local, rows), self.sensitive, rules=rules).checks
+            return judge(request, reader, Rows(reader.local, rows), self.redactor, rules=rules).checks
 
 
 def _newly_flagged(before: list[CheckResult], after: list[CheckResult]) -> list[str]:

@@ -64,9 +64,7 @@ class _ReportReader:
         gone = session and not table.contract.external and not session.exists(table.name)
         parts = []
         for group in (each for each in recorded if bool(each.keys) == bool(partitions)):
-            state = group.state
-            if state.attempt:
-                state = replace(state, attempt=redactor.result(state.attempt, errors_redacted=state.errors_redacted))
+            state = group.state.redacted(redactor)
             parts.append(replace(group, state=state.unpublished() if gone and state.holds_rows else state))
         due = [window.key for window in due_partitions(project, table, self._now)] if partitions else [None]
         healths: dict[str | None, Health] = dict.fromkeys(due, "unbuilt")
