@@ -71,7 +71,7 @@ _KEYS: dict[str, tuple[Schema, str]] = {
     "on_failure": ({"enum": list(ON_FAILURE)}, "Keep the table back, set the offending rows aside, or only say so."),
     "max_quarantined": (_SHARE, "More quarantined rows than this count or share block the table. 10% by default."),
     "extra_columns": ({"enum": list(EXTRA_COLUMNS)}, "What becomes of columns that are not declared."),
-    "sensitive": (_FLAG, "The values appear in no log, sample or report."),
+    "sensitive": (_FLAG, "The values appear in no log, sample or report. `false` says that they may."),
     "optional": (_FLAG, "The column may be absent from the input, and is then missing in those rows."),
     "format": ({"type": "string"}, 'How dates are spelt, such as "%d/%m/%Y". ISO 8601 by default.'),
     "unit": ({"type": "string"}, 'A sign or word that may stand before or after the number, such as "$" or "%".'),

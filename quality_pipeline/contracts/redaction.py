@@ -11,7 +11,7 @@ from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.row_rules import Allowed, Bound, Expect, Pattern, RowRule
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.rules import COMMON_OPTIONS
-from quality_pipeline.contracts.table_rules import Metric, TableRule
+from quality_pipeline.contracts.table_rules import AggregateRule, Metric, TableRule
 from quality_pipeline.errors import QueryError
 from quality_pipeline.names import NameSet, same_name
 from quality_pipeline.results import MASK, CheckResult, TableResult
@@ -140,6 +140,8 @@ class Redactor:
 
     def hides_measure(self, rule: Rule | None) -> bool:
         """Whether a table-wide rule's number may give a value away. A rule that is gone may have measured anything."""
+        if isinstance(rule, AggregateRule) and _reads_unnamed_columns(rule):
+            return self.holds_sensitive
         if isinstance(rule, TableRule):
             return self.holds_sensitive and any(map(self.hides, rule.reveals))
         return self.holds_sensitive and rule is None
@@ -228,6 +230,11 @@ HIDE_ALL = Redactor(shown=NameSet(), holds_sensitive=True, shown_checks=frozense
 
 def _place(row: Row) -> tuple[Any, ...]:
     return tuple(row[name] for name in _LOCATORS if name in row)
+
+
+def _reads_unnamed_columns(rule: AggregateRule) -> bool:
+    """As `max(COLUMNS('s.*'))` and `max(#2)` do."""
+    return any(node.key in ("columns", "positionalcolumn") for node in rule.aggregate.tree.walk())
 
 
 def _title(rule: Rule) -> str:

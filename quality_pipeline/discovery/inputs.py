@@ -21,7 +21,7 @@ from quality_pipeline.names import NameSet
 from quality_pipeline.sources.delta import delta_roots
 from quality_pipeline.sources.files import find_files, read_files, reader_of
 from quality_pipeline.sources.rows import LOCATORS, Rows
-from quality_pipeline.sources.tables import read_table
+from quality_pipeline.sources.tables import read_marked_table
 from quality_pipeline.stores.urls import open_store
 
 T = TypeVar("T")
@@ -54,7 +54,7 @@ def read_input(engine: DuckDB, source: Dataset) -> tuple[Dataset, Rows]:
     """The dataset with its settings, and its rows in `engine`, where they can be scanned again and again."""
     if source.table:
         with open_store(source.place).session(read_only=True) as session:
-            rows = read_table(session, source.table, Contract(read=source.read))
+            rows = read_marked_table(session, source.table, Contract(read=source.read))
             relation = engine.bring(rows.engine, rows.engine.stage(rows.relation) if rows.once else rows.relation)
         # SQLite keeps dates as text, and its values are judged one by one as a text file's are.
         text = frozenset(relation.columns) if source.place.startswith("sqlite") else rows.text

@@ -87,7 +87,7 @@ def profile(engine: DuckDB, source: Dataset) -> Profile:
         for name, inferred in types.items()
         if inferred.type != STRING or read.missing
     }
-    personal = personal_columns(source.name, list(values.values()))
+    personal = personal_columns(source.name, list(values.values())) | set(rows.sensitive)
     columns = {
         name: _column(values[name], types.get(name) or _as_found(kind, values[name]), total, name in personal)
         for name, kind in found.items()

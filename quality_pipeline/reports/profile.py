@@ -28,7 +28,7 @@ def _column(column: ColumnProfile, rows: int) -> Iterator[str]:
     yield f"{column.name}: {kind}, {_missing(column.missing, rows)}, {column.distinct:,} distinct"
     unit = " characters" if column.type and column.type.kind == "string" else ""
     if column.sensitive:
-        yield "  sensitive: this looks like personal data, so its values are not shown"
+        yield "  sensitive: it is marked so or looks like personal data, so its values are not shown"
     if column.min is not None:
         yield f"  range   {_span(column.min, column.max)}{unit}"
     if (histogram := column.histogram) and len(histogram.counts) > 1:

@@ -106,10 +106,11 @@ def test_no_output_or_record_has_the_value(tmp_path):
 def test_no_dagster_event_or_definition_has_the_value(tmp_path):
     wanted = ("raw", "people", "visits", "pivoted", "swapped", "cast_fails")
     folder = Folder(tmp_path).write({name: text for name, text in FILES.items() if name.startswith(wanted)})
+    folder.write({"assets.py": "@qp.table\ndef raises(raw):\n    return int(raw.address[0])"})
     folder.edit("people.yml", "checks: [", "checks: [{expect: \"email <> 'a@planted'\"}, ")
     events = str(materialize(folder).all_events)
     specs = str([list(asset.check_specs) for asset in qp.load_pipeline(folder.path).assets if hasattr(asset, "op")])
-    assert "Delft" in events and "`expect` rule" in specs
+    assert "Delft" in events and "ValueError" in events and "`expect` rule" in specs
     assert PLANTED not in events + specs
 
 
@@ -167,6 +168,13 @@ def test_a_mark_goes_up_through_a_function_a_union_and_a_reference(tmp_path):
     assert sample(results["a"])["town"] == sample(results["listed"])["town"] == "Delft"
 
 
+def test_a_measure_of_columns_that_it_does_not_name_is_not_shown(tmp_path):
+    (path := tmp_path / "t.csv").write_text("pay\n731001\n")
+    checks = [{"metric": "max(columns('^pay$'))", "max": 0}]
+    result = qp.validate(path, qp.Contract(columns={"pay": {"type": "integer", "sensitive": True}}, checks=checks))
+    assert result.check("metric").status == "failed" and "731" not in str(result.checks)
+
+
 def test_a_later_mark_redacts_the_records_of_partitions_that_are_not_rebuilt(tmp_path):
     days = "timezone: UTC\npartitions: {every: day, column: day, start: 2024-01-01, end: 2024-01-02}\n"
     files = {f"2024-01-0{n}.csv": f"id,day,email\n1,2024-01-0{n},kim@planted.example\n" for n in (1, 2)}
@@ -203,7 +211,10 @@ def test_commands_that_have_only_the_store_heed_its_marks_through_views(tmp_path
     outputs = [command("sql-checks", tmp_path / "sql", "--store", url)]
     for table in ("people", "w"):
         outputs += [command("check", url, "--table", table, "--contract", tmp_path / "c.yml")]
-    assert "withheld" in outputs[0] and "Delft" in outputs[1]
+        outputs += [command("profile", url, "--table", table, "--format", "json")]
+    command("init", tmp_path / "new", "--from", url)
+    assert "note:\n    type: string\n    sensitive: true" in (tmp_path / "new/people.yml").read_text()
+    assert "withheld" in outputs[0] and "Delft" in outputs[1] and "Delft" in outputs[2] and "***" in outputs[3]
     copy = Folder(tmp_path / "second").write({"t.yml": f"source: {{url: '{url}', table: people}}\n{WARNS}"})
     outputs += [str(copy.build()), str(copy.build()), page_of(copy)]
     assert "Delft" in outputs[-1] and [text for text in outputs if PLANTED in text] == []

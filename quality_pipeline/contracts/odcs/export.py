@@ -73,6 +73,7 @@ def _property(spec: ColumnSpec, written: Mapping[str, Any], unsaid: list[str]) -
         [],
         {key: written[key] for key in ("on_failure", "format", "unit", "optional") if key in written},
     )
+    settings |= {"sensitive": written["sensitive"]} if "sensitive" in written and not spec.sensitive else {}
     # An offset or a time of day in the format would read back as another type.
     finer = {"date": "%-?[HIz]", "timestamp": "%z"}.get(spec.type.kind if spec.type else "", "$^")
     if spec.format and not re.search(finer, spec.format) and (java := to_java(settings["format"])):
