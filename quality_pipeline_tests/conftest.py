@@ -4,17 +4,16 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
-from hypothesis.internal.conjecture import providers
 
 os.environ["DAGSTER_DISABLE_TELEMETRY"] = "1"
 for variable in [name for name in os.environ if re.match("DAGSTER_HOME|QUALITY_PIPELINE_(?!TEST_)", name)]:
     del os.environ[variable]
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
+# Examples also depend on which modules are loaded, so a failure prints the blob that replays it by itself.
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck, print_blob=True
+)
 settings.load_profile("seeded")
-# Hypothesis also draws from the literals of whichever of our modules are loaded, so that the examples would depend on
-# the tests that ran before. It has no setting for this.
-providers.is_local_module_file = lambda _: False
 
 pytest_plugins = [
     "quality_pipeline_tests.servers.postgres",

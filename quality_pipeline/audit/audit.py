@@ -1,21 +1,22 @@
-"""The audit: a contract's rules over rows, in the order that quarantine needs.
-
-Types, row rules and references see all rows; `unique` sees those that survive them; the rest see what would be
-published.
-"""
+"""The audit: conform the rows to the contract, then plan, evaluate and quarantine, one stage of rules after another."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from quality_pipeline.audit import verdicts
-from quality_pipeline.audit.conform import Conformed, conform
+from quality_pipeline.audit.conform import conform
 from quality_pipeline.audit.context import AuditContext
-from quality_pipeline.audit.rule_evaluator import FAILED_CHECKS, RuleEvaluator
-from quality_pipeline.audit.scan import measure
+from quality_pipeline.audit.evaluation import evaluate, table_scanner
+from quality_pipeline.audit.planner import Planner
+from quality_pipeline.audit.quarantine import Quarantine
+from quality_pipeline.audit.samples import SampleFormat
 from quality_pipeline.audit.scope import Columns
+from quality_pipeline.audit.table_checks import judge_measures, judge_schema
+from quality_pipeline.audit.verdicts import Verdicts, of_measure, verdict
+from quality_pipeline.audit.violations import Plan
 from quality_pipeline.contracts.key_rules import References, Unique
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.redaction import Redactor
@@ -24,17 +25,21 @@ from quality_pipeline.contracts.rule import EvaluationTime, Rule
 from quality_pipeline.contracts.table_rules import TableRule
 from quality_pipeline.contracts.types import NULL, STRING
 from quality_pipeline.engines.engine import Engine, Relation
-from quality_pipeline.errors import QueryError
+from quality_pipeline.errors import QueryError, SourceError
+from quality_pipeline.names import same_name
 from quality_pipeline.results import CheckResult
 from quality_pipeline.sources.rows import Rows
 
 
 @dataclass(frozen=True, kw_only=True)
 class Audit:
-    """`accepted` is what would be published. `quarantine` and `offenders()` have original values and `_failed_checks`.
+    """What an audit found. `checks` and `measures` have passed through `redactor`, and the relations have not.
 
-    `measures` has the table-wide rules' numbers by check name; `missing` each column's count of missing values.
-    `checks` and `measures` have passed through `redactor`, and the relations have not.
+    accepted:     what would be published.
+    quarantine:   the rows that were set aside, with their original values and `_failed_checks`.
+    failing_rows: the same for every row that broke a rule, tolerated or not, with its position in the input.
+    measures:     the table-wide rules' numbers, by check name.
+    missing:      each column's number of missing values.
     """
 
     checks: list[CheckResult]
@@ -43,7 +48,7 @@ class Audit:
     engine: Engine
     accepted: Relation
     quarantine: Relation | None
-    offenders: Callable[[], Relation]
+    failing_rows: Callable[[], Relation]
     measures: Mapping[str, float]
     missing: Mapping[str, int]
     redactor: Redactor
@@ -57,101 +62,75 @@ def audit(rows: Rows, contract: Contract, context: AuditContext, rules: Iterable
     """Judge `rows` by the contract's rules, or by some of them."""
     rules = list(contract.rules if rules is None else rules)
     engine = context.engine or rows.engine
-    parses = contract.read.parse or any(column.format for column in contract.columns.values())
-    table = conform(
-        rows,
-        contract.columns,
-        contract.read,
-        contract.timezone,
-        local=context.local,
-        engine=context.local if parses and not engine.stages else engine,  # parsed rows could not be sent back
-        known=context.known_types,
-    )
-    evaluator = RuleEvaluator(rows, table, contract, context)
-    own = [rule for rule in rules if isinstance(rule, References) and rule.table.lower() == context.table.lower()]
-    evaluator.judge([rule for rule in rules if isinstance(rule, RowRule | Type | References) and rule not in own])
-    evaluator.judge([rule for rule in rules if isinstance(rule, Unique)])
-    last = [rule.without_quarantine() for rule in own]
-    evaluator.judge([*last, *(rule for rule in rules if rule.key == "partition")])
+    if not engine.stages and (
+        contract.read.parse or any(spec.format or spec.unit for spec in contract.columns.values())
+    ):
+        engine = engine.local  # parsed rows could not be sent back
+    table = conform(rows, contract.columns, contract.read, contract.timezone, engine=engine, known=context.known_types)
+    came = [binding.name for binding in table.bindings.values() if binding.source]
+    redactor = context.redactor or Redactor.of(contract).given(came)
+    columns = Columns(engine.dialect, table.bindings, table.unusable)
+    scanner, verdicts = table_scanner(table, columns), Verdicts(redactor)
+    quarantine, samples = Quarantine(scanner), SampleFormat(table, contract)
+    planner = Planner(rows, columns, quarantine, contract, context)
 
-    results, kept = evaluator.results, evaluator.rows - evaluator.quarantined
-    measures = _judge_measures([rule for rule in rules if isinstance(rule, TableRule)], evaluator, kept)
+    # What the result and the `schema` check need is counted along with the first stage.
+    gaps = {name: columns.missing(name) for name in columns.usable} if context.count_missing else {}
+    along = {"TRUE": [], **{gap: [name] for name, gap in gaps.items()}}
+    along |= {columns.mistyped(binding.name): [binding.name] for binding in table.untyped}
+    failing: list[Plan] = []
+    for stage in _stages(rules, context.table):
+        plans = planner.plan(stage, verdicts)
+        failed = evaluate(plans, quarantine.scanner, columns, samples, verdicts, along)
+        quarantine.add([plan for plan in failed if plan.rule.on_failure == "quarantine"])
+        failing, along = failing + failed, {}
+    try:
+        size = scanner.count("TRUE")
+    except QueryError as error:
+        raise SourceError(f"Cannot read {context.table}: {redactor.error(error)}") from None
+
+    quarantined, survivors = quarantine.count(), quarantine.survivors()
+    table_wide = [rule for rule in rules if isinstance(rule, TableRule)]
+    while context.closed and not size and table_wide:
+        verdicts.add(verdict(table_wide.pop(), "passed", "not judged: the partition is closed"))
+    time = EvaluationTime(context.now or datetime.now(UTC), contract.timezone, context.window, context.history)
+    measures = judge_measures(table_wide, engine.scanner(survivors), size - quarantined, columns, time, verdicts)
     for rule in rules:
-        if rule.key == "schema":
-            results[rule.name] = _judge_schema(rule, contract, table, evaluator)
-        elif rule.key == "unenforced":
-            results[rule.name] = verdicts.of_measure(rule, False, rule.promise)
-        elif rule.key == "max_quarantined":
-            ceiling = contract.max_quarantined
-            message = f"{evaluator.quarantined:,} of {evaluator.rows:,} rows are quarantined; the ceiling is {ceiling}"
-            results[rule.name] = verdicts.of_measure(
-                rule, ceiling.covers(evaluator.quarantined, evaluator.rows), message
-            )
+        with verdicts.catching(rule):
+            if rule.key == "schema":
+                lossy = [binding for binding in table.untyped if scanner.count(columns.mistyped(binding.name))]
+                verdicts.add(judge_schema(rule, contract, table, lossy, quarantined))
+            elif rule.key == "unenforced":
+                verdicts.add(of_measure(rule, False, rule.promise))
+            elif rule.key == "max_quarantined":
+                message = f"{quarantined:,} of {size:,} rows are quarantined; the ceiling is {contract.max_quarantined}"
+                verdicts.add(of_measure(rule, contract.max_quarantined.covers(quarantined, size), message))
+    missing = {}
+    for name, gap in gaps.items():
+        with suppress(QueryError):
+            missing[name] = scanner.count(gap)
 
     dropping = contract.extra_columns == "drop" and bool(contract.columns)
-    bindings = [binding for binding in table.bindings.values() if binding.spec or not dropping]
-    published = {binding.name: STRING if binding.type == NULL else binding.type for binding in bindings}
-    redactor = evaluator.redactor
+    kept = [binding for binding in table.bindings.values() if binding.spec or not dropping]
     return Audit(
-        checks=redactor.checks([results[rule.name] for rule in rules]),
-        rows=evaluator.rows,
-        quarantined=evaluator.quarantined,
-        engine=table.engine,
-        accepted=table.engine.pick(evaluator.survivors(), published),
-        quarantine=evaluator.quarantine(bindings) if evaluator.quarantined else None,
-        offenders=evaluator.offenders,
-        measures={r.name: measures[r.name] for r in rules if r.name in measures and not redactor.hides_measure(r)},
-        missing=redactor.named(evaluator.missing()),
+        checks=redactor.checks([verdicts[rule.name] for rule in rules]),
+        rows=size,
+        quarantined=quarantined,
+        engine=engine,
+        accepted=engine.pick(survivors, {b.name: STRING if b.type == NULL else b.type for b in kept}),
+        quarantine=quarantine.rows(kept) if quarantined else None,
+        failing_rows=lambda: quarantine.failing_rows(failing, table.bindings.values()),
+        measures={rule.name: number for rule, number in measures.items() if not redactor.hides_measure(rule)},
+        missing=redactor.named(missing),
         redactor=redactor,
     )
 
 
-def _judge_schema(rule: Rule, contract: Contract, table: Conformed, evaluator: RuleEvaluator) -> CheckResult:
-    faults = list(table.unusable.values())
-    try:
-        faults += [f"{b.name} has values that do not fit {b.type}. Give it a `type`." for b in evaluator.lossy()]
-    except QueryError as error:
-        return verdicts.verdict(rule, "error", evaluator.redactor.error(error))
-    extra = [binding.name for binding in table.bindings.values() if contract.columns and not binding.spec]
-    if extra and contract.extra_columns in ("warn", "fail"):
-        listed = ", ".join(extra[:20]) + (f" and {len(extra) - 20} more" if len(extra) > 20 else "")
-        message = f"Not in the contract: {listed}. Declare them, or set `extra_columns` to keep or drop."
-        if not faults and contract.extra_columns == "warn":
-            return verdicts.verdict(rule, "warned", message)
-        faults.append(message)
-    if FAILED_CHECKS in table.bindings and evaluator.quarantined:
-        faults.append(f"{FAILED_CHECKS} is the quarantine's own column. Rename it.")
-    if not table.bindings:
-        faults.append("There are no columns.")
-    return verdicts.of_measure(rule, not faults, " ".join(faults) or "the columns are as declared")
-
-
-def _judge_measures(rules: list[TableRule], evaluator: RuleEvaluator, kept: int) -> dict[str, float]:
-    columns: Columns = evaluator.columns
-    context, results = evaluator.context, evaluator.results
-    occasion = EvaluationTime(
-        context.now or datetime.now(UTC), evaluator.contract.timezone, context.window, context.history
-    )
-    scans: dict[str, dict[TableRule, str]] = {}
-    for rule in rules:
-        with evaluator.evaluating(rule):
-            if context.closed and not evaluator.rows:
-                results[rule.name] = verdicts.verdict(rule, "passed", "not judged: the partition is closed")
-                continue
-            where = columns.expression(rule.where) if rule.where else "TRUE"
-            scans.setdefault(where, {})[rule] = rule.measure(columns, occasion)
-    numbers = {}
-    for where, aggregates in scans.items():
-        known = {"count(*)": kept} if where == "TRUE" else {}
-        wanted = (aggregate for aggregate in aggregates.values() if aggregate not in known)
-        values = known | measure(evaluator.table.engine, evaluator.survivors().where(where), wanted)
-        for rule, aggregate in aggregates.items():
-            with evaluator.evaluating(rule):
-                value = values[aggregate]
-                if isinstance(value, QueryError):
-                    raise value
-                passed, message = rule.judge(value, occasion)
-                if hasattr(value, "__float__"):
-                    numbers[rule.name] = float(value)
-                results[rule.name] = verdicts.of_measure(rule, passed, message)
-    return numbers
+def _stages(rules: list[Rule], table: str) -> list[list[Rule]]:
+    """The rules that count failing rows. Each stage sees the rows that the stages before it did not quarantine."""
+    own = [rule for rule in rules if isinstance(rule, References) and same_name(rule.table, table)]
+    return [
+        [rule for rule in rules if isinstance(rule, RowRule | Type | References) and rule not in own],
+        [rule for rule in rules if isinstance(rule, Unique)],
+        [*(rule.without_quarantine() for rule in own), *(rule for rule in rules if rule.key == "partition")],
+    ]

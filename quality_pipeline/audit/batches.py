@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -10,10 +10,11 @@ import pyarrow as pa
 
 from quality_pipeline.audit.parsing import Parser
 from quality_pipeline.audit.plain_text import quick_parse, spelt_as_cast
-from quality_pipeline.contracts.types import STRING
+from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.duckdb.spool import Spool
+from quality_pipeline.engines.engine import Relation, Stream
 from quality_pipeline.engines.threads import in_order
 from quality_pipeline.sources.rows import LOCATORS
 
@@ -22,17 +23,15 @@ if TYPE_CHECKING:
 
 
 def parse_batches(
-    engine: DuckDB, batches: Iterable[pa.RecordBatch], bindings: Iterable[Binding], parser: Parser
-) -> tuple[str, set[str]]:
-    """The values, their originals and the locators; and the columns in which some text gave no value.
+    engine: DuckDB, stream: Stream, bindings: Collection[Binding], parser: Parser, types: Mapping[str, ColumnType]
+) -> tuple[Relation, set[str]]:
+    """The conformed rows, whose columns have these `types`, and the columns in which some text gave no value.
 
     A batch keeps no originals that its values give back, so that the temporary file is smaller.
     """
-    bindings = list(bindings)
-    absent = [f", {binding.value} AS {DUCKDB.name(binding.name)}" for binding in bindings if not binding.source]
+    computed = {binding.name: binding.value for binding in bindings if not binding.source}
     bindings = [binding for binding in bindings if binding.source]
     lost: set[str] = set()
-    left_out: dict[str, str] = {}
 
     def parse(batch: pa.RecordBatch) -> pa.RecordBatch:
         cells = dict(zip(batch.schema.names, batch.columns, strict=True))
@@ -45,15 +44,16 @@ def parse_batches(
             if values.null_count > typed.null_count:
                 lost.add(binding.name)
             if binding.original and values is quick[binding.name] and spelt_as_cast(typed, values):
-                left_out[binding.original], typed = binding.name, pa.nulls(len(typed), typed.type)
+                computed[binding.original] = f"coalesce({binding.original}, t.{DUCKDB.name(binding.name)}::VARCHAR)"
+                typed = pa.nulls(len(typed), typed.type)
             columns |= {binding.original: typed} if binding.original else {}
         columns |= {name: cells[name] for name in LOCATORS if name in cells}
         return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 
-    rows = engine.register(Spool(in_order(partial(parse, batch) for batch in batches)))
-    rows = f"(SELECT *{''.join(absent)} FROM {rows})" if absent else rows
-    restored = (f"coalesce({old}, {DUCKDB.cast(DUCKDB.name(new), STRING)}) AS {old}" for old, new in left_out.items())
-    return f"(SELECT * REPLACE ({', '.join(restored)}) FROM {rows})" if left_out else rows, lost
+    parsed = in_order(partial(parse, batch) for batch in engine.take(stream))
+    rows = engine.register(Spool(parsed, engine.thresholds.held_bytes))
+    outputs = {name: (computed.get(name, f"t.{DUCKDB.name(name)}"), kind) for name, kind in types.items()}
+    return engine.select(rows, outputs), lost
 
 
 def _parsed_in_sql(engine: DuckDB, batch: pa.RecordBatch, bindings: list[Binding]) -> dict[str, pa.Array]:

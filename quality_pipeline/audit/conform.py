@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 from quality_pipeline.audit.casts import cast, same_kind
 from quality_pipeline.audit.parsing import Parser
@@ -12,19 +11,21 @@ from quality_pipeline.contracts.model import ColumnSpec
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import MOMENTS, NULL, STRING, ColumnType
 from quality_pipeline.engines.dialect import DUCKDB, Dialect
-from quality_pipeline.engines.duckdb.engine import DuckDB
-from quality_pipeline.engines.engine import Engine, Relation
+from quality_pipeline.engines.engine import Engine, Relation, Stream
 from quality_pipeline.errors import suggestion
+from quality_pipeline.names import NameMap
 from quality_pipeline.sources.rows import LOCATORS, Rows
 
 
 @dataclass(frozen=True)
 class Binding:
-    """One column of the input, as the contract sees it.
+    """One column of the contract or the input, and how its value is made.
 
-    `value` is its SQL over the input, where it is called `source` unless it is absent. In the conformed relation it
-    is called `name`, and `original` holds what came in, if that can differ. `gaps` are the texts that mean a missing
-    value. `fits` says that every value is known to have taken the type.
+    source:   its name in the input, where it has the type `found`. None for an optional column that is absent.
+    value:    its SQL over the input, which gives `type`. In the conformed relation it is called `name`.
+    original: the conformed column that holds what came in, if that can differ.
+    gaps:     the texts that mean a missing value.
+    fits:     every value is known to have taken the type.
     """
 
     name: str
@@ -45,29 +46,34 @@ class Binding:
     def can_fail(self) -> bool:
         return self.original is not None and self.type != STRING and not self.fits
 
+    def outputs(self, dialect: Dialect) -> dict[str, tuple[str, ColumnType]]:
+        """Its columns in the conformed relation, as SQL over the input."""
+        original = {self.original: (f"t.{dialect.name(self.source or '')}", self.found)} if self.original else {}
+        return {self.name: (self.value, self.type), **original}
+
 
 @dataclass(frozen=True)
 class Conformed:
-    """`bindings` and `unusable` are keyed by lower-case name. `unusable` says why a declared column is.
+    """Rows under a contract's names and types.
 
-    `frame` has the rows as they came in, if they are a frame that the relation reads in place.
+    unusable: why no rule can judge a declared column, by its name.
+    source:   the input, if the relation reads it in place.
     """
 
     engine: Engine
     relation: Relation
-    bindings: Mapping[str, Binding]
-    unusable: Mapping[str, str]
-    columnar: bool
-    frame: Any = None
+    bindings: NameMap[Binding]
+    unusable: NameMap[str]
+    source: Relation | None
 
     @property
     def locators(self) -> list[str]:
         return [name for name in LOCATORS if name in self.relation.columns]
 
     @property
-    def can_locate(self) -> bool:
-        """Whether rows can be fetched by their place in the input."""
-        return bool(self.locators) and isinstance(self.engine, DuckDB)
+    def untyped(self) -> list[Binding]:
+        """The columns whose values may not fit their type, and that have no `type` rule to say so."""
+        return [each for each in self.bindings.values() if each.can_fail and not (each.spec and each.spec.type)]
 
 
 def is_present(dialect: Dialect, value: str, kind: ColumnType, gaps: tuple[str, ...] = ()) -> str:
@@ -84,63 +90,56 @@ def conform(
     read: ReadOptions,
     timezone: str | None,
     *,
-    local: DuckDB,
     engine: Engine,
     known: Mapping[str, ColumnType] | None = None,
 ) -> Conformed:
-    """The rows in `engine`. Text is parsed in `local` first, as only DuckDB does that.
+    """The rows in `engine`. Text is parsed on this machine first, as only DuckDB does that.
 
     `known` has the types that columns without a declared one must keep, as other partitions have them.
     """
-    specs = {name.lower(): spec for name, spec in columns.items()}
-    types = {name.lower(): kind for name, kind in (known or {}).items()}
-    types |= {name: spec.type for name, spec in specs.items() if spec.type}
+    specs, types = NameMap(columns), NameMap(known or {})
+    types.update((name, spec.type) for name, spec in columns.items() if spec.type)
     found = {name: kind for name, kind in rows.relation.columns.items() if name not in LOCATORS}
 
     def is_text(name: str) -> bool:
-        spec = specs.get(name.lower())
+        spec = specs.get(name)
         return found[name] == STRING and (name in rows.text or read.parse or bool(spec and (spec.format or spec.unit)))
 
-    parsing = any(is_text(name) and types.get(name.lower(), STRING) != STRING for name in found)
-    if parsing and not isinstance(rows.engine, DuckDB):
-        rows = replace(rows, engine=local, relation=local.bring(rows.engine, rows.relation))
-    parser = Parser(read, rows.delimiters, rows.iso_dates, zoned=bool(timezone))
-    bindings, unusable = {}, {}
+    parsing = any(is_text(name) and types.get(name, STRING) != STRING for name in found)
+    rows = rows.on_this_machine() if parsing else rows
+    dialect, parser = rows.engine.dialect, Parser(read, rows.delimiters, rows.iso_dates, zoned=bool(timezone))
+    bindings, unusable = NameMap[Binding](), NameMap[str]()
     for index, (source, kind) in enumerate(found.items()):
-        key, spec = source.lower(), specs.get(source.lower())
-        wanted = types.get(key) or (ColumnType(kind.kind) if kind.kind in MOMENTS else kind)
-        column = f"t.{rows.engine.dialect.name(source)}"
+        spec, column = specs.get(source), f"t.{dialect.name(source)}"
+        wanted = types.get(source) or (ColumnType(kind.kind) if kind.kind in MOMENTS else kind)
         spelling, unit = (spec.format, spec.unit) if spec else (None, None)
         value = parser.parse(column, wanted, spelling, unit) if is_text(source) else None
         value = value or _typed(rows, column, kind, wanted, zoned=bool(timezone), cut="%n" in (spelling or ""))
         if value is None:
             fix = " To parse it, set `read: {parse: true}`." if kind == STRING else ""
-            unusable[key] = f"{source} holds {kind}, not {wanted}.{fix}"
+            unusable[source] = f"{source} holds {kind}, not {wanted}.{fix}"
             value, wanted = column, kind
         original = f"_qp_original_{index}" if value != column and kind != NULL else None
         gaps = parser.gaps(wanted) if is_text(source) else ()
-        bindings[key] = Binding(spec.name if spec else source, source, kind, wanted, value, original, gaps, spec)
-    for key in (key for key in specs if key not in bindings):
-        spec, wanted = specs[key], types.get(key, NULL)
-        if spec.optional:
-            bindings[key] = Binding(spec.name, None, NULL, wanted, rows.engine.dialect.cast("NULL", wanted), spec=spec)
-        else:
-            nearest = suggestion(spec.name, (binding.name for binding in bindings.values() if not binding.spec))
-            unusable[key] = f"{spec.name} is absent. {nearest}".rstrip() + " If it may be, set `optional: true`."
-    relation = project(rows.engine, rows.relation, bindings.values(), LOCATORS)
-    staged = rows.once or parsing
-    if isinstance(rows.engine, DuckDB) and (batches := rows.engine.read_once(rows.relation)):
+        bindings[source] = Binding(spec.name if spec else source, source, kind, wanted, value, original, gaps, spec)
+    for name, spec in columns.items():
+        if name not in bindings and spec.optional:
+            wanted = types.get(name, NULL)
+            bindings[name] = Binding(name, None, NULL, wanted, dialect.cast("NULL", wanted), spec=spec)
+        elif name not in bindings:
+            nearest = suggestion(name, (binding.name for binding in bindings.values() if not binding.spec))
+            unusable[name] = f"{name} is absent. {nearest}".rstrip() + " If it may be, set `optional: true`."
+
+    relation = _projected(rows, bindings.values())
+    if isinstance(rows.relation, Stream):
         from quality_pipeline.audit.batches import parse_batches
 
-        name, lost = parse_batches(rows.engine, batches, bindings.values(), parser)
-        relation = Relation(name, relation.columns)
-        bindings = {key: replace(binding, fits=binding.name not in lost) for key, binding in bindings.items()}
-    elif staged and (rows.once or rows.engine is engine):
+        relation, lossy = parse_batches(rows.engine.local, rows.relation, bindings.values(), parser, relation.columns)
+        bindings = NameMap((name, replace(each, fits=each.name not in lossy)) for name, each in bindings.items())
+    elif rows.once or (parsing and rows.engine is engine):
         relation = rows.engine.stage(relation)
-    in_place = not staged and rows.engine is engine
-    columnar, frame = in_place and rows.columnar and not rows.small, rows.frames.get(rows.relation.sql)
-    relation = engine.bring(rows.engine, relation)
-    return Conformed(engine, relation, bindings, unusable, columnar, frame if in_place else None)
+    in_place = rows.relation if rows.engine is engine and not rows.once and not parsing else None
+    return Conformed(engine, engine.bring(rows.engine, relation), bindings, unusable, in_place)
 
 
 def _typed(rows: Rows, column: str, found: ColumnType, wanted: ColumnType, *, zoned: bool, cut: bool) -> str | None:
@@ -157,12 +156,11 @@ def _typed(rows: Rows, column: str, found: ColumnType, wanted: ColumnType, *, zo
     return None
 
 
-def project(engine: Engine, rows: Relation, bindings: Collection[Binding], kept: Collection[str]) -> Relation:
-    """The bindings' values and originals, and those of the `kept` columns that the rows have."""
-    name = engine.dialect.name
-    if all(binding.value == f"t.{name(binding.name)}" for binding in bindings):
-        return rows
-    outputs = {binding.name: (binding.value, binding.type) for binding in bindings}
-    outputs |= {b.original: (f"t.{name(b.source)}", b.found) for b in bindings if b.original and b.source}
-    outputs |= {column: (f"t.{column}", kind) for column, kind in rows.columns.items() if column in kept}
-    return engine.select(rows.sql, outputs)
+def _projected(rows: Rows, bindings: Collection[Binding]) -> Relation:
+    """The bindings' values and originals, and the locators."""
+    dialect = rows.engine.dialect
+    if all(binding.value == f"t.{dialect.name(binding.name)}" for binding in bindings):
+        return rows.relation
+    outputs = {name: output for binding in bindings for name, output in binding.outputs(dialect).items()}
+    outputs |= {name: (f"t.{name}", kind) for name, kind in rows.relation.columns.items() if name in LOCATORS}
+    return rows.engine.select(rows.relation.sql, outputs)

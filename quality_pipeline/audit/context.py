@@ -11,15 +11,14 @@ from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.rule import History
 from quality_pipeline.contracts.types import ColumnType
-from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.sources.rows import Rows
 
 
 @dataclass(frozen=True, kw_only=True)
 class AuditContext:
-    """
-    local:         where text is parsed.
+    """Where an audit runs, and the tables and records that its rules may consult.
+
     engine:        where the rules run; by default where the rows are.
     parents:       the table that `references` names, given a contract for its key. Raises QueryError if there is none.
     redactor:      what may be shown of the table; by default its contract decides.
@@ -30,7 +29,6 @@ class AuditContext:
     """
 
     table: str
-    local: DuckDB
     engine: Engine | None = None
     parents: Callable[[str, Contract], Rows]
     redactor: Redactor | None = None

@@ -1,4 +1,4 @@
-"""Every offending row with its reasons, as a Parquet file or as CSV that a spreadsheet opens safely."""
+"""Every failing row with its reasons, as a Parquet file or as CSV that a spreadsheet opens safely."""
 
 from __future__ import annotations
 
@@ -11,15 +11,12 @@ import pyarrow as pa
 
 from quality_pipeline.atomic import replacing
 from quality_pipeline.audit.audit import Audit
-from quality_pipeline.audit.rule_evaluator import FAILED_CHECKS
+from quality_pipeline.audit.quarantine import FAILED_CHECKS
 from quality_pipeline.contracts.types import NUMBERS, STRING
 from quality_pipeline.engines.engine import Relation
+from quality_pipeline.engines.formulas import guard_formulas
 from quality_pipeline.errors import QualityPipelineError, QueryError
 from quality_pipeline.results import MASK
-
-# What a spreadsheet would run as a formula. A signed number is not among it.
-_FORMULA = "^[\t\r]|^[\\s\u00a0]*[=+\\-@\uff1d\uff0b\uff0d\uff20]"
-_NUMBER = r"^[+-]?([0-9][0-9.,]*|[.,][0-9]+)([eE][+-]?[0-9]+)?$"
 
 
 def check_target(target: Path, inputs: Iterable[Path]) -> None:
@@ -34,19 +31,22 @@ def check_target(target: Path, inputs: Iterable[Path]) -> None:
 
 
 def write_failed_rows(found: Audit, target: Path) -> None:
-    """With no offenders the file has no rows, so that an earlier run's are never taken for this one's."""
+    """With no failing rows the file has no rows, so that an earlier run's are never taken for this one's."""
     as_csv = target.suffix.lower() == ".csv"
     try:
-        batches = found.engine.stream(_redacted_offenders(found, as_text=as_csv))
+        engine, rows = found.engine, _redacted(found, as_text=as_csv)
+        if as_csv:
+            engine, rows = engine.local, guard_formulas(engine.local, engine.local.bring(engine, rows))
+        batches = engine.stream(rows)
         with replacing(target) as staged:
             (_write_csv if as_csv else _write_parquet)(batches, staged)
     except QueryError as error:
         raise QualityPipelineError(f"Cannot write {target}: {found.redactor.error(error)}") from None
 
 
-def _redacted_offenders(found: Audit, *, as_text: bool) -> Relation:
-    """The offenders, masked in the engine as `Redactor.rows` masks a sample."""
-    rows, redactor, dialect = found.offenders(), found.redactor, found.engine.dialect
+def _redacted(found: Audit, *, as_text: bool) -> Relation:
+    """The failing rows, masked in the engine as `Redactor.rows` masks a sample."""
+    rows, redactor, dialect = found.failing_rows(), found.redactor, found.engine.dialect
     signs, mask = redactor.suspicious(found.checks), dialect.cast(dialect.text(MASK), STRING)
     mistyped = {check.column for check in signs if check.rule == "type"}
     reasons = f"',' || {dialect.name(FAILED_CHECKS)} || ','"
@@ -76,22 +76,8 @@ def _write_parquet(batches: pa.RecordBatchReader, path: Path) -> None:
 def _write_csv(batches: pa.RecordBatchReader, path: Path) -> None:
     from pyarrow.csv import CSVWriter
 
-    from quality_pipeline.sources.cells import strings
-
-    names = _defused(strings(batches.schema.names)).to_pylist()
-    schema = pa.schema(zip(names, batches.schema.types, strict=True))
     with path.open("wb") as file:
         file.write(codecs.BOM_UTF8)  # without it Excel does not read UTF-8
-        with CSVWriter(file, schema) as writer:
+        with CSVWriter(file, batches.schema) as writer:
             for batch in batches:
-                writer.write_batch(pa.RecordBatch.from_arrays(list(map(_defused, batch.columns)), schema=schema))
-
-
-def _defused(cells: pa.Array) -> pa.Array:
-    """A leading apostrophe makes a spreadsheet show the rest as text."""
-    import pyarrow.compute as pc
-
-    if not pa.types.is_string(cells.type) and not pa.types.is_large_string(cells.type):
-        return cells
-    risky = pc.and_not(pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _NUMBER))
-    return pc.if_else(risky, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
+                writer.write_batch(batch)

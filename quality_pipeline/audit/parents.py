@@ -12,7 +12,8 @@ from quality_pipeline.contracts.model import ColumnSpec, Contract
 from quality_pipeline.contracts.types import NULL
 from quality_pipeline.engines.engine import Engine
 from quality_pipeline.errors import QueryError
-from quality_pipeline.sources.rows import Rows
+from quality_pipeline.names import NameMap, NameSet
+from quality_pipeline.sources.rows import LOCATORS, Rows
 
 
 def find_parent(rule: References, contract: Contract, context: AuditContext) -> Rows:
@@ -21,22 +22,20 @@ def find_parent(rule: References, contract: Contract, context: AuditContext) -> 
     return context.parents(rule.table, Contract(columns={name: {} for name in rule.to}, read=read))
 
 
-def parent_keys(
-    rule: References, parent: Rows, child: Columns, contract: Contract, context: AuditContext, engine: Engine
-) -> tuple[str, str]:
+def parent_keys(rule: References, parent: Rows, child: Columns, contract: Contract, engine: Engine) -> tuple[str, str]:
     """The key parts as k0, k1, ...: in `engine`, and over the parent's origin for a user to run."""
     specs = {}
     for part, name in zip(rule.parts, rule.to, strict=True):
         binding = child.binding(part)
         specs[name] = ColumnSpec(name, binding.type if binding.type != NULL else None, binding.format)
-    wanted = {name.lower() for name in rule.to}
-    narrow = {name: kind for name, kind in parent.relation.columns.items() if name.lower() in wanted or "_qp_" in name}
+    wanted = NameSet((*rule.to, *LOCATORS))
+    narrow = {name: kind for name, kind in parent.relation.columns.items() if name in wanted}
     if absent := [name for name in rule.to if not parent.relation.find(name)]:
         raise QueryError(f"{rule.table} has no column `{absent[0]}`.")
     rows = replace(parent, relation=parent.engine.pick(parent.relation, narrow))
-    table = conform(rows, specs, contract.read, contract.timezone, local=context.local, engine=engine)
-    if table.unusable:
-        fault = next(iter(table.unusable.values())).split(" To parse")[0]
+    table = conform(rows, specs, contract.read, contract.timezone, engine=engine)
+    for name in table.unusable:
+        fault = f"{name} holds {table.bindings[name].found}, not {NameMap(specs)[name].type}."
         raise QueryError(f"In {rule.table}, {fault} Give both sides of the reference the same `type`.")
 
     def keys(source: str, columns: Columns) -> str:
@@ -48,6 +47,8 @@ def parent_keys(
 
     dialect = parent.engine.dialect
     return (
-        keys(table.relation.sql, Columns(engine.dialect, table.bindings, {})),
-        keys(parent.origin or dialect.name(rule.table), Columns(dialect, table.bindings, {}, over_input=True)),
+        keys(table.relation.sql, Columns(engine.dialect, table.bindings, table.unusable)),
+        keys(
+            parent.origin or dialect.name(rule.table), Columns(dialect, table.bindings, table.unusable, over_input=True)
+        ),
     )

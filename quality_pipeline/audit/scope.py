@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -11,6 +11,7 @@ from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.contracts.types import FLOAT, STRING, TIMESTAMPTZ, ColumnType, Value
 from quality_pipeline.engines.dialect import DUCKDB, Dialect
 from quality_pipeline.errors import QueryError, did_you_mean
+from quality_pipeline.names import NameMap
 
 if TYPE_CHECKING:
     from quality_pipeline.contracts.expressions import Expression
@@ -18,25 +19,28 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Columns:
-    """With `over_input` the SQL reads the input itself, casts and all, so that a user can run it."""
+    """The columns that rules write their SQL about. With `over_input` it reads the input, so that a user can run it."""
 
     dialect: Dialect
-    bindings: Mapping[str, Binding]
-    unusable: Mapping[str, str]
+    bindings: NameMap[Binding]
+    unusable: NameMap[str]
     over_input: bool = False
+
+    @property
+    def usable(self) -> list[str]:
+        return [binding.name for binding in self.bindings.values() if binding.name not in self.unusable]
 
     def published(self) -> Columns:
         """The same columns in a table that holds no originals."""
-        return replace(self, bindings={key: replace(b, original=None) for key, b in self.bindings.items()})
+        return replace(self, bindings=NameMap((key, replace(b, original=None)) for key, b in self.bindings.items()))
 
     def binding(self, column: str) -> Binding:
-        key = column.lower()
-        if key in self.unusable:
-            raise QueryError(self.unusable[key])
-        if key not in self.bindings:
+        if self.unusable and column in self.unusable:
+            raise QueryError(self.unusable[column])
+        if not (binding := self.bindings.get(column)):
             names = (binding.name for binding in self.bindings.values())
             raise QueryError(f"There is no column `{column}`. {did_you_mean(column, names)}")
-        return self.bindings[key]
+        return binding
 
     def type(self, column: str) -> ColumnType:
         return self.binding(column).type
@@ -53,9 +57,6 @@ class Columns:
         kind, value = self.type(column), self.value(column)
         return f"CASE WHEN {self.present(column)} THEN {value} END" if kind in (STRING, FLOAT) else value
 
-    def original(self, binding: Binding) -> str:
-        return f"t.{self.dialect.name((binding.source if self.over_input else binding.original) or binding.name)}"
-
     def present(self, column: str) -> str:
         return is_present(self.dialect, self.value(column), self.type(column))
 
@@ -70,7 +71,8 @@ class Columns:
         binding = self.binding(column)
         if not binding.can_fail:
             return "FALSE"
-        came = is_present(self.dialect, self.original(binding), binding.found, binding.gaps)
+        original = self.dialect.name((binding.source if self.over_input else binding.original) or "")
+        came = is_present(self.dialect, f"t.{original}", binding.found, binding.gaps)
         return f"({self.value(column)} IS NULL AND {came})"
 
     def well_typed(self, columns: Iterable[str]) -> list[str]:

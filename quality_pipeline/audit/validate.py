@@ -18,6 +18,7 @@ from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import QueryError, SourceError, StoreError
+from quality_pipeline.names import NameMap
 from quality_pipeline.results import TableResult
 from quality_pipeline.sources.files import find_files, read_files
 from quality_pipeline.sources.rows import Rows
@@ -39,25 +40,25 @@ def validate(
 
     `references` has the parents of `references` rules by name, each a frame or a path; a store's other tables need
     not be given. `name` is the table's own, by default that of the contract's file. `now` is the moment from which
-    `fresh` measures. `failed_rows` is a .csv or .parquet file to write every offending row to.
+    `fresh` measures. `failed_rows` is a .csv or .parquet file to write every failing row to.
     """
     start = time.perf_counter()
     contract = contract if isinstance(contract, Contract) else Contract.load(contract, name)
     name = name or contract.name or "data"
-    parents = {table.lower(): parent for table, parent in (references or {}).items()}
+    parents = NameMap(references or {})
     if failed_rows:
         from quality_pipeline.audit.failed_rows import check_target, write_failed_rows
 
         check_target(Path(failed_rows), _input_paths(data, name, parents, contract))
     with ExitStack() as stack:
-        local = stack.enter_context(DuckDB(contract.timezone))
         session = None
         if isinstance(data, Store):
             session = stack.enter_context(data.session(contract.timezone, read_only=True))
+        engine = session.engine if session else stack.enter_context(DuckDB(contract.timezone))
 
         def parent(table: str, keys: Contract) -> Rows:
-            if table.lower() in parents:
-                return read_data(local, parents[table.lower()], keys, table)
+            if table in parents:
+                return read_data(engine.local, parents[table], keys, table)
             if not session:
                 raise QueryError(f"The parent `{table}` was not given. Pass `--ref {table}=FILE`, or `references=`.")
             try:
@@ -65,10 +66,10 @@ def validate(
             except StoreError as error:
                 raise QueryError(str(error)) from None
 
-        rows = read_marked_table(session, name, contract) if session else read_data(local, data, contract, name)
+        rows = read_marked_table(session, name, contract) if session else read_data(engine.local, data, contract, name)
         marked = [*rows.sensitive, *(_referring_to_marks(StoreMarks(session), contract) if session else ())]
         redactor = Redactor.of(contract, marked).given(rows.relation.columns)
-        found = audit(rows, contract, AuditContext(table=name, local=local, parents=parent, now=now, redactor=redactor))
+        found = audit(rows, contract, AuditContext(table=name, parents=parent, now=now, redactor=redactor))
         if failed_rows:
             write_failed_rows(found, Path(failed_rows))
         return checked(name, contract, found, start)

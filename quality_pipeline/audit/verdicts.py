@@ -2,11 +2,32 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
+from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.rule import Rule
+from quality_pipeline.errors import QueryError
 from quality_pipeline.results import CheckResult, Status
+
+
+class Verdicts(dict[str, CheckResult]):
+    """An audit's results so far, by check name."""
+
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
+
+    def add(self, result: CheckResult) -> None:
+        self[result.name] = result
+
+    @contextmanager
+    def catching(self, rule: Rule) -> Iterator[None]:
+        """A rule that cannot be evaluated is an `error` of its own, and the audit goes on."""
+        try:
+            yield
+        except QueryError as error:
+            self.add(verdict(rule, "error", self._redactor.error(error)))
 
 
 def verdict(rule: Rule, status: Status, message: str, **evidence: Any) -> CheckResult:
@@ -17,23 +38,24 @@ def of_measure(rule: Rule, passed: bool, message: str) -> CheckResult:
     return verdict(rule, "passed" if passed else "warned" if rule.on_failure == "warn" else "failed", message)
 
 
-def of_count(rule: Rule, complaint: str, offenders: int, judged: int | None, **evidence: Any) -> CheckResult:
-    """`judged` is None where only the offenders are known."""
-    if not offenders:
-        return verdict(rule, "passed", rule.describe(), failed_rows=0)
-    rows = f"{offenders:,} rows" if judged is None else f"{offenders:,} of {judged:,} rows"
-    status: Status = "failed" if rule.on_failure == "block" else "warned"
-    note = "; they are quarantined" if rule.on_failure == "quarantine" else ""
-    if rule.tolerance:
-        tolerated = rule.tolerance.covers(offenders, judged or 0)
-        status = "passed" if tolerated else status
-        note = f", {'within' if tolerated else 'over'} the tolerance of {rule.tolerance}"
-    return verdict(rule, status, f"{rows} {complaint}{note}", failed_rows=offenders, **evidence)
+def of_count(rule: Rule, phrase: str, failing: int, judged: int | None, **evidence: Any) -> CheckResult:
+    """`judged` is None where only the number of failing rows is known."""
+    rows = f"{failing:,} rows" if judged is None else f"{failing:,} of {judged:,} rows"
+    return _counted(rule, f"{rows} {phrase}", failing, judged, evidence)
 
 
 def of_query(rule: Rule, file: str, returned: int, judged: int | None, **evidence: Any) -> CheckResult:
     """A SQL check's rows need not be rows of the table, whose size matters only to a tolerance."""
-    result = of_count(rule, "", returned, judged, **evidence)
-    note = result.message.partition(" rows ")[2]
-    message = f"{file} returns {returned:,} row{'s' * (returned != 1)}{note}"
-    return replace(result, message=message) if returned else result
+    return _counted(rule, f"{file} returns {returned:,} row{'s' * (returned != 1)}", returned, judged, evidence)
+
+
+def _counted(rule: Rule, message: str, failing: int, judged: int | None, evidence: dict[str, Any]) -> CheckResult:
+    if not failing:
+        return verdict(rule, "passed", rule.describe(), failed_rows=0)
+    status: Status = "failed" if rule.on_failure == "block" else "warned"
+    note = "; they are quarantined" if rule.on_failure == "quarantine" else ""
+    if rule.tolerance:
+        tolerated = rule.tolerance.covers(failing, judged or 0)
+        status = "passed" if tolerated else status
+        note = f", {'within' if tolerated else 'over'} the tolerance of {rule.tolerance}"
+    return verdict(rule, status, message + note, failed_rows=failing, **evidence)

@@ -1,4 +1,4 @@
-"""Each counting rule as SQL that tells its offending rows."""
+"""Each counting rule as SQL that tells its failing rows."""
 
 from __future__ import annotations
 
@@ -6,22 +6,20 @@ import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
-from quality_pipeline.audit.scan import Counts
 from quality_pipeline.audit.scope import Columns, all_of
 from quality_pipeline.contracts.key_rules import References, Unique
 from quality_pipeline.contracts.row_rules import CountingRule, RowRule, Type, ValueRule
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.types import INTEGER
-from quality_pipeline.engines.duckdb.bit_sets import is_member
-from quality_pipeline.engines.duckdb.engine import DuckDB
-from quality_pipeline.engines.engine import Engine, Relation
+from quality_pipeline.engines.engine import Relation
 
 
 @dataclass(frozen=True)
 class Violation:
-    """Conditions on a row of `t`. One that looks at other rows reads `mark`, which the query of `marking` adds.
+    """The SQL conditions under which a row of `t` is `judged` by a rule, and `violates` it.
 
-    `harmless`: `violates` can be evaluated on any row, and so goes first, as few rows meet it.
+    mark:     for a rule that compares rows, the column that a join or window adds. `marking` gives that query.
+    harmless: `violates` can be evaluated on any row, and so goes first, as few rows meet it.
     """
 
     judged: str
@@ -35,20 +33,34 @@ class Violation:
         parts = [self.violates, self.judged] if self.harmless else [self.judged, self.violates]
         return "FALSE" if self.violates == "FALSE" else all_of(parts)
 
-    def marked(self, relation: Relation) -> Relation:
-        if not self.mark or not self.marking or self.mark in relation.columns:
-            return relation
-        return Relation(f"({self.marking(relation.sql)})", {**relation.columns, self.mark: INTEGER})
-
 
 @dataclass(frozen=True)
 class Plan:
-    """A rule's offence over the conformed rows, the same over the input, and where its offenders are counted."""
+    """How one rule's failing rows are found.
+
+    violation: what they meet among the conformed rows.
+    shown:     the same over `origin`, the input as a user can reach it.
+    marked:    for a violation with a mark, the marked rows that hold all failing ones.
+    """
 
     rule: Rule
     violation: Violation
     shown: Violation
-    counts: Counts | None
+    origin: Relation
+    marked: Relation | None = None
+
+    @property
+    def query(self) -> str:
+        """SQL with which a user can list the failing rows."""
+        return f"SELECT * FROM {marked(self.origin, [self.shown]).sql} AS t WHERE {self.shown.condition}"
+
+
+def marked(rows: Relation, violations: Iterable[Violation]) -> Relation:
+    """The rows with the marks that the violations read."""
+    for each in violations:
+        if each.mark and each.marking and each.mark not in rows.columns:
+            rows = Relation(f"({each.marking(rows.sql)})", {**rows.columns, each.mark: INTEGER})
+    return rows
 
 
 def any_of(violations: Iterable[Violation]) -> str:
@@ -91,13 +103,6 @@ def of_references(rule: References, columns: Columns, parent_keys: str, among: s
     )
 
 
-def among_integers(engine: Engine, rule: References, columns: Columns, parent_keys: str) -> str | None:
-    """Whether a row has a parent, without a join, if the key is one integer and the engine has such a way."""
-    if not isinstance(engine, DuckDB) or [columns.type(part) for part in rule.parts] != [INTEGER]:
-        return None
-    return is_member(engine, columns.value(rule.parts[0]), f"SELECT k0 FROM {parent_keys} AS p")
-
-
 def of_unique(
     rule: Unique, columns: Columns, order: Sequence[str], among: str = "TRUE", others: str | None = None
 ) -> Violation:
@@ -123,15 +128,6 @@ def of_unique(
     return Violation(
         judged, f"t.{mark} > 1", mark, lambda rows: f"SELECT t.*, {copies} AS {mark} FROM {rows} AS t{join}"
     )
-
-
-def suspects(
-    engine: Engine, relation: Relation, size: int, rule: Unique, columns: Columns, judged: str
-) -> Relation | None:
-    """The judged rows whose key's hash repeats, or None if there are none: all that `unique` need look at closely."""
-    rows = relation.where(judged)
-    repeated = engine.repeated(rows, engine.dialect.hash([columns.or_null(part) for part in rule.parts]), size)
-    return rows.where(repeated) if repeated else None
 
 
 def _tag(rule: CountingRule) -> str:

@@ -9,12 +9,11 @@ from quality_pipeline.audit.scope import in_window
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.contracts.types import STRING
-from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import SourceError
 from quality_pipeline.sources.rows import Rows
 
 
-def within(rows: Rows, contract: Contract, window: Window, local: DuckDB) -> Rows:
+def within(rows: Rows, contract: Contract, window: Window) -> Rows:
     """A row whose value is missing or unreadable is in no partition. Every window has it, so that none hides it."""
     partitions = contract.partitions
     assert partitions
@@ -22,8 +21,7 @@ def within(rows: Rows, contract: Contract, window: Window, local: DuckDB) -> Row
     if not column:
         raise SourceError(f"The table has no column `{partitions.column}` to partition by. Correct `partitions`.")
     kind, spec = rows.relation.columns[column], contract.columns.get(partitions.column)
-    if kind == STRING and not isinstance(rows.engine, DuckDB):
-        rows = replace(rows, engine=local, relation=local.bring(rows.engine, rows.relation))
+    rows = rows.on_this_machine() if kind == STRING else rows
     value = f"t.{rows.engine.dialect.name(column)}"
     if kind == STRING and spec and spec.type:
         kind = spec.type

@@ -1,4 +1,4 @@
-"""What audits and builds need of something that runs SQL."""
+"""The protocol of an engine, which runs SQL for audits and builds, and the relations that it works on."""
 
 from __future__ import annotations
 
@@ -10,12 +10,15 @@ from typing import TYPE_CHECKING, Any
 
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.engines.dialect import Dialect
-from quality_pipeline.names import NameMap
+from quality_pipeline.engines.scanner import Scanner
+from quality_pipeline.names import NameMap, same_name
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     import pyarrow as pa
+
+    from quality_pipeline.engines.duckdb.engine import DuckDB
 
 # Every statement that an engine runs is logged here, at DEBUG level.
 SQL_LOG = logging.getLogger("quality_pipeline.sql")
@@ -32,24 +35,54 @@ class Relation:
         """The column's own spelling, given one in any letter case."""
         if column in self.columns:
             return column
-        return next((name for name in self.columns if name.lower() == column.lower()), None)
+        return next((name for name in self.columns if same_name(name, column)), None)
 
     def where(self, condition: str) -> Relation:
         return Relation(f"(SELECT * FROM {self.sql} AS t WHERE {condition})", self.columns)
 
 
+@dataclass(frozen=True)
+class Frame(Relation):
+    """Exactly the rows of an Arrow table in memory."""
+
+    table: pa.Table
+
+
+@dataclass(frozen=True)
+class Stream(Relation):
+    """Exactly the rows of Arrow batches that can be read once: by a scan, or by `DuckDB.take`."""
+
+    schema: pa.Schema
+    batches: Iterable[pa.RecordBatch]
+
+
+@dataclass(frozen=True)
+class ParquetFiles(Relation):
+    """Exactly the rows of Parquet files of `size` bytes, of which a filter reads only its own columns."""
+
+    size: int
+
+
 class Engine(ABC):
-    """One connection. A query that it refuses raises QueryError and leaves it usable; losing it raises StoreError."""
+    """One connection to something that runs SQL. Each method that has a default is one that an engine may do quicker.
+
+    A query that it refuses raises QueryError and leaves it usable; losing it raises StoreError.
+    """
 
     dialect: Dialect
     # The most expressions that one SELECT may have.
     max_outputs = 1000
     # False for a read-only session of a server, which has no scratch space.
     stages = True
-    # Every query is a job on a cluster, and rows have no order: ask few questions, and each about all rows.
+    # Every query is a job on a cluster, and rows have no order.
     distributed = False
-    # Up to this many rows, comparing keys at once is quicker than finding the repeated hashes first.
-    few_rows = 0
+    # The zone in which queries run. None is UTC.
+    timezone: str | None = None
+
+    @property
+    @abstractmethod
+    def local(self) -> DuckDB:
+        """The DuckDB on this machine that reads files, parses text and infers types. An engine may be its own."""
 
     @abstractmethod
     def fetch(self, sql: str) -> list[tuple[Any, ...]]:
@@ -110,6 +143,17 @@ class Engine(ABC):
         }
         return self.select(relation.sql, outputs, tail)
 
+    def scanner(self, relation: Relation, order: Sequence[str] = (), source: Relation | None = None) -> Scanner:
+        """What counts and samples the relation's rows. `source` is the input, if they are a projection of it."""
+        return Scanner(self, relation, order)
+
+    def membership(self, value: str, numbers: str, within: str | None = None) -> str | None:
+        """A condition, never NULL, that `value` is among the integers of the query `numbers`; None if it takes a join.
+
+        `within` is a cheaper query whose range holds them. Both are run now, and never again.
+        """
+        return None
+
     def repeated(self, rows: Relation, hashed: str, most: int) -> str | None:
         """A condition that all rows meet whose hash occurs more than once, and few others; None if no hash does.
 
@@ -134,6 +178,7 @@ class Engine(ABC):
     def set_timezone(self, timezone: str | None) -> None:
         """Run later queries in this zone, or in UTC."""
         self.fetch(f"SET TIME ZONE {self.dialect.text(timezone or 'UTC')}")
+        self.timezone = timezone
 
     def names(self, columns: Iterable[str]) -> str:
         return ", ".join(map(self.dialect.name, columns))

@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import TYPE_CHECKING, NamedTuple
 
+from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import QueryError, did_you_mean
+from quality_pipeline.names import NameMap, same_name
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -34,19 +36,19 @@ class Table:
     @classmethod
     def among(cls, name: str, engine: Engine, tables: Mapping[str, Relation]) -> Table:
         """One of `tables`, for as long as their engine is open. Its SQL can read the others too."""
-        known = {table.lower(): rows for table, rows in tables.items()}
+        known = NameMap(tables)
 
         def find(table: str) -> Relation:
-            if table.lower() not in known:
+            if table not in known:
                 raise QueryError(f"SQL reads only the tables that its function takes. {did_you_mean(table, tables)}")
-            return known[table.lower()]
+            return known[table]
 
         return cls(name, lambda: nullcontext(OpenTables(engine, find)))
 
     @contextmanager
     def opened(self) -> Iterator[tuple[Engine, Relation]]:
-        with self._enter() as place:
-            yield place.engine, place.find(self.name)
+        with self._enter() as (engine, find):
+            yield engine, find(self.name)
 
     @property
     def columns(self) -> dict[str, str]:
@@ -79,21 +81,17 @@ class Table:
             raise QueryError(f"Cannot query {self.name}: {error}") from None
 
     def where(self, condition: str) -> Table:
-        """The rows for which a SQL condition is true. A check can return them as its offenders."""
-        from quality_pipeline.engines.dialect import DUCKDB
-
+        """The rows for which a SQL condition is true. A check can return them as its failing rows."""
         return self.select(f"SELECT * FROM {DUCKDB.name(self.name)} WHERE ({condition}\n)")
 
     def _selecting(self, query: Select) -> Table:
-        from quality_pipeline.engines.duckdb.engine import DuckDB
         from quality_pipeline.engines.select import bind
 
         @contextmanager
         def enter() -> Iterator[OpenTables]:
             with self._enter() as (engine, find):
-                with nullcontext(engine) if isinstance(engine, DuckDB) else DuckDB() as local:
-                    rows = bind(query, {name.lower(): find(name) for name in query.inputs}, engine, local)
-                yield OpenTables(engine, lambda name: rows if name.lower() == self.name.lower() else find(name))
+                rows = bind(query, {name: find(name) for name in query.inputs}, engine, engine.local)
+                yield OpenTables(engine, lambda name: rows if same_name(name, self.name) else find(name))
 
         return Table(self.name, enter)
 

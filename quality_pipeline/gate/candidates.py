@@ -35,7 +35,7 @@ def from_source(request: Request, decision: Decision, reader: Reader) -> Rows:
             source_store(table).session(contract.timezone, read_only=True)
         )
         rows = read_marked_table(session, contract.source.table, contract)
-        return within(rows, contract, window, reader.local) if window else rows
+        return within(rows, contract, window) if window else rows
     if not decision.stamps:
         raise no_such_file(table, window)
     rows = read_files(reader.local, [Path(name) for name in decision.stamps], contract)
@@ -52,7 +52,7 @@ def from_query(request: Request, reader: Reader, redactor: Redactor) -> Rows:
     sources = {source.table.name.lower(): source for source in request.inputs()[0]}
     tables = {name: reader.rows(source) for name, source in sources.items()}
     try:
-        rows = numbered = bind(query.within(request.window), tables, engine, reader.local)
+        rows = numbered = bind(query.within(request.window), tables, engine, engine.local)
         if any(isinstance(rule, Unique) and rule.keep_first for rule in table.contract.rules):
             columns = {name: (f"t.{engine.dialect.name(name)}", kind) for name, kind in rows.columns.items()}
             numbered = engine.select(rows.sql, columns | {ROW: (engine.dialect.row_number(), INTEGER)})
@@ -89,7 +89,7 @@ def first(rows: Rows, limit: int | None) -> Rows:
     if not limit:
         return rows
     head = rows.engine.stage(rows.engine.pick(rows.relation, rows.relation.columns, f"LIMIT {limit}"))
-    return replace(rows, relation=head, once=False, columnar=False)
+    return replace(rows, relation=head, once=False)
 
 
 def from_frame(frame: Any, request: Request, reader: Reader) -> Rows:

@@ -6,10 +6,11 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from quality_pipeline.audit import verdicts
-from quality_pipeline.audit.samples import SAMPLE_ROWS, first_rows, json_value
+from quality_pipeline.audit.samples import first_rows, json_value
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.handle import Table
+from quality_pipeline.engines.scanner import SAMPLE_ROWS
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError
 from quality_pipeline.gate.calls import arguments, as_arguments

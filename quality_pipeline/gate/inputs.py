@@ -122,15 +122,13 @@ class Reader:
         if source in self._snapshots:
             return self._snapshots[source]
         rows = read_table(self.session, source.table.name, source.table.contract)
-        return within(rows, source.table.contract, source.window, self.local) if source.window else rows
+        return within(rows, source.table.contract, source.window) if source.window else rows
 
     def snapshot(self, source: TableInput) -> Rows:
         """`raw`, which from now on gives these same rows whatever others write."""
         rows = self.raw(source)
         if source not in self._snapshots and not self.transaction.store.capabilities.exclusive:
-            self._snapshots[source] = replace(
-                rows, relation=rows.engine.stage(rows.relation), once=False, columnar=False
-            )
+            self._snapshots[source] = replace(rows, relation=rows.engine.stage(rows.relation), once=False)
             self._external.pop(source, None)
         return self._snapshots.get(source, rows)
 
@@ -159,9 +157,7 @@ class Reader:
 
     def _conformed(self, source: TableInput) -> Relation:
         contract, engine = source.table.contract, self.engine
-        table = conform(
-            self.raw(source), contract.columns, contract.read, contract.timezone, local=self.local, engine=engine
-        )
+        table = conform(self.raw(source), contract.columns, contract.read, contract.timezone, engine=engine)
         kept = (
             b for b in table.bindings.values() if b.spec or not contract.columns or contract.extra_columns != "drop"
         )

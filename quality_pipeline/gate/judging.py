@@ -60,7 +60,6 @@ def judge(
     stored = bool(window) and not table.contract.external and reader.exists(table.name)
     context = AuditContext(
         table=table.name,
-        local=reader.local,
         engine=engine,
         parents=parent,
         redactor=redactor,

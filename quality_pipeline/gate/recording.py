@@ -11,6 +11,7 @@ from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.steady import Steady
 from quality_pipeline.contracts.types import STRING
+from quality_pipeline.engines.engine import ParquetFiles
 from quality_pipeline.gate.content import Content
 from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.judging import slice_of
@@ -168,7 +169,12 @@ def history_of(
 def verbatim_file(request: Request, decision: Decision, rows: Rows, found: Audit) -> Path | None:
     """The one Parquet file that holds exactly the accepted rows, if there is one and copying it would save time."""
     contract = request.table.contract
-    if found.quarantined or found.rows < LARGE_ROWS or not rows.columnar or len(decision.stamps) != 1:
+    if (
+        found.quarantined
+        or found.rows < LARGE_ROWS
+        or not isinstance(rows.relation, ParquetFiles)
+        or len(decision.stamps) != 1
+    ):
         return None
     came = [(name, kind) for name, kind in rows.relation.columns.items() if name not in LOCATORS]
     as_read = came == list(found.accepted.columns.items()) and not contract.read.parse and not request.override

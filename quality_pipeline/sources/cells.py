@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.types import INTEGER, NUMBERS, STRING
 from quality_pipeline.engines.duckdb.engine import DuckDB
-from quality_pipeline.engines.engine import Relation
+from quality_pipeline.engines.engine import Relation, Stream
 from quality_pipeline.names import NameMap
 from quality_pipeline.sources.header import shared_columns
 from quality_pipeline.sources.paths import hive_columns
@@ -68,13 +68,13 @@ def decimal_marks(contract: Contract) -> NameMap[str]:
     return NameMap(dict.fromkeys(numeric, contract.read.decimal or "."))
 
 
-def batched(items: Iterable[T], size: Callable[[T], int]) -> Iterator[list[T]]:
-    """The items in lists of about `RUN_BYTES`, so that wide or long rows make short batches."""
+def batched(items: Iterable[T], size: Callable[[T], int], limit: int = RUN_BYTES) -> Iterator[list[T]]:
+    """The items in lists of about `limit` bytes, so that wide or long rows make short batches."""
     run, taken = [], 0
     for item in items:
         run.append(item)
         taken += size(item)
-        if taken > RUN_BYTES:
+        if taken > limit:
             yield run
             run, taken = [], 0
     if run:
@@ -106,6 +106,6 @@ class TextTable:
 
     def feed(self, engine: DuckDB, batches: Iterable[pa.RecordBatch]) -> Relation:
         types = {field.name: STRING if field.type == pa.string() else INTEGER for field in self._schema}
-        runs = batched(batches, pa.RecordBatch.get_total_buffer_size)  # DuckDB pays for each batch
+        runs = batched(batches, pa.RecordBatch.get_total_buffer_size, engine.thresholds.batch_bytes)
         joined = (pa.concat_batches(run) if len(run) > 1 else run[0] for run in runs)
-        return Relation(engine.feed(self._schema, joined), types)
+        return Stream(engine.feed(self._schema, joined), types, self._schema, joined)

@@ -24,7 +24,7 @@ from quality_pipeline.sources.layout import Layout, find_layout
 from quality_pipeline.sources.paths import file_list
 from quality_pipeline.sources.quoting import LINE_END, quoting
 from quality_pipeline.sources.rows import LINE, Rows
-from quality_pipeline.sources.text_stream import BLOCK_BYTES, MAX_LINE_BYTES, blocks, count_lines
+from quality_pipeline.sources.text_stream import MAX_LINE_BYTES, blocks, count_lines
 
 
 def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
@@ -41,7 +41,7 @@ def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
     jobs = (
         partial(batch, label, chunk, lines)
         for label, layout in layouts.items()
-        for chunk, lines in _chunks(layout, contract)
+        for chunk, lines in _chunks(layout, contract, engine.thresholds.batch_bytes)
     )
     return Rows(
         engine,
@@ -53,20 +53,20 @@ def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
     )
 
 
-def _chunks(layout: Layout, contract: Contract) -> Iterator[tuple[bytes, range]]:
+def _chunks(layout: Layout, contract: Contract, size: int) -> Iterator[tuple[bytes, range]]:
     def body() -> Iterator[bytes]:
         skip = layout.start
-        for block in blocks(layout.path, contract.read.encoding):
+        for block in blocks(layout.path, contract.read.encoding, size):
             yield block[skip:]
             skip = max(skip - len(block), 0)
 
     split = quoting(layout.delimiter).chunks
     chunks = quoting(layout.delimiter, contract.read.escape).chunks(body(), layout.path, layout.first_line)
     for chunk, lines in _without_footer(chunks, layout, contract):
-        if len(lines) * layout.width <= 2 * BLOCK_BYTES:
+        if len(lines) * layout.width <= 2 * size:
             yield chunk, lines
         else:  # Arrow makes a whole row of cells of each blank line
-            step = BLOCK_BYTES // layout.width
+            step = size // layout.width + 1
             yield from split((chunk[at : at + step] for at in range(0, len(chunk), step)), layout.path, lines.start)
 
 

@@ -12,6 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.engine import Frame
 from quality_pipeline.engines.threads import in_order
 from quality_pipeline.errors import SourceError
 from quality_pipeline.sources.rows import ROW, Rows
@@ -28,7 +29,7 @@ def is_frame(value: object) -> bool:
 
 
 def read_frame(engine: DuckDB, frame: Any, name: str) -> Rows:
-    """`name` stands for the frame in the offenders' SQL. Rows are numbered from 0, as `iloc` does."""
+    """`name` stands for the frame in the failing rows' SQL. Rows are numbered from 0, as `iloc` does."""
     if not is_frame(frame):
         raise SourceError(f"Expected a pandas, Polars or Arrow frame, not {type(frame).__name__}.")
     pandas = sys.modules.get("pandas")
@@ -47,7 +48,7 @@ def read_frame(engine: DuckDB, frame: Any, name: str) -> Rows:
     table = pa.table([*map(readable, columns), pa.array(np.arange(length))], names=[*names, ROW])
     table = pa.Table.from_batches([batch for batch in table.to_batches(BATCH_ROWS) if len(batch)], table.schema)
     relation = engine.relation(engine.register(table))
-    return Rows(engine, relation, frozenset(mixed), engine.dialect.name(name), frames={relation.sql: table})
+    return Rows(engine, Frame(relation.sql, relation.columns, table), frozenset(mixed), engine.dialect.name(name))
 
 
 def _from_pandas(frame: Any) -> tuple[list[str], list[Any], list[str]]:

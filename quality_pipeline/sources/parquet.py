@@ -12,7 +12,7 @@ from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.types import INTEGER, STRING, ColumnType
 from quality_pipeline.engines.dialect import DUCKDB, PARQUET_OPTIONS
 from quality_pipeline.engines.duckdb.engine import DuckDB
-from quality_pipeline.engines.engine import Engine, Relation
+from quality_pipeline.engines.engine import Engine, ParquetFiles, Relation
 from quality_pipeline.errors import QueryError, SourceError
 from quality_pipeline.names import NameMap, NameSet
 from quality_pipeline.sources.delta import delta_roots, snapshot
@@ -21,8 +21,6 @@ from quality_pipeline.sources.parquet_types import common_type
 from quality_pipeline.sources.paths import PathColumns, file_list, hive_columns
 from quality_pipeline.sources.rows import FILE, ROW, Rows
 
-# Up to this size, reading every column once is quicker than planning a scan for each.
-SMALL_BYTES = 1 << 20
 MAX_CACHED_FOOTERS = 100
 _SHAPE = "name, num_children, precision, scale, type, repetition_type, converted_type, logical_type"
 
@@ -82,9 +80,8 @@ def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
             origins.append(other.pick(other.relation(one), own_columns).sql.replace(one, other.dialect.parquet(paths)))
         return Rows(other, Relation(f"({there})", columns), origin=f"({' UNION ALL '.join(origins)})")
 
-    small = sum(path.stat().st_size for path in files.values()) <= SMALL_BYTES
-    relation, parsed = Relation(f"({union})", columns), frozenset(name for name in columns if name in text)
-    return Rows(engine, relation, parsed, origin, columnar=True, small=small, reopen=reopen)
+    relation = ParquetFiles(f"({union})", columns, sum(path.stat().st_size for path in files.values()))
+    return Rows(engine, relation, frozenset(name for name in columns if name in text), origin, reopen=reopen)
 
 
 def _path_columns(

@@ -18,10 +18,12 @@ FIRST_BLOCK_BYTES = 64 << 10
 BLOCK_BYTES = 4 << 20
 
 
-def blocks(path: Path, encoding: str | None, *, peeking: bool = False) -> Generator[bytes, None, None]:
+def blocks(
+    path: Path, encoding: str | None, most: int = BLOCK_BYTES, *, peeking: bool = False
+) -> Generator[bytes, None, None]:
     """The text in blocks, without a BOM. When `peeking`, the first block is small: it is often all that is wanted."""
     decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
-    plain, size, given = encoding in (None, "utf-8"), FIRST_BLOCK_BYTES if peeking else BLOCK_BYTES, 0
+    plain, size, given = encoding in (None, "utf-8"), FIRST_BLOCK_BYTES if peeking else most, 0
     mark = codecs.BOM_UTF8
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
@@ -29,10 +31,10 @@ def blocks(path: Path, encoding: str | None, *, peeking: bool = False) -> Genera
                 ready = plain and raw.isascii() and not decoder.getstate()[0]
                 block = raw if ready else decoder.decode(raw).encode()
                 yield block.removeprefix(mark)
-                size, given, mark = BLOCK_BYTES, given + 1, b"" if block else mark
+                size, given, mark = most, given + 1, b"" if block else mark
             decoder.decode(b"", final=True)
     except UnicodeError as error:
-        lines = sum(_count(block, "\n") for block in islice(blocks(path, encoding, peeking=peeking), given))
+        lines = sum(_count(block, "\n") for block in islice(blocks(path, encoding, most, peeking=peeking), given))
         if isinstance(error, UnicodeDecodeError):
             lines += count_lines(error.object[: error.start])
         raise wrong_encoding(path, lines + 1, encoding) from None

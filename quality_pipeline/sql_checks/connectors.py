@@ -9,7 +9,6 @@ from itertools import islice
 from typing import Any, Protocol
 
 from quality_pipeline.contracts.redaction import HIDE_ALL, Redactor
-from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.select import bind, tables_read
@@ -68,8 +67,8 @@ class StoreRunner:
             run = self._in_sqlite if self.dialect == "sqlite" else self._session.run_native
             return run(sql, keep, limit)
         query, engine = Query.parse(check.file), self._session.engine
-        with self._turn, DuckDB() as local, limit.watch(engine.interrupt):
-            rows = bind(query, self._inputs(query), engine, local)
+        with self._turn, limit.watch(engine.interrupt):
+            rows = bind(query, self._inputs(query), engine, engine.local)
             first = engine.fetch(f"SELECT * FROM {rows.sql} AS t LIMIT {keep + 1}")
             return Returned(len(first) if len(first) <= keep else engine.count(rows), list(rows.columns), first[:keep])
 

@@ -144,9 +144,7 @@ def _read_as(file: str | os.PathLike[str], kinds: Mapping[str, str]) -> Any:
     columns = {name: {} if kind.kind == "other" else {"type": kind} for name, kind in types.items()}
     contract = Contract(columns=columns, checks=[{"rows": {"min": 0}}], extra_columns="keep")
     with DuckDB() as local:
-        context = AuditContext(
-            table="expected", local=local, parents=lambda name, keys: read_data(local, name, keys, name)
-        )
+        context = AuditContext(table="expected", parents=lambda name, keys: read_data(local, name, keys, name))
         found = audit(read_data(local, file, contract, "expected"), contract, context)
         wrong = [f"{check.name}: {check.message}" for check in found.checks if check.status == "failed"]
         _refuse(f"The table does not have the columns and types of {os.fspath(file)}:", wrong)

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from quality_pipeline.audit.rule_evaluator import FAILED_CHECKS
+from quality_pipeline.audit.quarantine import FAILED_CHECKS
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.frames import to_pandas
 from quality_pipeline.engines.handle import Table
@@ -59,7 +59,7 @@ class Frames:
         rows, found, result = self._attempt.rows, self._attempt.audit, self._attempt.result
         if not rows or not found:
             return {}
-        offenders = [self._frame(found.offenders()), *self._offenders(result, found.accepted)]
+        offenders = [self._frame(found.failing_rows()), *self._offenders(result, found.accepted)]
         verdicts = [(c.name, c.status, c.failed_rows, c.message) for c in result.checks]
         checks = pd.DataFrame(verdicts, columns=["name", "status", "failed_rows", "message"])
         came = self._reader.local.bring(rows.engine, rows.relation)
@@ -81,7 +81,7 @@ class Frames:
         tables = {name: accepted if table == own else self._rows_of(table) for name, table in check.tables.items()}
         if not isinstance(check.body, Function):
             query = check.body.within(self.request.window)
-            return self._frame(bind(query, {name.lower(): rows for name, rows in tables.items()}, engine, engine))
+            return self._frame(bind(query, tables, engine, engine))
         value = check.body.call(**arguments(check.body, as_arguments(check.body, engine, tables), self.request))
         value = value.read() if isinstance(value, Table) else value
         value = value.to_pandas() if hasattr(value, "to_pandas") else value

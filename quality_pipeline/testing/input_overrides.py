@@ -56,9 +56,7 @@ class StandIn:
         if not partitions:
             return []
         with DuckDB(contract.timezone) as local:
-            rows = conform(
-                self._read(local), contract.columns, contract.read, contract.timezone, local=local, engine=local
-            ).relation
+            rows = conform(self._read(local), contract.columns, contract.read, contract.timezone, engine=local).relation
             column = rows.find(partitions.column)
             if not column or rows.columns[column].kind not in MOMENTS:
                 return []
@@ -72,7 +70,7 @@ class StandIn:
 
         def rows(reader: Reader) -> Rows:
             found, window = self._read(reader.local), request.window
-            return within(found, self.table.contract, window, reader.local) if window and not alone else found
+            return within(found, self.table.contract, window) if window and not alone else found
 
         return replace(request, override=rows)
 

@@ -79,7 +79,7 @@ def _from_database(request: Request, store: Store) -> Callable[[Reader], Rows]:
         found = read_table(
             reader.transaction.resources.enter_context(store.session(contract.timezone, read_only=True)), name, contract
         )
-        return within(found, contract, window, reader.local) if window else found
+        return within(found, contract, window) if window else found
 
     return rows
 

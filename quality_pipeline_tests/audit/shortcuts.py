@@ -1,35 +1,30 @@
-"""Makes a tiny table take the ways that only large ones do."""
+"""Audits on an engine with other thresholds, so that a tiny table takes the shortcuts of a large one."""
 
-from contextlib import contextmanager
+from dataclasses import replace
 
-import pytest
-
-from quality_pipeline.audit import evidence
-from quality_pipeline.audit import value_counts as tallies
-from quality_pipeline.engines.dialect import DUCKDB
-from quality_pipeline.engines.duckdb import bit_sets, repeats, spool
+from quality_pipeline.audit.audit import audit
+from quality_pipeline.audit.context import AuditContext
+from quality_pipeline.audit.validate import checked, read_data
 from quality_pipeline.engines.duckdb.engine import DuckDB
-from quality_pipeline.sources import cells, parquet, text_stream
+from quality_pipeline.engines.duckdb.thresholds import Thresholds
+
+# Keys go by hashes and columns by value counts; batches are small and on disk; samples come together.
+TINY = Thresholds(large_rows=0, large_bytes=0, rows_per_value=1, separate_samples=0, held_bytes=16, batch_bytes=24)
+NO_BIT_SETS = replace(TINY, bit_set_range=0)
 
 
-@contextmanager
-def as_if_large(*, bits=True):
-    """Keys go by hashes that mostly collide, columns by tallies; batches are small and on disk; samples come together.
+class CollidingDuckDB(DuckDB):
+    """Most of its keys' hashes collide."""
 
-    Without `bits`, integers lie too far apart for a bit set.
-    """
-    whole = DUCKDB.hash
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(DuckDB, "few_rows", 0)
-        patch.setattr(DUCKDB, "hash", lambda values: f"hash({whole(values)} % 5)")
-        patch.setattr(tallies, "FEW", 1)
-        patch.setattr(repeats, "BUCKETS", 2)
-        patch.setattr(repeats, "BATCH_HASHES", 3)
-        patch.setattr(repeats, "HELD_BYTES", 16)
-        patch.setattr(spool, "HELD_BYTES", 0)
-        patch.setattr(text_stream, "BLOCK_BYTES", 128)
-        patch.setattr(evidence, "MAX_SEPARATE_SAMPLES", 0)
-        patch.setattr(cells, "RUN_BYTES", 128)
-        patch.setattr(parquet, "SMALL_BYTES", 0)
-        patch.setattr(bit_sets, "MAX_BITS", bit_sets.MAX_BITS * bits)
-        yield
+    def repeated(self, rows, hashed, most):
+        return super().repeated(rows, f"hash({hashed} % 5)", most)
+
+
+def validate_with(thresholds, data, contract, *, references=None, now=None):
+    with CollidingDuckDB(contract.timezone, thresholds=thresholds) as engine:
+
+        def parent(name, keys):
+            return read_data(engine, references[name], keys, name)
+
+        rows = read_data(engine, data, contract, "data")
+        return checked("data", contract, audit(rows, contract, AuditContext(table="data", parents=parent, now=now)), 0)

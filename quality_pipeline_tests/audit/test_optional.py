@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import quality_pipeline as qp
-from quality_pipeline_tests.audit.shortcuts import as_if_large
+from quality_pipeline_tests.audit.shortcuts import TINY, validate_with
 from quality_pipeline_tests.folders import Folder
 
 COLUMNS = {
@@ -33,8 +33,8 @@ def failures(data, columns=COLUMNS):
 
 def test_a_frame_may_lack_it():
     assert failures(OLD) == {"points_required": 2}
-    with as_if_large():
-        assert failures(OLD) == {"points_required": 2}
+    contract = qp.Contract(columns=COLUMNS)
+    assert validate_with(TINY, OLD, contract).checks == qp.validate(OLD, contract).checks
 
 
 @pytest.mark.parametrize("suffix", [".csv", ".parquet", ".jsonl", ".xlsx"])

@@ -7,48 +7,54 @@ import polars as pl
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import quality_pipeline as qp
 from quality_pipeline_tests.audit.cases import NOW, PARENT, cases
 from quality_pipeline_tests.audit.oracle import expected, verdicts
-from quality_pipeline_tests.audit.shortcuts import as_if_large
+from quality_pipeline_tests.audit.shortcuts import NO_BIT_SETS, TINY, validate_with
 
 
-def forms(case, folder):
-    table = case.arrow()
-    pq.write_table(table, folder / "data.parquet", row_group_size=3)
-    pq.write_table(table, folder / "bare.parquet", write_statistics=False, use_dictionary=False)
-    for index, part in enumerate((table[:3], table[3:])):
-        pq.write_table(part, folder / f"part-{index}.parquet")
-    return {
-        "Arrow": table,
-        "pandas": table.to_pandas(),
-        "Polars": pl.from_arrow(table),
-        "Parquet": folder / "data.parquet",
-        "Parquet without statistics": folder / "bare.parquet",
-        "Parquet in parts": folder / "part-*.parquet",
-        "CSV": case.write_csv(folder / "data.csv"),
-        "JSON Lines": case.write_json_lines(folder / "data.jsonl"),
-    }
+def parquet(table, path, **options):
+    pq.write_table(table, path, **options)
+    return path
 
 
-def agrees_with_the_oracle(case):
+FORMS = {
+    "Arrow": lambda case, _: case.arrow(),
+    "pandas": lambda case, _: case.arrow().to_pandas(),
+    "Polars": lambda case, _: pl.from_arrow(case.arrow()),
+    "Parquet": lambda case, folder: parquet(case.arrow(), folder / "data.parquet", row_group_size=3),
+    "Parquet without statistics": lambda case, folder: parquet(
+        case.arrow(), folder / "bare.parquet", write_statistics=False, use_dictionary=False
+    ),
+    "Parquet in parts": lambda case, folder: [
+        parquet(case.arrow()[:3], folder / "part-0.parquet"),
+        parquet(case.arrow()[3:], folder / "part-1.parquet"),
+    ],
+    "CSV": lambda case, folder: case.write_csv(folder / "data.csv"),
+    "JSON Lines": lambda case, folder: case.write_json_lines(folder / "data.jsonl"),
+}
+
+
+def agrees_with_the_oracle(case, forms):
     contract, answer = qp.Contract(**case.contract), expected(case, PARENT, NOW)
     with tempfile.TemporaryDirectory() as folder:
-        for form, data in forms(case, Path(folder)).items():
+        for form in forms:
+            data = FORMS[form](case, Path(folder))
             result = qp.validate(data, contract, references={"parent": PARENT}, now=NOW)
             errors = [check.message for check in result.checks if check.status == "error"]
             assert verdicts(result) == answer, (form, errors)
-            with as_if_large(bits=form not in ("Arrow", "JSON Lines")):
-                quick = qp.validate(data, contract, references={"parent": PARENT}, now=NOW)
+            thresholds = NO_BIT_SETS if form in ("Arrow", "JSON Lines") else TINY
+            quick = validate_with(thresholds, data, contract, references={"parent": PARENT}, now=NOW)
             assert (quick.checks, quick.quarantined) == (result.checks, result.quarantined), form
 
 
 @pytest.mark.integration
-@settings(max_examples=8)
-@given(cases())
-def test_every_form_agrees_with_the_oracle(case):
-    agrees_with_the_oracle(case)
+@settings(max_examples=50)
+@given(cases(), st.sampled_from(list(FORMS)))
+def test_any_form_agrees_with_the_oracle(case, form):
+    agrees_with_the_oracle(case, [form])
 
 
 @pytest.mark.integration
@@ -56,4 +62,4 @@ def test_every_form_agrees_with_the_oracle(case):
 @settings(max_examples=150)
 @given(cases())
 def test_every_form_agrees_with_the_oracle_on_many_tables(case):
-    agrees_with_the_oracle(case)
+    agrees_with_the_oracle(case, FORMS)

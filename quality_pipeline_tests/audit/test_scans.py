@@ -13,16 +13,17 @@ from quality_pipeline.audit.audit import audit
 from quality_pipeline.audit.context import AuditContext
 from quality_pipeline.engines.duckdb import repeats
 from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.duckdb.thresholds import Thresholds
 from quality_pipeline.sources.frames import read_frame
-from quality_pipeline_tests.audit.shortcuts import as_if_large
+from quality_pipeline_tests.audit.shortcuts import TINY, validate_with
 
 
 @pytest.fixture
 def scans(caplog):
-    def scans(data, **contract):
+    def scans(data, thresholds=None, **contract):
         caplog.clear()
         with caplog.at_level(logging.DEBUG, "quality_pipeline.sql"):
-            result = qp.validate(data, qp.Contract(**contract))
+            result = validate_with(thresholds, data, qp.Contract(**contract))
         return result, [
             sql for sql in caplog.messages if sql.startswith(("SELECT", "CREATE")) and "_schema(" not in sql
         ]
@@ -50,8 +51,7 @@ def test_row_rules_share_one_query_and_many_samples_two(scans, tmp_path, form):
 
 def test_a_key_takes_one_scan_and_more_only_to_confirm_and_show_repeats(scans):
     for keys, repeated, count in ([1], 0, 2), ([1, 1], 2, 4):
-        with as_if_large():
-            result, queries = scans(pa.table({"id": keys}), columns={"id": {"required": True, "unique": True}})
+        result, queries = scans(pa.table({"id": keys}), TINY, columns={"id": {"required": True, "unique": True}})
         assert (result.check("id_unique").failed_rows, len(queries)) == (repeated, count)
 
 
@@ -65,25 +65,24 @@ def test_quarantine_evaluates_a_pattern_no_more_often_for_a_key(caplog):
 
 
 @pytest.mark.parametrize("spread", [3, 5_000, 2**63])
-def test_repeats_are_those_that_counting_finds(monkeypatch, spread):
-    monkeypatch.setattr(repeats, "HELD_BYTES", 256)
+def test_repeats_are_those_that_counting_finds(spread):
     hashes = np.random.default_rng(1).integers(spread, size=3_000, dtype=np.uint64)
-    found = repeats.repeats(pa.table({"h": hashes}).to_batches(700))
+    found = repeats.repeats(pa.table({"h": hashes}).to_batches(700), 256)
     values, copies = np.unique(hashes, return_counts=True)
     assert sorted(value for batch in found for value in batch["h"].to_pylist()) == values[copies > 1].tolist()
 
 
 def test_a_repeat_is_found_whatever_its_upper_bits():
     hashes = np.random.default_rng(2).integers(2**64, size=3_000, dtype=np.uint64)
-    found = repeats.repeats(pa.table({"h": np.append(hashes, hashes[::7])}).to_batches(700))
+    found = repeats.repeats(pa.table({"h": np.append(hashes, hashes[::7])}).to_batches(700), 1 << 20)
     assert {value for batch in found for value in batch["h"].to_pylist()} == set(hashes[::7] & repeats.KEPT_BITS)
 
 
 def test_a_temporary_folder_that_cannot_be_used_is_named(tmp_path, monkeypatch):
     (path := tmp_path / "t.csv").write_text("id\n" + "1234567\n" * 100)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "gone"))
-    with as_if_large(), pytest.raises(qp.QualityPipelineError, match="temporary folder.*TMPDIR"):
-        qp.validate(path, qp.Contract(columns={"id": {"type": "integer"}}))
+    with pytest.raises(qp.QualityPipelineError, match="temporary folder.*TMPDIR"):
+        validate_with(TINY, path, qp.Contract(columns={"id": {"type": "integer"}}))
 
 
 @pytest.mark.parametrize("parents", [[-(2**63), 2 - 2**63], [2**63 - 3, 2**63 - 1], [-1, 1, None], [0, 2**62], [None]])
@@ -102,8 +101,8 @@ def test_a_long_list_of_allowed_values_shuffles_neither_sample_nor_rows():
     contract = qp.Contract(
         columns={"id": {"max": 999_998}, "code": {"allowed": list(range(9))}}, on_failure="quarantine"
     )
-    with as_if_large(bits=False), DuckDB() as engine:
-        found = audit(read_frame(engine, table, "t"), contract, AuditContext(table="t", local=engine, parents=None))
+    with DuckDB(thresholds=Thresholds(bit_set_range=0)) as engine:
+        found = audit(read_frame(engine, table, "t"), contract, AuditContext(table="t", parents=None))
         assert np.array_equal(engine.stream(found.accepted).read_all()["id"], np.flatnonzero(codes == 1))
     sample = qp.validate(table, contract).check("code_allowed").sample
     assert [row["id"] for row in sample] == np.flatnonzero(codes == 99)[:5].tolist()

@@ -15,7 +15,7 @@ def engine():
 def read(engine, tmp_path):
     """The rows of a path or glob, as mappings, for a contract with these columns and `read` settings."""
 
-    def read(pattern, columns=("id", "name"), extra_columns=None, **options):
+    def read(pattern, columns=("id", "name"), extra_columns=None, engine=engine, **options):
         columns = columns if isinstance(columns, dict) else {name: {} for name in columns}
         contract = Contract(columns=columns, read=options, extra_columns=extra_columns)
         staged = engine.stage(read_files(engine, find_files(pattern, tmp_path), contract).relation)

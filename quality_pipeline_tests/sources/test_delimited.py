@@ -6,8 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.duckdb.thresholds import Thresholds
 from quality_pipeline.errors import SourceError
-from quality_pipeline.sources import delimited, quoting, text_stream
+from quality_pipeline.sources import quoting
 
 SAVED_AS = {
     "clean": ("id,name\n007,Zoë\n2,NA\n", 2, 3),
@@ -111,8 +113,5 @@ def test_rows_and_lines_do_not_depend_on_where_blocks_end(read_text, rows, block
     for index, name in enumerate(rows):
         wanted.append((str(index), name or None, len(text.getvalue().splitlines()) + 1))
         writer.writerow([index, name])
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(text_stream, "FIRST_BLOCK_BYTES", block + 1)
-        patch.setattr(text_stream, "BLOCK_BYTES", block)
-        patch.setattr(delimited, "BLOCK_BYTES", 2)
-        assert read_text(text.getvalue(), trim=False) == wanted
+    with DuckDB(thresholds=Thresholds(batch_bytes=block)) as engine:
+        assert read_text(text.getvalue(), trim=False, engine=engine) == wanted

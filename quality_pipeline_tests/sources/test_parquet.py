@@ -2,11 +2,13 @@ import os
 from decimal import Decimal
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
 import quality_pipeline as qp
+from quality_pipeline.engines.duckdb.thresholds import Thresholds
 from quality_pipeline.errors import SourceError
 from quality_pipeline_tests.folders import Folder
 
@@ -70,13 +72,13 @@ def test_nan_is_seen_although_the_statistics_leave_it_out(tmp_path):
 
 
 @pytest.mark.integration
-def test_a_replaced_file_is_not_judged_by_the_statistics_of_the_old_one(tmp_path, monkeypatch):
+def test_a_replaced_file_is_not_judged_by_the_statistics_of_the_old_one(tmp_path):
     """Copying tools keep a file's time, and a client in the same process keeps DuckDB's caches alive."""
-    monkeypatch.setattr("quality_pipeline.sources.parquet.SMALL_BYTES", 0)
+    padding = [np.random.default_rng(0).bytes(Thresholds().large_bytes + 1), b"", b""]
     folder, outcomes = Folder(tmp_path).write({"t.yml": "source: t.parquet\ncolumns: {id: {max: 5}}"}), []
     with duckdb.connect(folder.store.path):
         for values in ([1, 2, 3], [7, 8, 9]):
-            write(tmp_path / "t.parquet", id=values)
+            write(tmp_path / "t.parquet", id=values, padding=padding)
             os.utime(tmp_path / "t.parquet", (1e9, 1e9))
             outcomes.append(folder.outcomes()["t"])
     assert outcomes == ["published", "rejected"]

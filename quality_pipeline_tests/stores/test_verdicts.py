@@ -12,6 +12,7 @@ import duckdb
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import quality_pipeline as qp
 from quality_pipeline_tests.audit.cases import NOW, PARENT, cases
@@ -59,29 +60,44 @@ def server(postgres):
         yield url, connection
 
 
-def agrees_with_the_oracle(case, server):
+def in_duckdb(tables, folder, server):
+    with duckdb.connect(Path(folder) / "db.duckdb") as connection:
+        create(connection, "?", tables, for_duckdb)
+    return f"duckdb:///{folder}/db.duckdb"
+
+
+def in_sqlite(tables, folder, server):
+    with closing(sqlite3.connect(Path(folder) / "db.sqlite", isolation_level=None)) as connection:
+        create(connection, "?", tables, for_sqlite)
+    return f"sqlite:///{folder}/db.sqlite"
+
+
+def in_postgres(tables, folder, server):
+    create(server[1], "%s", tables)
+    return server[0]
+
+
+DATABASES = [in_postgres, in_sqlite, in_duckdb]
+
+
+def agrees_with_the_oracle(case, server, databases):
     contract, answer = qp.Contract(**case.contract), expected(case, PARENT, NOW)
     tables = {"Data": (case.schema, case.rows), "PARENT": (PARENT.schema, PARENT.to_pylist())}
-    create(server[1], "%s", tables)
     with tempfile.TemporaryDirectory() as folder:
-        with duckdb.connect(Path(folder) / "db.duckdb") as connection:
-            create(connection, "?", tables, for_duckdb)
-        with closing(sqlite3.connect(Path(folder) / "db.sqlite", isolation_level=None)) as connection:
-            create(connection, "?", tables, for_sqlite)
-        for url in (f"duckdb:///{folder}/db.duckdb", f"sqlite:///{folder}/db.sqlite", server[0]):
+        for url in (created(tables, folder, server) for created in databases):
             result = qp.validate(qp.open_store(url), contract, name="data", now=NOW)
             errors = [check.message for check in result.checks if check.status == "error"]
             assert verdicts(result) == answer, (url, errors)
 
 
-@settings(max_examples=4)
-@given(cases())
-def test_every_database_agrees_with_the_oracle(server, case):
-    agrees_with_the_oracle(case, server)
+@settings(max_examples=30)
+@given(cases(), st.sampled_from(DATABASES))
+def test_any_database_agrees_with_the_oracle(server, case, database):
+    agrees_with_the_oracle(case, server, [database])
 
 
 @pytest.mark.slow
 @settings(max_examples=150)
 @given(cases())
 def test_every_database_agrees_with_the_oracle_on_many_tables(server, case):
-    agrees_with_the_oracle(case, server)
+    agrees_with_the_oracle(case, server, DATABASES)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import chain
@@ -15,9 +15,11 @@ import duckdb
 from quality_pipeline.contracts import types
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.engines.dialect import DUCKDB
+from quality_pipeline.engines.duckdb.scanner import DuckDBScanner
 from quality_pipeline.engines.duckdb.settings import GlobalSettings
 from quality_pipeline.engines.duckdb.spill import spill_folder
-from quality_pipeline.engines.engine import SQL_LOG, Engine, Relation
+from quality_pipeline.engines.duckdb.thresholds import Thresholds
+from quality_pipeline.engines.engine import SQL_LOG, Engine, Relation, Stream
 from quality_pipeline.engines.native import Returned, first_and_count
 from quality_pipeline.engines.threads import interruptibly
 from quality_pipeline.engines.time_limit import TimeLimit
@@ -44,7 +46,7 @@ _WIDENED = {
 _ABOUT_THE_QUERY = (duckdb.BinderException, duckdb.CatalogException, duckdb.ParserException)
 
 
-class _Stream:
+class _CStream:
     """Shows DuckDB only the C interface of Arrow data. Given the object itself it imports pandas, and scans slower."""
 
     def __init__(self, data: Any) -> None:
@@ -54,21 +56,20 @@ class _Stream:
 
 class DuckDB(Engine):
     dialect = DUCKDB
-    few_rows = 250_000
 
     def __init__(
         self,
         timezone: str | None = None,
         connection: duckdb.DuckDBPyConnection | None = None,
         settings: GlobalSettings | None = None,
+        thresholds: Thresholds | None = None,
     ) -> None:
         """By default on a new database in memory. Of another, only the given `settings` are ours to change."""
         self.connection = connection or duckdb.connect(config={"temp_directory": spill_folder()})
         self._private = connection is None
         self._settings = settings if connection else GlobalSettings(self.connection)
-        self.timezone = timezone
+        self.timezone, self.thresholds = timezone, thresholds or Thresholds()
         self._scratch = 0
-        self._fed: dict[str, tuple[pa.Schema, Iterable[pa.RecordBatch]]] = {}
         self._feed_error: BaseException | None = None
         self._feeding = False
         self.execute(
@@ -81,6 +82,10 @@ class DuckDB(Engine):
 
     def __exit__(self, *exception: object) -> None:
         self.connection.close()
+
+    @property
+    def local(self) -> DuckDB:
+        return self
 
     def execute(self, sql: str) -> None:
         self.fetch(sql)
@@ -110,7 +115,7 @@ class DuckDB(Engine):
     def sibling(self, timezone: str | None = None) -> DuckDB:
         """Another connection to the same database, for another thread."""
         with self._translated():
-            return DuckDB(timezone, self.connection.cursor(), self._settings)
+            return DuckDB(timezone, self.connection.cursor(), self._settings, self.thresholds)
 
     def run_read_only(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
         """As a subquery, since a read-only DuckDB still takes COPY TO and ATTACH."""
@@ -171,21 +176,37 @@ class DuckDB(Engine):
         typed = {name: (DUCKDB.cast(DUCKDB.name(name), kind), kind) for name, kind in columns.items()}
         return self.stage(self.select(self.feed(batches.schema, batches), typed))
 
+    def scanner(self, relation: Relation, order: Sequence[str] = (), source: Relation | None = None) -> DuckDBScanner:
+        return DuckDBScanner(self, relation, order, source)
+
+    def membership(self, value: str, numbers: str, within: str | None = None) -> str | None:
+        """By a bit for each integer in their range: far quicker than a join, and the rows keep their order."""
+        ((low, high),) = self.fetch(f"SELECT min(n), max(n) FROM ({within or numbers}) AS t (n)")
+        if low is None or high - low >= self.thresholds.bit_set_range:
+            return None
+        name, first, last = self._scratch_name(), f"CAST('{low}' AS BIGINT)", f"CAST('{high}' AS BIGINT)"
+        self.execute(f"SET VARIABLE {name} = (SELECT bitstring_agg(n, {first}, {last}) FROM ({numbers}) AS t (n))")
+        bit = f"get_bit(getvariable('{name}'), CAST({value} - {first} AS INTEGER))"
+        return f"(CASE WHEN {value} BETWEEN {first} AND {last} THEN {bit} IS NOT DISTINCT FROM 1 ELSE FALSE END)"
+
     def repeated(self, rows: Relation, hashed: str, most: int) -> str | None:
-        from quality_pipeline.engines.duckdb.repeats import BATCH_HASHES, KEPT_BITS, repeats
+        if most <= self.thresholds.large_rows:
+            return "TRUE"
+        from quality_pipeline.engines.duckdb.repeats import KEPT_BITS, repeats
         from quality_pipeline.engines.duckdb.spool import Spool
 
-        found = repeats(self.stream(self.select(rows.sql, {"h": (hashed, types.INTEGER)}), BATCH_HASHES))
+        hashes = self.stream(self.select(rows.sql, {"h": (hashed, types.INTEGER)}), self.thresholds.batch_bytes // 8)
+        found = repeats(hashes, self.thresholds.held_bytes)
         if (first := next(found, None)) is None:
             return None
-        kept = f"CAST({hashed} & CAST({KEPT_BITS} AS UBIGINT) AS UINTEGER)"
-        return DUCKDB.among(kept, f"SELECT h FROM {self.register(Spool(chain([first], found)))}")
+        spooled = self.register(Spool(chain([first], found), self.thresholds.held_bytes))
+        return DUCKDB.among(f"CAST({hashed} & CAST({KEPT_BITS} AS UBIGINT) AS UINTEGER)", f"SELECT h FROM {spooled}")
 
     def register(self, data: Any) -> str:
         """A name for an Arrow table, or anything else with a `schema` and a C stream. It is scanned where it is."""
         name = self._scratch_name()
         with self._translated():
-            self.connection.register(name, _Stream(data))
+            self.connection.register(name, _CStream(data))
         return name
 
     def feed(self, schema: pa.Schema, batches: Iterable[pa.RecordBatch]) -> str:
@@ -200,19 +221,15 @@ class DuckDB(Engine):
                 raise
 
         self._feeding = True
-        name = self.register(pa.RecordBatchReader.from_batches(schema, guarded()))
-        self._fed = {name: (schema, batches)}  # the latest alone, so that none is kept alive
-        return name
+        return self.register(pa.RecordBatchReader.from_batches(schema, guarded()))
 
-    def read_once(self, relation: Relation) -> Iterator[pa.RecordBatch] | None:
-        """The batches behind a name from `feed`, instead of a scan of it. There is at least one."""
-        if relation.sql not in self._fed:
-            return None
+    def take(self, stream: Stream) -> Iterator[pa.RecordBatch]:
+        """The stream's batches, instead of a scan of it. There is at least one."""
         import pyarrow as pa
 
-        (schema, batches), self._feeding = self._fed.pop(relation.sql), False
-        rest = iter(batches)
-        return chain([next(rest, pa.record_batch([pa.nulls(0, field.type) for field in schema], schema=schema))], rest)
+        self._feeding, rest = False, iter(stream.batches)
+        empty = pa.record_batch([pa.nulls(0, field.type) for field in stream.schema], schema=stream.schema)
+        return chain([next(rest, empty)], rest)
 
     def _scratch_name(self) -> str:
         self._scratch += 1

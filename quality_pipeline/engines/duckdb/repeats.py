@@ -14,26 +14,25 @@ from typing import IO
 import numpy as np
 import pyarrow as pa
 
-from quality_pipeline.engines.duckdb.spill import HELD_BYTES, spilling
+from quality_pipeline.engines.duckdb.spill import spilling
 from quality_pipeline.engines.threads import in_order
 
 BUCKETS = 256  # a power of two, up to 256
-BATCH_HASHES = 1 << 19
 KEPT_BITS = (1 << 32) - 1
 # Small buckets are sorted together, up to what fits a processor's cache.
 _SORTED_BYTES = 1 << 20
 
 
-def repeats(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
+def repeats(batches: Iterable[pa.RecordBatch], held_bytes: int) -> Iterator[pa.RecordBatch]:
     """Of one column of uint64 with no NULL, the `KEPT_BITS` of all that repeat and of a few others, as `h`."""
-    with spilling(), tempfile.SpooledTemporaryFile(HELD_BYTES) as file:
+    with spilling(), tempfile.SpooledTemporaryFile(held_bytes) as file:
         bounds = []
         for dealt, ends in in_order(partial(_deal, batch) for batch in batches):
             bounds.append(file.tell() + 4 * ends)
             file.write(dealt.data)
         step = min(max(BUCKETS * _SORTED_BYTES // (file.tell() + 1), 1), BUCKETS)
         ranges = ([first, min(first + step, BUCKETS)] for first in range(0, BUCKETS, step))
-        buckets = (_gather(file, (each[span] for each in bounds)) for span in ranges)
+        buckets = (_gather(file, (each[span] for each in bounds), held_bytes) for span in ranges)
         for found in in_order(partial(repeated_in, hashes) for hashes in buckets):
             if len(found):
                 yield pa.record_batch(
@@ -51,8 +50,8 @@ def _deal(batch: pa.RecordBatch) -> tuple[np.ndarray, np.ndarray]:
     return hashes.astype(np.uint32).take(order), np.append(0, ends)
 
 
-def _gather(file: IO[bytes], spans: Iterable[np.ndarray]) -> np.ndarray:
-    held, limit = bytearray(), HELD_BYTES
+def _gather(file: IO[bytes], spans: Iterable[np.ndarray], limit: int) -> np.ndarray:
+    held = bytearray()
     for start, end in spans:
         file.seek(start)
         held += file.read(end - start)

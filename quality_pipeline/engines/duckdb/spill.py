@@ -16,9 +16,6 @@ import duckdb
 
 from quality_pipeline.errors import StoreError
 
-# How much the toolkit's own scratch files hold in memory before they use the disk.
-HELD_BYTES = 8 << 20
-
 
 @contextmanager
 def spilling() -> Iterator[None]:

@@ -10,24 +10,24 @@ from typing import IO
 
 import pyarrow as pa
 
-from quality_pipeline.engines.duckdb.spill import HELD_BYTES, spilling
+from quality_pipeline.engines.duckdb.spill import spilling
 
 
 class Spool:
-    """The first batches stay in memory, and the rest go to a temporary file that has no name.
+    """Batches for DuckDB to scan. The first `held_bytes` stay in memory, and the rest go to a nameless temporary file.
 
     A scan maps one batch at a time, so it reads only the columns that it uses and keeps none of them. A column
     with no value is not written.
     """
 
-    def __init__(self, batches: Iterable[pa.RecordBatch]) -> None:
+    def __init__(self, batches: Iterable[pa.RecordBatch], held_bytes: int) -> None:
         """There must be at least one batch."""
         self._held: list[pa.RecordBatch] = []
         self._spans: list[tuple[int, int]] = []
         self._file: IO[bytes] | None = None
         size = 0
         for batch in batches:
-            if size < HELD_BYTES or not self._held:
+            if size < held_bytes or not self._held:
                 self._held.append(batch)
                 size += batch.get_total_buffer_size()
             else:

@@ -17,10 +17,11 @@ from psycopg.pq import TransactionStatus
 
 from quality_pipeline.contracts import types
 from quality_pipeline.contracts.types import ColumnType
-from quality_pipeline.engines.engine import SQL_LOG, Engine, Relation
+from quality_pipeline.engines.engine import SQL_LOG, Relation
 from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.postgres.connection import Server
 from quality_pipeline.engines.postgres.dialect import NATIVE, POSTGRES
+from quality_pipeline.engines.remote import RemoteEngine
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError
 
@@ -44,7 +45,7 @@ LISTED_HASHES = 100_000
 FETCHED_HASHES = 8_000_000
 
 
-class Postgres(Engine):
+class Postgres(RemoteEngine):
     """One connection to PostgreSQL, as an engine.
 
     `locate` gives a staging table's qualified name, making its schema if need be. Without it nothing is staged.
@@ -53,7 +54,7 @@ class Postgres(Engine):
     dialect = POSTGRES
 
     def __init__(self, server: Server, settings: Mapping[str, str], locate: Callable[[str], str] | None = None) -> None:
-        self.connection = server.connect(settings)
+        self.connection, self.timezone = server.connect(settings), settings.get("TimeZone")
         self.server, self._locate, self.stages = server, locate, locate is not None
         self.staged: list[str] = []
 

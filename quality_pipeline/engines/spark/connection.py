@@ -73,6 +73,7 @@ class Connection:
         self._client = self._session.client
         # The client's own policy retries in silence for ten minutes.
         self._client.set_retry_policies([DefaultPolicy(max_retries=4, jitter=0)])
+        self.timezone = timezone
         settings = SETTINGS | {"spark.sql.session.timeZone": timezone or "UTC"}
         pairs = [proto.KeyValue(key=key, value=value) for key, value in settings.items()]
         try:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import secrets
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from datetime import timedelta
 from itertools import chain
@@ -16,9 +16,11 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from quality_pipeline.contracts.types import INTEGER, STRING, TIMESTAMP, TIMESTAMPTZ, ColumnType
-from quality_pipeline.engines.engine import Engine, Relation
+from quality_pipeline.engines.engine import Relation
+from quality_pipeline.engines.remote import RemoteEngine
 from quality_pipeline.engines.spark.catalog import Catalog
 from quality_pipeline.engines.spark.dialect import EPOCH, SPARK, SparkDialect
+from quality_pipeline.engines.spark.scanner import SparkScanner
 from quality_pipeline.errors import QueryError, StoreError
 from quality_pipeline.names import NameMap
 
@@ -30,7 +32,7 @@ SCRATCH_AGE = timedelta(days=2)
 SCRATCH = "_quality_scratch"
 
 
-class Spark(Engine):
+class Spark(RemoteEngine):
     """One Spark session, as an engine. `frame_mb` bounds a table that is collected into this process."""
 
     dialect: SparkDialect = SPARK
@@ -38,7 +40,7 @@ class Spark(Engine):
     distributed = True
 
     def __init__(self, catalog: Catalog, *, read_only: bool, frame_mb: float) -> None:
-        self.catalog, self.connection = catalog, catalog.connection
+        self.catalog, self.connection, self.timezone = catalog, catalog.connection, catalog.connection.timezone
         self.stages, self._frame_mb = not read_only, frame_mb
         self._scratch: list[str] = []
 
@@ -133,6 +135,9 @@ class Spark(Engine):
             outputs[file] = (f"map({labels})[_metadata.file_path]", STRING)
         rows = self.select(view, outputs | {row: ("_metadata.row_index", INTEGER)})
         return rows if rows.columns == columns else None
+
+    def scanner(self, relation: Relation, order: Sequence[str] = (), source: Relation | None = None) -> SparkScanner:
+        return SparkScanner(self, relation, order)
 
     def _kept(self, query: str) -> Relation:
         return Relation(query, {})  # staging it would take more jobs than asking again

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from functools import cache
 from itertools import repeat
 
-from quality_pipeline.audit.rule_evaluator import FAILED_CHECKS
+from quality_pipeline.audit.quarantine import FAILED_CHECKS
 from quality_pipeline.audit.samples import first_rows
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.planning.planner import due_partitions

@@ -1,4 +1,4 @@
-"""Counting on a tally of values or shapes gives what trying every row does."""
+"""Counting on the value counts of a column, or of its shapes, gives what trying every row does."""
 
 import logging
 
@@ -11,11 +11,12 @@ from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 import quality_pipeline as qp
-from quality_pipeline.audit.shapes import shaper
-from quality_pipeline.audit.value_counts import COPIES
 from quality_pipeline.engines.dialect import DUCKDB
-from quality_pipeline.engines.duckdb.engine import DuckDB, reference_duckdb
-from quality_pipeline.sources import parquet
+from quality_pipeline.engines.duckdb.engine import reference_duckdb
+from quality_pipeline.engines.duckdb.shapes import shaper
+from quality_pipeline.engines.duckdb.thresholds import Thresholds
+from quality_pipeline.engines.duckdb.value_counts import COPIES
+from quality_pipeline_tests.audit.shortcuts import validate_with
 
 CHARACTERS = "abkKA019_ -.:[]{}\\\n\té\u212a😀"
 PARTS = [
@@ -64,21 +65,20 @@ def test_shapes_match_as_their_texts_do_for_many_patterns(patterns):
 
 @pytest.mark.integration
 @pytest.mark.parametrize("distinct, by_shape", [(300_000, True), (50, False)])
-def test_a_file_goes_by_shape_unless_it_has_a_dictionary(tmp_path, caplog, monkeypatch, distinct, by_shape):
-    monkeypatch.setattr(parquet, "SMALL_BYTES", 0)
+def test_a_file_goes_by_shape_unless_it_has_a_dictionary(tmp_path, caplog, distinct, by_shape):
     codes = [f"C{row % distinct:06}" for row in range(300_000)]
     codes[-4:] = ["c000001", "C0000001", "", None]
     pq.write_table(pa.table({"code": codes}), path := tmp_path / "t.parquet")
     contract = qp.Contract(columns={"code": {"required": True, "pattern": "C?[0-9]{6}", "max_length": 7}})
     with caplog.at_level(logging.DEBUG, "quality_pipeline.sql"):
-        result = qp.validate(path, contract)
+        result = validate_with(Thresholds(large_bytes=0), path, contract)
     assert [result.check(f"code_{rule}").failed_rows for rule in ("required", "pattern", "max_length")] == [2, 2, 1]
     assert [row["code"] for row in result.check("code_pattern").sample] == ["c000001", "C0000001"]
     assert any(COPIES in sql for sql in caplog.messages) == by_shape
 
 
 @pytest.mark.integration
-def test_a_large_frame_gives_the_verdicts_and_samples_of_its_rows(caplog, monkeypatch):
+def test_a_large_frame_gives_the_verdicts_and_samples_of_its_rows(caplog):
     rows = np.arange(300_000)
     frame = pd.DataFrame(
         {
@@ -97,8 +97,7 @@ def test_a_large_frame_gives_the_verdicts_and_samples_of_its_rows(caplog, monkey
         }
     )
     with caplog.at_level(logging.DEBUG, "quality_pipeline.sql"):
-        tallied = qp.validate(frame, contract)
+        counted = qp.validate(frame, contract)
     assert sum(COPIES in sql for sql in caplog.messages) == 4
-    monkeypatch.setattr(DuckDB, "few_rows", len(frame))
-    assert tallied.checks == qp.validate(frame, contract).checks
-    assert [tallied.check(name).failed_rows for name in ("code_pattern", "day_type", "count_type")] == [4, 3, 59_999]
+    assert counted.checks == validate_with(Thresholds(large_rows=len(frame)), frame, contract).checks
+    assert [counted.check(name).failed_rows for name in ("code_pattern", "day_type", "count_type")] == [4, 3, 59_999]

@@ -15,16 +15,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quality_pipeline.engines.dialect import DUCKDB
-from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.engine import Engine
 from quality_pipeline.engines.re2 import TOKEN, characters_up_to, literals
 
 
-def shaper(engine: DuckDB, patterns: Sequence[str]) -> Callable[[pa.Array], pa.Array] | None:
+def shaper(engine: Engine, patterns: Sequence[str]) -> Callable[[pa.Array], pa.Array] | None:
     """What gives texts their shapes. None for a range that may end in `[`, which TOKEN would take for a class."""
     return None if any("-[:" in each for each in patterns) else partial(_shapes, _pairs(_stand_ins(engine, patterns)))
 
 
-def _stand_ins(engine: DuckDB, patterns: Iterable[str]) -> np.ndarray:
+def _stand_ins(engine: Engine, patterns: Iterable[str]) -> np.ndarray:
     """For each byte, the one that stands for it. Only the visible characters of ASCII stand for one another."""
     parts = set()
     for token in chain.from_iterable(map(TOKEN.finditer, patterns)):

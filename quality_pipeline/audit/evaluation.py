@@ -1,0 +1,94 @@
+"""Evaluation: counting and sampling the failing rows of planned rules, which share their scans."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from quality_pipeline.audit.conform import Conformed
+from quality_pipeline.audit.parsing import hint
+from quality_pipeline.audit.samples import SampleFormat
+from quality_pipeline.audit.scope import Columns
+from quality_pipeline.audit.verdicts import Verdicts, of_count
+from quality_pipeline.audit.violations import Plan
+from quality_pipeline.contracts.key_rules import Unique
+from quality_pipeline.contracts.row_rules import CountingRule, Length, Pattern, Required, Type, ValueRule
+from quality_pipeline.contracts.types import STRING
+from quality_pipeline.engines.scanner import ColumnConditions, Conditions, Scanner
+from quality_pipeline.errors import QueryError
+from quality_pipeline.names import grouped
+from quality_pipeline.results import CheckResult
+
+
+def table_scanner(table: Conformed, columns: Columns) -> Scanner:
+    """A scanner of all rows, which need not count the present and the well-typed values beside the others."""
+    scanner = table.engine.scanner(table.relation, table.locators, table.source)
+    for name in columns.usable:
+        scanner.opposites[columns.present(name)] = [columns.missing(name)]
+        scanner.opposites |= {typed: [columns.mistyped(name)] for typed in columns.well_typed([name])}
+    return scanner
+
+
+def evaluate(
+    plans: Sequence[Plan],
+    scanner: Scanner,
+    columns: Columns,
+    samples: SampleFormat,
+    verdicts: Verdicts,
+    along: Conditions,
+) -> list[Plan]:
+    """Give each plan its verdict, and return those with failing rows. `along` are counted in the same scan."""
+    shared = [plan for plan in plans if not plan.marked]
+    scanner.prefetch_columns(_costly_columns(shared, columns))
+    scanner.prefetch_counts(
+        {**along, **{plan.violation.condition: plan.rule.columns for plan in shared}},
+        likely={plan.violation.judged: plan.rule.columns for plan in plans if not isinstance(plan.rule, Unique)},
+    )
+    failing = []
+    for plan in shared:
+        with suppress(QueryError):  # here and below, the rule at fault meets the error again in `_verdict`
+            failing += [plan] if scanner.count(plan.violation.condition) else []
+    with suppress(QueryError):
+        if conditions := list(dict.fromkeys(plan.violation.condition for plan in failing)):
+            scanner.prefetch_samples(conditions, samples.columns(plan.rule for plan in failing))
+    for plan in plans:
+        with verdicts.catching(plan.rule):
+            verdicts.add(_verdict(plan, scanner, columns, samples))
+    return [plan for plan in plans if verdicts[plan.rule.name].failed_rows]
+
+
+def _verdict(plan: Plan, scanner: Scanner, columns: Columns, samples: SampleFormat) -> CheckResult:
+    rule, condition = plan.rule, plan.violation.condition
+    if plan.marked:
+        count, rows = scanner.count_and_sample(plan.marked, condition, samples.columns([rule]))
+    else:
+        count = scanner.count(condition)
+        rows = scanner.sample(condition, samples.columns([rule])) if count else []
+    phrase = rule.violation_phrase if isinstance(rule, CountingRule) else "lie outside the partition"
+    if not count:
+        return of_count(rule, phrase, 0, 0)
+    sample = samples.shown(rule, rows)
+    result = of_count(rule, phrase, count, scanner.count(plan.violation.judged), sample=sample, sql=plan.query)
+    if isinstance(rule, Type):
+        if advice := hint((row[rule.column] for row in sample), rule.type, columns.binding(rule.column).format):
+            return replace(result, message=f"{result.message}. {advice}")
+    return result
+
+
+def _costly_columns(plans: Sequence[Plan], columns: Columns) -> Iterator[ColumnConditions]:
+    """The columns whose rules cast values or compare texts, which is far slower than testing a number."""
+    on_one = (plan for plan in plans if isinstance(plan.rule, Required | Type | ValueRule) and not plan.rule.where)
+    for name, group in grouped(on_one, lambda plan: plan.rule.column or "").items():
+        binding = columns.binding(name)
+        is_text = binding.type == STRING and any(isinstance(plan.rule, ValueRule) for plan in group)
+        if binding.source and (binding.can_fail or is_text):
+            missing = columns.missing(name)
+            by_shape = (plan for plan in group if isinstance(plan.rule, Required | Length | Pattern))
+            yield ColumnConditions(
+                source=binding.source,
+                outputs=binding.outputs(columns.dialect),
+                conditions=[missing, *(plan.violation.condition for plan in group)],
+                patterns=[plan.rule.pattern for plan in group if isinstance(plan.rule, Pattern) and is_text],
+                by_shape=[missing, *(plan.violation.condition for plan in by_shape)],
+            )

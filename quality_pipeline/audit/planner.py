@@ -1,0 +1,103 @@
+"""Planning: from a rule to the SQL that finds its failing rows."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from quality_pipeline.audit import violations
+from quality_pipeline.audit.context import AuditContext
+from quality_pipeline.audit.parents import find_parent, parent_keys
+from quality_pipeline.audit.quarantine import Quarantine
+from quality_pipeline.audit.scope import Columns, all_of, in_window
+from quality_pipeline.audit.verdicts import Verdicts
+from quality_pipeline.audit.violations import Plan, Violation, any_of, marked
+from quality_pipeline.contracts.key_rules import References, Unique
+from quality_pipeline.contracts.model import Contract
+from quality_pipeline.contracts.row_rules import RowRule, Type
+from quality_pipeline.contracts.rule import Rule
+from quality_pipeline.contracts.types import INTEGER
+from quality_pipeline.engines.engine import Relation
+from quality_pipeline.names import NameSet, same_name
+from quality_pipeline.sources.rows import Rows
+
+
+class Planner:
+    """Plans rules over the conformed rows, given what is in `quarantine` by then."""
+
+    def __init__(
+        self, rows: Rows, columns: Columns, quarantine: Quarantine, contract: Contract, context: AuditContext
+    ) -> None:
+        self._columns, self._quarantine, self._contract, self._context = columns, quarantine, contract, context
+        self._table, self._engine = quarantine.scanner, quarantine.scanner.engine
+        self._input = Columns(rows.engine.dialect, columns.bindings, columns.unusable, over_input=True)
+        self._origin = Relation(rows.origin or rows.engine.dialect.name(context.table), {})
+
+    def plan(self, rules: Iterable[Rule], verdicts: Verdicts) -> list[Plan]:
+        plans = []
+        for rule in rules:
+            with verdicts.catching(rule):
+                plans.append(self._plan(rule))
+        return plans
+
+    def _plan(self, rule: Rule) -> Plan:
+        if isinstance(rule, References):
+            return self._references(rule)
+        if isinstance(rule, Unique):
+            return self._unique(rule)
+        if isinstance(rule, RowRule | Type):
+            violation, shown = violations.of_row(rule, self._columns), violations.of_row(rule, self._input)
+        else:
+            violation, shown = self._outside(self._columns, self._quarantine.kept), self._outside(self._input, "TRUE")
+        return Plan(rule, violation, shown, self._origin)
+
+    def _references(self, rule: References) -> Plan:
+        columns, own = self._columns, same_name(rule.table, self._context.table)
+        parent = self._as_parent() if own else find_parent(rule, self._contract, self._context)
+        keys, shown_keys = parent_keys(rule, parent, columns, self._contract, self._engine)
+        violation = violations.of_references(rule, columns, keys, self._quarantine.kept if own else "TRUE")
+        shown = violations.of_references(rule, self._input, shown_keys)
+        if [columns.type(part) for part in rule.parts] == [INTEGER]:
+            if found := self._engine.membership(columns.value(rule.parts[0]), f"SELECT k0 FROM {keys} AS p"):
+                return Plan(rule, Violation(violation.judged, f"NOT {found}"), shown, self._origin)
+        return Plan(rule, violation, shown, self._origin, marked(self._quarantine.scanner.relation, [violation]))
+
+    def _as_parent(self) -> Rows:
+        """The table as it would be published, for a reference to itself."""
+        engine, bindings = self._engine, self._columns.bindings.values()
+        parts = (self._quarantine.survivors(), self._context.others)
+        whole = engine.union([engine.pick(part, {b.name: b.type for b in bindings}) for part in parts if part])
+        origin = engine.select(self._origin.sql, {b.name: (b.value, b.type) for b in bindings})
+        return Rows(engine, whole, origin=origin.sql)
+
+    def _unique(self, rule: Unique) -> Plan:
+        columns, rows, others = self._columns, self._quarantine.scanner.relation, self._others(rule)
+        order = [f"t.{name}" for name in self._table.order]
+        violation = violations.of_unique(rule, columns, order, self._quarantine.kept, others)
+        earlier = [plan.shown for plan in self._quarantine.plans]
+        shown = violations.of_unique(rule, self._input, [], f"NOT {any_of(earlier)}" if earlier else "TRUE")
+        origin = marked(self._origin, earlier)
+        self._table.opposites[all_of(rule.judged(columns))] = [columns.missing(part) for part in rule.parts]
+        if not others:  # only the rows whose key's hash repeats need be compared
+            rows = rows.where(violation.judged)
+            hashed = columns.dialect.hash([columns.or_null(part) for part in rule.parts])
+            if not (repeated := self._engine.repeated(rows, hashed, self._table.count("TRUE"))):
+                return Plan(rule, Violation(violation.judged, "FALSE"), shown, origin)
+            rows = rows.where(repeated)
+        return Plan(rule, violation, shown, origin, marked(rows, [violation]))
+
+    def _others(self, rule: Unique) -> str | None:
+        """The other partitions' rows, unless the key holds the partitions' column and so cannot recur in them."""
+        partitions, others = self._contract.partitions, self._context.others
+        if not others or not partitions or partitions.column in NameSet(rule.parts):
+            return None
+        return self._engine.pick(others, {b.name: b.type for b in map(self._columns.binding, rule.columns)}).sql
+
+    def _outside(self, columns: Columns, kept: str) -> Violation:
+        """Rows outside the partition. One with no value there lies in none, unless it is quarantined anyway."""
+        partitions, window = self._contract.partitions, self._context.window
+        if not partitions or not window or not self._table.count("TRUE"):
+            return Violation("TRUE", "FALSE")
+        column = partitions.column
+        inside = in_window(columns.dialect, columns.value(column), columns.type(column), window, partitions.timezone)
+        nowhere = all_of([kept, columns.missing(column), *columns.well_typed([column])])
+        return Violation("TRUE", f"(NOT {inside} OR ({nowhere}))")

@@ -1,0 +1,105 @@
+"""DuckDB's quicker ways to count and sample: by column, on value counts, and by the rows' positions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from quality_pipeline.engines.engine import Frame, ParquetFiles, Relation
+from quality_pipeline.engines.scanner import SAMPLE_ROWS, ColumnConditions, Conditions, Row, Scanner
+from quality_pipeline.engines.threads import THREADS
+from quality_pipeline.errors import QueryError
+
+if TYPE_CHECKING:
+    from quality_pipeline.engines.duckdb.engine import DuckDB
+
+# Past this many, planning a scan for each column costs more than reading all of them once.
+MAX_SEPARATE_SCANS = 50
+
+
+class DuckDBScanner(Scanner):
+    engine: DuckDB
+
+    def __init__(self, engine: DuckDB, relation: Relation, order: Sequence[str], source: Relation | None) -> None:
+        super().__init__(engine, relation, order)
+        self.frame = source.table if isinstance(source, Frame) else None
+        self.columnar = isinstance(source, ParquetFiles) and source.size > engine.thresholds.large_bytes
+
+    def prefetch_counts(self, conditions: Conditions, likely: Conditions | None = None) -> None:
+        unknown = self._unknown(conditions)
+        if self.columnar and len(set(map(frozenset, unknown.values()))) <= MAX_SEPARATE_SCANS:
+            self._counts |= self._isolating_errors(list(unknown), partial(self._count_by_column, unknown))
+        else:
+            super().prefetch_counts(conditions, None if self.columnar else likely)
+
+    def prefetch_columns(self, columns: Iterable[ColumnConditions]) -> None:
+        for column in columns:
+            with suppress(QueryError):  # each condition then meets the fault by itself
+                if (self.frame is not None or column.patterns) and self._is_large():
+                    from quality_pipeline.engines.duckdb.value_counts import count_by_value
+
+                    self._counts |= count_by_value(self, column)
+
+    def prefetch_samples(self, conditions: Sequence[str], columns: Sequence[str]) -> None:
+        """One scan finds where each condition's first rows are, and another fetches them."""
+        if self.order and len(conditions) > self.engine.thresholds.separate_samples:
+            firsts = [f"min(CASE WHEN {each} THEN {self._position} END, {SAMPLE_ROWS})" for each in conditions]
+            positions = list(self.aggregate(firsts).values())
+            if not any(isinstance(found, QueryError) for found in positions):
+                self._samples |= zip(conditions, self._rows_at(positions, columns), strict=True)
+
+    def count_and_sample(self, marked: Relation, condition: str, columns: Sequence[str]) -> tuple[int, list[Row]]:
+        """On a large table the join or window carries no column that only the sample needs."""
+        if not self.order or not self._is_large():
+            return super().count_and_sample(marked, condition, columns)
+        ((count, positions),) = self.engine.fetch(
+            f"SELECT count(*), min({self._position}, {SAMPLE_ROWS}) FROM {marked.sql} AS t WHERE {condition}"
+        )
+        return count, self._rows_at([positions], columns)[0] if count else []
+
+    def _is_large(self) -> bool:
+        return (self.count("TRUE") if self.frame is None else len(self.frame)) > self.engine.thresholds.large_rows
+
+    def _aggregate(self, aggregates: list[str]) -> Sequence[Any]:
+        """A wide Parquet file may be one row group, which one thread reads. So each thread gets some of the columns."""
+        if not self.columnar:
+            return super()._aggregate(aggregates)
+        share = -(-len(aggregates) // THREADS)
+        parts = (", ".join(aggregates[start : start + share]) for start in range(0, len(aggregates), share))
+        scans = (f"(SELECT {outputs} FROM {self.relation.sql} AS t)" for outputs in parts)
+        return self.engine.fetch(f"SELECT * FROM {', '.join(scans)}")[0]
+
+    def _count_by_column(self, reads: Conditions, conditions: list[str]) -> list[int]:
+        """A scan for each set of columns, with a filter that statistics and dictionaries can often answer."""
+        by_columns: dict[frozenset[str], list[str]] = {}
+        for condition in conditions:
+            by_columns.setdefault(frozenset(reads[condition]), []).append(condition)
+        groups, scans = list(by_columns.values()), []
+        for index, group in enumerate(groups):
+            counts = map(self.engine.dialect.count_if, group) if group[1:] else ["count(*)"]
+            met = " OR ".join(f"({condition})" for condition in group)
+            scans.append(f"SELECT {index}, [{', '.join(counts)}] FROM {self.relation.sql} AS t WHERE {met}")
+        found: dict[str, int] = {}
+        for index, numbers in self.engine.fetch(" UNION ALL ".join(scans)):
+            found |= zip(groups[index], numbers, strict=True)
+        return [found[condition] for condition in conditions]
+
+    @property
+    def _position(self) -> str:
+        return f"({self.engine.names(self.order)})"
+
+    def _rows_at(self, lists: Iterable[Sequence[Any]], columns: Sequence[str]) -> list[list[Row]]:
+        """The rows of each list of positions. Bounds and a limit let the scan skip and stop, unlike a long IN."""
+        positions = [[each if self.order[1:] else (each,) for each in some] for some in lists]
+        every = {each for some in positions for each in some}
+        listed = ", ".join(f"({', '.join(map(self.engine.dialect.literal, each))})" for each in every)
+        near = f"{self.order[-1]} BETWEEN {min(each[-1] for each in every)} AND {max(each[-1] for each in every)}"
+        found = self.engine.fetch(
+            f"SELECT {self.engine.names(columns)} FROM {self.relation.sql} AS t "
+            f"WHERE {near} AND {self._position} IN ({listed}) LIMIT {len(every)}"
+        )
+        rows = (dict(zip(columns, values, strict=True)) for values in found)
+        by_position = {tuple(row[name] for name in self.order): row for row in rows}
+        return [[by_position[each] for each in some] for some in positions]
