@@ -10,6 +10,7 @@ from sqlglot.errors import SqlglotError
 from sqlglot.optimizer.scope import traverse_scope
 
 from quality_pipeline.contracts.expressions import parse_statements, write
+from quality_pipeline.contracts.types import FLOAT, STRING
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Engine, Relation
@@ -60,21 +61,30 @@ def bind(query: Select, tables: Mapping[str, Relation], engine: Engine, local: D
     On another engine DuckDB still says which names and types the result has, so that every store gets one table.
     """
     if isinstance(engine, DuckDB):
-        return engine.relation(_pointed(query.tree.copy(), {name: rows.sql for name, rows in tables.items()}, "duckdb"))
+        return engine.relation(_for_duckdb(query, tables))
     blanks = {
         name: local.select("(SELECT 1)", {c: (DUCKDB.cast("NULL", kind), kind) for c, kind in rows.columns.items()})
         for name, rows in tables.items()
     }
     try:
-        shape = bind(query, blanks, local, local).columns
+        blank = _for_duckdb(query, blanks)
+        shape = local.relation(blank).columns
     except QueryError:
         if query.dialect != engine.dialect.sqlglot:
             raise
         return engine.relation(_translated(query, tables, engine, local))  # SQL that only this engine knows
     places = ", ".join(f"c{index}" for index in range(len(shape)))
     source = f"(SELECT * FROM {_translated(query, tables, engine, local)} AS q ({places}))"
-    outputs = {c: (engine.dialect.cast(f"c{index}", kind), kind) for index, (c, kind) in enumerate(shape.items())}
+    values = [f"c{index}" for index in range(len(shape))]
+    if FLOAT in shape.values():  # a float32 is widened through its shortest spelling, as DuckDB's relation does it
+        natives = [row[1] for row in local.fetch(f"DESCRIBE SELECT * FROM {blank} AS t")]
+        values = [engine.dialect.cast(v, STRING) if n == "FLOAT" else v for v, n in zip(values, natives, strict=True)]
+    outputs = {c: (engine.dialect.cast(v, kind), kind) for v, (c, kind) in zip(values, shape.items(), strict=True)}
     return engine.select(source, outputs)
+
+
+def _for_duckdb(query: Select, tables: Mapping[str, Relation]) -> str:
+    return _pointed(query.tree.copy(), {name: rows.sql for name, rows in tables.items()}, "duckdb")
 
 
 def _translated(query: Select, tables: Mapping[str, Relation], engine: Engine, local: DuckDB) -> str:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from decimal import Decimal
+
 from sqlglot import exp
 
 from quality_pipeline.engines.translation.operands import Combination, Form, Operand, Untranslatable, scale_of
@@ -17,14 +19,36 @@ def _average(value: Operand) -> str | Combination:
     return Combination(template, [f"sum({value})", f"count({value})"])
 
 
-def _quantile(value: Operand, share: Operand | None = None) -> str | Combination:
-    if value.whole or value.floating:
-        return value.rewriter.quantile.format(value, share or 0.5)
-    if (scale := scale_of(value.type)) is None or share:
+def _quantile(value: Operand, share: Operand) -> str | Combination:
+    if share.node.is_number and float(share.constant) == 0.5:
+        return _median(value)
+    if not value.whole and not value.floating:
         raise Untranslatable
+    return value.rewriter.quantile.format(value, share)
+
+
+def _median(value: Operand) -> Combination:
+    """Half the sum of the two middle values. The engines interpolate, which can give another last digit."""
     middle = [f"percentile_disc(0.5) WITHIN GROUP (ORDER BY {value} {way})" for way in ("ASC", "DESC")]
-    total, step = f"CAST({{0}} AS {value.type}) + CAST({{1}} AS {value.type})", f"CAST('1e-{scale}' AS {value.type})"
+    if value.whole or value.floating:
+        return Combination("{0} * 0.5 + {1} * 0.5", middle)
+    if (scale := scale_of(value.type)) is None:
+        raise Untranslatable
+    total = " + ".join(f"CAST({value.rewriter.picked(value, place)} AS {value.type})" for place in ("{0}", "{1}"))
+    step = f"{Decimal(10) ** -scale:f}"
     return Combination(f"div({total}, 2 * {step}) * {step}", middle)
+
+
+def _discrete_quantile(value: Operand, share: Operand) -> Combination:
+    return Combination(
+        value.rewriter.picked(value, "{0}"), [f"percentile_disc({share}) WITHIN GROUP (ORDER BY {value})"]
+    )
+
+
+def _correlation(one: Operand, other: Operand) -> Combination:
+    """Where a side does not vary, DuckDB gives NaN rather than NULL."""
+    calls = [f"{function}({one:DOUBLE}, {other:DOUBLE})" for function in ("regr_count", "corr")]
+    return Combination("CASE WHEN {0} > 0 THEN coalesce({1}, 'NaN') END", calls)
 
 
 def string_agg_parts(value: Operand, separator: Operand | None) -> tuple[str, str]:
@@ -54,8 +78,10 @@ AGGREGATES: dict[str, Form] = {
     "logicaland": "bool_and({0})",
     "logicalor": "bool_or({0})",
     **dict.fromkeys(("avg", "mean"), _average),
-    **dict.fromkeys(("median", "percentilecont"), _quantile),
-    "percentiledisc": "percentile_disc({1}) WITHIN GROUP (ORDER BY {0})",
+    "median": _median,
+    "percentilecont": _quantile,
+    "percentiledisc": _discrete_quantile,
+    "corr": _correlation,
     **dict.fromkeys(("stddev", "stddevsamp"), "stddev_samp({0:DOUBLE})"),
     "stddevpop": "stddev_pop({0:DOUBLE})",
     "variance": "var_samp({0:DOUBLE})",

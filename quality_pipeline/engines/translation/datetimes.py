@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Mapping
+from functools import partial
 
 from quality_pipeline.engines.translation.operands import Form, Operand, Untranslatable, expand, known
 
@@ -11,12 +12,13 @@ MONTHS = {"year": 12, "quarter": 3, "month": 1}
 DAYS = {"week": 7, "day": 1}
 MICROSECONDS = {"hour": 3_600_000_000, "minute": 60_000_000, "second": 1_000_000, "millisecond": 1000, "microsecond": 1}
 _UNITS = {unit: unit for unit in (*MONTHS, *DAYS, *MICROSECONDS)}
-# Each name of a field that can be extracted, and its usual name.
-_FIELDS = {
+# sqlglot's name for each function that gives a field of a date or time, and the field's usual name.
+_FIELD_FUNCTIONS = {
     **_UNITS,
-    **{field: field for field in ("dow", "isodow", "doy", "isoyear", "epoch")},
     **{"dayofweek": "dow", "dayofweekiso": "isodow", "dayofyear": "doy", "dayofmonth": "day", "weekofyear": "week"},
+    **{"isoyear": "isoyear", "timetounix": "epoch"},
 }
+_FIELDS = _FIELD_FUNCTIONS | {field: field for field in _FIELD_FUNCTIONS.values()}
 
 
 def unit_of(unit: Operand, units: Mapping[str, str] = _UNITS) -> str:
@@ -41,12 +43,27 @@ def _difference(end: Operand, start: Operand, unit: Operand) -> str:
     if zoned and name == "week":
         raise Untranslatable
     if name in DAYS:
-        return expand(f"(a::DATE - b::DATE) // {DAYS[name]}", end, start)
-    if name in MONTHS:
+        count = "({0}::DATE - DATE '1970-01-01')"
+    elif name in MONTHS:
         count = f"(year({{0}}::DATE) * 12 + month({{0}}::DATE) - 1) // {MONTHS[name]}"
     else:
         count = f"epoch_us(date_trunc('{name}', {{0}}::{'TIMESTAMPTZ' if zoned else 'TIMESTAMP'}))"
-    return expand(f"({count.format('a')} - {count.format('b')}) // {MICROSECONDS.get(name, 1)}", end, start)
+    crossed = f"({count.format('a')} - {count.format('b')}) // {(DAYS | MICROSECONDS).get(name, 1)}"
+    if zoned and name not in MICROSECONDS:
+        # Where the clocks skip midnight a day starts at 01:00, and DuckDB counts only the whole units from then.
+        late_end, late_start = (f"hour(date_trunc('{name}', {side}::TIMESTAMPTZ))" for side in "ab")
+        crossed += f" - (a::DATE > b::DATE AND {late_start} > {late_end})::INTEGER"
+    return expand(crossed, end, start)
+
+
+def zoned_difference(end: Operand, start: Operand) -> str:
+    """`end - start` for times with a zone: whole days by the calendar, then the rest as it passed."""
+    first, last = (f"{function}(a::TIMESTAMPTZ, b::TIMESTAMPTZ)" for function in ("least", "greatest"))
+    dates = f"({last}::DATE - {first}::DATE)"
+    days = f"({dates} - ({first} + INTERVAL ({dates}) DAY > {last})::INTEGER)"
+    rest = f"(epoch_us({last}) - epoch_us({first} + INTERVAL ({days}) DAY))"
+    sign = "sign(epoch_us(a::TIMESTAMPTZ) - epoch_us(b::TIMESTAMPTZ))"
+    return expand(f"INTERVAL ({sign} * {days}) DAY + INTERVAL ({sign} * {rest}) MICROSECOND", end, start)
 
 
 def datetime_forms(
@@ -56,8 +73,15 @@ def datetime_forms(
 ) -> dict[str, Form]:
     """The shared forms, given how an engine extracts a field, truncates to a unit and converts between time zones."""
 
-    def field(name: str) -> Form:
-        return lambda value: extract(name, value)
+    def field(name: str, value: Operand) -> str:
+        if (name, value.type) == ("epoch", "TIMESTAMPTZ"):  # DuckDB adds two floats, which shows in the last digit
+            return expand("(epoch_us(a) - microsecond(a) % 1000) // 1000 / 1000 + microsecond(a) % 1000 / 1e6", value)
+        return extract(name, value)
+
+    def truncated(unit: Operand, value: Operand) -> str:
+        if (unit_of(unit), value.type) == ("hour", "TIMESTAMPTZ"):  # of an hour that repeats, DuckDB takes the second
+            return expand("date_trunc('hour', a::TIMESTAMP)::TIMESTAMPTZ", value)
+        return truncate(unit_of(unit), value)
 
     def in_zone(value: Operand, zone: Operand) -> str:
         if not re.fullmatch(r"UTC|[A-Za-z]+/[\w/+-]+", zone.constant):  # engines read CET and +02 differently
@@ -65,11 +89,10 @@ def datetime_forms(
         return at_time_zone(value, zone)
 
     return {
-        **{name: field(usual) for name, usual in _FIELDS.items()},
-        **dict.fromkeys(("extract", "date_part", "datepart"), lambda name, of: extract(unit_of(name, _FIELDS), of)),
-        "timetounix": field("epoch"),
-        "timestamptrunc": lambda value, unit: truncate(unit_of(unit), value),
-        "datetrunc": lambda unit, value: truncate(unit_of(unit), value),
+        **{name: partial(field, usual) for name, usual in _FIELD_FUNCTIONS.items()},
+        **dict.fromkeys(("extract", "date_part", "datepart"), lambda name, of: field(unit_of(name, _FIELDS), of)),
+        "timestamptrunc": lambda value, unit: truncated(unit, value),
+        "datetrunc": truncated,
         "datediff": _difference,
         "dayname": lambda value: expand("strftime(a::DATE, '%A')", value),
         "monthname": lambda value: expand("strftime(a::DATE, '%B')", value),

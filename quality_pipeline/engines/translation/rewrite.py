@@ -56,6 +56,8 @@ class Rewriter(ABC):
         **dict.fromkeys(("TINYINT", "SMALLINT", "INTEGER", "UTINYINT", "USMALLINT", '"NULL"'), "INTEGER"),
         **{"BIGINT": "BIGINT", "UINTEGER": "BIGINT", "FLOAT": "REAL", "BOOLEAN": "BOOLEAN", "DATE": "DATE"},
     }
+    # The function that rounds a float to a whole one, with halves to the even side.
+    round_to_even: ClassVar[str]
     logarithm_bases: ClassVar[tuple[str, ...]] = ("10",)
     # Templates: an exact `total` over a `count` as a float, where `scale` times the total is whole; a value's quantile
     # by interpolation; and an output column with a row for each `step` from `first` to `last`.
@@ -102,6 +104,10 @@ class Rewriter(ABC):
         for column in tree.find_all(exp.Column):
             column.meta["sql"], column.meta["type"] = operands[column.name].sql, operands[column.name].type
         return self.sql(tree)
+
+    def picked(self, value: Operand, result: str) -> str:
+        """The `result` of the engine's `percentile_disc` of a value, made safe to use as one of the value's type."""
+        return result
 
     def is_scalar(self, native: str) -> bool:
         return native in self.type_names or scale_of(native) is not None
@@ -220,7 +226,10 @@ class Rewriter(ABC):
             raise Untranslatable
         given = [call.args.get(key) for key in call.arg_types]
         children = [child for value in given for child in (value if isinstance(value, list) else [value])]
-        sql = filled(form, [self.operand(child) for child in (*children, *extra) if isinstance(child, exp.Expr)])
+        operands = [self.operand(child) for child in (*children, *extra) if isinstance(child, exp.Expr)]
+        if isinstance(call, exp.Binary) and self.types.of(node) == "FLOAT":  # DuckDB first narrows both sides
+            operands = [Operand(side.node, f"{side:FLOAT}", self) for side in operands]
+        sql = filled(form, operands)
         template, calls = sql if isinstance(sql, Combination) else ("{}", [sql])
         return template.format(*(self._wrapped(node, each) for each in calls))
 

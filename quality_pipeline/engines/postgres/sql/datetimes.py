@@ -5,7 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 
-from quality_pipeline.engines.translation.datetimes import datetime_forms, format_pieces, unit_of, whole_amount
+from quality_pipeline.engines.translation.datetimes import (
+    datetime_forms,
+    format_pieces,
+    unit_of,
+    whole_amount,
+    zoned_difference,
+)
 from quality_pipeline.engines.translation.operands import Form, Operand, known
 
 _DIRECTIVES = {
@@ -22,6 +28,9 @@ def _with_time(value: Operand) -> str:
 
 
 def _extract(field: str, value: Operand) -> str:
+    if (field, value.type) == ("epoch", "INTERVAL"):  # DuckDB adds the days and the rest as floats
+        days = f"date_trunc('day', {value})"
+        return f"date_part('epoch', {days}) + CAST(extract(epoch FROM {value} - {days}) AS DOUBLE PRECISION)"
     exact = f"extract({field} FROM {_with_time(value)})"
     return exact if field == "epoch" else f"trunc({exact})"
 
@@ -34,8 +43,20 @@ def _at_time_zone(value: Operand, zone: Operand) -> str:
     return f"{_with_time(value)} AT TIME ZONE {zone}"
 
 
+def _shifted(instant: Operand, operator: str, step: Operand) -> str:
+    """A timestamptz and an interval. Where days lead to a time that the clocks repeat, DuckDB keeps the offset."""
+    moved = f"({instant} {operator} {step})"
+    same_offset = f"((({instant} AT TIME ZONE 'UTC') {operator} {step}) AT TIME ZONE 'UTC')"
+    same_time = f"CAST({same_offset} AS TIMESTAMP) = CAST({moved} AS TIMESTAMP)"
+    return f"CASE WHEN date_trunc('month', {step}) = '0' AND {same_time} THEN {same_offset} ELSE {moved} END"
+
+
 def _adding(operator: str) -> Callable[[Operand, Operand], str]:
     def form(left: Operand, right: Operand) -> str:
+        if left.type == "INTERVAL" and right.type == "TIMESTAMPTZ":
+            left, right = right, left
+        if "TIMESTAMPTZ" in (left.type, right.type):
+            return _shifted(left, operator, right) if right.type == "INTERVAL" else zoned_difference(left, right)
         days = "DATE" in (left.type, right.type)
         return f" {operator} ".join(f"{side:INTEGER}" if days and side.whole else side.sql for side in (left, right))
 
@@ -61,7 +82,7 @@ def _strftime(value: Operand, spelling: Operand) -> str:
 DATETIMES: dict[str, Form] = datetime_forms(_extract, _truncate, _at_time_zone) | {
     **dict.fromkeys(("add", "dateadd"), _adding("+")),
     "sub": _adding("-"),
-    "epoch_us": lambda value: f"{_extract('epoch', value)} * 1000000",
+    "epoch_us": lambda value: f"extract(epoch FROM {_with_time(value)}) * 1000000",
     "interval": _interval,
     "todays": "{0} * INTERVAL '1 day'",
     "timetostr": _strftime,

@@ -14,10 +14,16 @@ from quality_pipeline.engines.translation.patterns import POSTGRES_SYNTAX, trans
 from quality_pipeline.engines.translation.texts import with_flags
 
 
+def _remainder(left: Operand, right: Operand) -> str:
+    if left.floating or right.floating:  # PostgreSQL has none of floats, and that of their decimals is another
+        raise Untranslatable
+    return f"{left} % {right}"
+
+
 def _trunc(number: Operand, places: Operand | None = None) -> str:
-    if number.floating:
-        return f"trunc({number}, {places})" if places else f"trunc({number})"
-    return f"trunc({number}, {f'{places:INTEGER}' if places else 0})"
+    if number.floating and places:
+        raise Untranslatable
+    return f"trunc({number})" if number.floating else f"trunc({number}, {f'{places:INTEGER}' if places else 0})"
 
 
 @cache
@@ -68,6 +74,19 @@ def _at_extreme(way: str) -> str:
 
 
 SCALARS: dict[str, Form] = {
+    "mod": _remainder,
+    # PostgreSQL raises an error where these give zero, infinity or NaN.
+    "pow": (
+        "CASE WHEN {0} = 0 AND {1} < 0 THEN 'inf' WHEN {0} < 0 AND {1} <> floor({1}) THEN 'NaN' "
+        "ELSE power({0:DOUBLE}, {1:DOUBLE}) END"
+    ),
+    "exp": "CASE WHEN {0} < -745.1332191019411 THEN 0 WHEN {0} > 709.782712893384 THEN {0:DOUBLE} + 'inf' "
+    "ELSE exp({0:DOUBLE}) END",
+    **{name: f"CASE WHEN abs({{0}}) > 1 THEN 'NaN' ELSE {name}({{0:DOUBLE}}) END" for name in ("asin", "acos")},
+    **{
+        name: f"CASE WHEN abs({{0:DOUBLE}}) = 'inf' THEN 'NaN' ELSE {name}({{0:DOUBLE}}) END"
+        for name in ("sin", "cos", "tan")
+    },
     "trunc": _trunc,
     "floor": "floor({0})",
     "ceil": "ceil({0})",

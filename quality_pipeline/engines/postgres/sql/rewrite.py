@@ -12,6 +12,7 @@ class PostgresRewriter(Rewriter):
     aggregates = Rewriter.aggregates | functions.AGGREGATES
     type_names = Rewriter.type_names | casts.TYPE_NAMES
     before_cast = staticmethod(casts.before_cast)
+    round_to_even = "round"
     # With this many decimals, the one rounding that shows is the cast to a float.
     exact_average = "CAST({total} AS NUMERIC(80,40)) / {count}"
     quantile = "percentile_cont({1}) WITHIN GROUP (ORDER BY {0})"

@@ -10,7 +10,7 @@ from collections.abc import Callable
 
 from sqlglot import exp
 
-from quality_pipeline.engines.spark.sql.casts import later_of_two
+from quality_pipeline.engines.spark.sql.casts import LOCAL_TIME, later_of_two
 from quality_pipeline.engines.translation.datetimes import (
     DAYS,
     MICROSECONDS,
@@ -19,6 +19,7 @@ from quality_pipeline.engines.translation.datetimes import (
     format_pieces,
     unit_of,
     whole_amount,
+    zoned_difference,
 )
 from quality_pipeline.engines.translation.inference import Types
 from quality_pipeline.engines.translation.operands import Form, Operand, Untranslatable, known
@@ -66,6 +67,8 @@ def _epoch(value: Operand) -> str:
 
 
 def _extract(field: str, value: Operand) -> str:
+    if (field, value.type) == ("epoch", "INTERVAL"):  # DuckDB adds the days and the rest as floats
+        return f"extract(DAY FROM {value}) * 86400D + CAST({_epoch(value)} % 86400 AS DOUBLE)"
     return _epoch(value) if field == "epoch" else _of(_FIELDS[field], value)
 
 
@@ -106,16 +109,13 @@ def _adding(operator: str) -> Callable[[Operand, Operand], str]:
         if right.type == "INTERVAL":
             if left.type == "TIMESTAMPTZ" and not is_step(right.node, right.rewriter.types):
                 raise Untranslatable  # Spark cannot tell a day from 24 hours in it
-            return f"{left if left.type == 'TIMESTAMPTZ' else format(left, 'TIMESTAMP')} {operator} {right}"
+            moved = f"({left if left.type == 'TIMESTAMPTZ' else format(left, 'TIMESTAMP')} {operator} {right})"
+            if left.type == "TIMESTAMPTZ" and unit_of(right.rewriter.operand(right.node.args["unit"])) in MONTHS:
+                return later_of_two(LOCAL_TIME.format(moved), moved)
+            return moved
         if kinds <= {"DATE", "VARCHAR"}:
             return f"datediff({left:DATE}, {right:DATE})"
-        local = f"({left:TIMESTAMP} - {right:TIMESTAMP})"
-        if "TIMESTAMPTZ" not in kinds:
-            return local
-        # Whole days by the calendar, and the rest as it passed.
-        days = f"extract(DAY FROM {local})"
-        rest = f"unix_micros({left:TIMESTAMPTZ}) - unix_micros({right:TIMESTAMPTZ} + make_interval(0, 0, 0, {days}))"
-        return f"make_dt_interval({days}, 0, 0, ({rest}) * 1e-6BD)"
+        return zoned_difference(left, right) if "TIMESTAMPTZ" in kinds else f"{left:TIMESTAMP} - {right:TIMESTAMP}"
 
     return form
 

@@ -12,12 +12,18 @@ from quality_pipeline.engines.translation.texts import delimiter, with_flags
 
 
 def _to_whole(function: str) -> Callable[[Operand], str]:
-    """`floor` or `ceil`. Spark's give an integer, which a large float does not fit."""
+    """`floor` or `ceil`. Spark's give an integer, which a large float does not fit and whose zero has no sign."""
     return lambda number: (
-        f"CASE WHEN abs({number}) < 1e18D THEN {function}({number}) ELSE {number} END"
+        f"CASE WHEN abs({number}) < 1e18D THEN abs({function}({number})) * sign({number}) ELSE {number} END"
         if number.floating
         else f"{function}({number})"
     )
+
+
+def _remainder(left: Operand, right: Operand) -> str:
+    if left.floating or right.floating:
+        return f"CASE WHEN {right} = 0 AND {left} IS NOT NULL THEN 'NaN' ELSE {left:DOUBLE} % {right:DOUBLE} END"
+    return f"{left} % {right}"
 
 
 def _substring(value: Operand, start: Operand, length: Operand | None = None) -> str:
@@ -62,6 +68,7 @@ def _string_agg(value: Operand, separator: Operand | None = None) -> str:
 
 
 SCALARS: dict[str, Form] = {
+    "mod": _remainder,
     "trunc": lambda number: expand("CASE WHEN a < 0 THEN ceil(a) ELSE floor(a) END", number),
     "floor": _to_whole("floor"),
     "ceil": _to_whole("ceil"),
@@ -90,6 +97,5 @@ AGGREGATES: dict[str, Form] = {
     "groupconcat": _string_agg,
     "argmax": "max_by({0}, CASE WHEN {0} IS NOT NULL THEN {1} END)",
     "argmin": "min_by({0}, CASE WHEN {0} IS NOT NULL THEN {1} END)",
-    "corr": "corr({0}, {1})",
     "ntile": lambda buckets: f"ntile({int(buckets.constant)})",  # Spark takes only a constant
 }

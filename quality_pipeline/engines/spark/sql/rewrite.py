@@ -6,7 +6,7 @@ from sqlglot import exp
 
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.engines.spark.sql import casts, datetimes, functions
-from quality_pipeline.engines.translation.operands import Untranslatable
+from quality_pipeline.engines.translation.operands import Operand, Untranslatable, scale_of
 from quality_pipeline.engines.translation.rewrite import Rewriter
 from quality_pipeline.errors import QueryError
 
@@ -17,6 +17,7 @@ class SparkRewriter(Rewriter):
     aggregates = Rewriter.aggregates | functions.AGGREGATES
     type_names = Rewriter.type_names | casts.TYPE_NAMES
     before_cast = staticmethod(casts.before_cast)
+    round_to_even = "rint"
     logarithm_bases = ("2", "10")
     exact_average = "CAST({total} * {scale} AS DOUBLE) / ({count} * {scale}D)"
     quantile = "percentile({0}, {1})"
@@ -33,6 +34,15 @@ class SparkRewriter(Rewriter):
             return self.dialect.type(ColumnType("other", native=native))
         except QueryError:
             raise Untranslatable from None
+
+    def picked(self, value: Operand, result: str) -> str:
+        """Spark picks among floats, so an exact number of more digits than a float holds is an error."""
+        if value.floating:
+            return result
+        if not value.whole and scale_of(value.type) is None:
+            raise Untranslatable
+        error = "raise_error('Spark cannot give the exact median or quantile of numbers with over 15 digits.')"
+        return f"CASE WHEN abs({result}) >= 1e{15 - (scale_of(value.type) or 0)} THEN {error} ELSE {result} END"
 
     def _translate(self, node: exp.Expr) -> exp.Expr | str:
         if isinstance(node, exp.TryCast):
