@@ -10,7 +10,7 @@ from quality_pipeline.audit.parsing import Parser
 from quality_pipeline.contracts.model import ColumnSpec
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import MOMENTS, NULL, STRING, ColumnType
-from quality_pipeline.engines.dialect import DUCKDB, Dialect
+from quality_pipeline.engines.dialect import Dialect
 from quality_pipeline.engines.engine import Engine, Relation, Stream
 from quality_pipeline.errors import suggestion
 from quality_pipeline.names import NameMap
@@ -147,8 +147,8 @@ def _typed(rows: Rows, column: str, found: ColumnType, wanted: ColumnType, *, zo
     dialect = rows.engine.dialect
     if same_kind(found, wanted):
         return cast(dialect, column, found, wanted, zoned=zoned, cut=cut)
-    if wanted == STRING and found.is_nested and dialect is DUCKDB:  # as a text file holds lists and structs
-        return dialect.cast(f"to_json({column})", STRING)
+    if wanted == STRING and found.is_nested and (text := dialect.json(column)):
+        return text  # as a text file holds lists and structs
     # A column with no value has no kind, whatever pandas or Parquet call it.
     values = f"SELECT 1 FROM {rows.relation.sql} AS t WHERE {is_present(dialect, column, found)} LIMIT 1"
     if found == NULL or (not rows.once and not rows.engine.fetch(values)):

@@ -103,6 +103,10 @@ class Dialect:
         """Whether a query's one column has the value, where that test is better than a join; else None."""
         return None
 
+    def json(self, value: str) -> str | None:
+        """A list or struct as JSON text, where that is spelt as DuckDB spells it; else None."""
+        return None
+
     def reorders(self, condition: str) -> bool:
         """Whether a filter may shuffle rows that would otherwise keep their order."""
         return False
@@ -186,6 +190,9 @@ class DuckDBDialect(Dialect):
     def among(self, value: str, query: str) -> str:
         # DuckDB takes an Arrow stream for one row, and would make it the side of a join that is held in memory.
         return f"CASE WHEN {value} IN ({query}) THEN TRUE ELSE FALSE END"
+
+    def json(self, value: str) -> str:
+        return f"CAST(to_json({value}) AS VARCHAR)"
 
     def reorders(self, condition: str) -> bool:
         # DuckDB makes a join of a list of five values or more. Commas after a shorter one only cost a needless sort.

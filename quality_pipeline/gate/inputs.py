@@ -12,6 +12,7 @@ from quality_pipeline.audit.windows import within
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.types import NULL, STRING
+from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.gate.content import Content, digest
 from quality_pipeline.project.model import Project, TableSpec
@@ -61,13 +62,17 @@ class Reader:
 
     def __init__(self, transaction: Transaction) -> None:
         self.transaction, self.states, self.exists = transaction, transaction.states, transaction.exists
-        self.session, self.engine, self.local = transaction.session, transaction.engine, transaction.local
+        self.session, self.engine = transaction.session, transaction.engine
         # By table, partition and thoroughness: whether the published rows are those that were audited.
         self.intact: dict[tuple[str, str | None, bool], bool] = {}
         self._snapshots: dict[TableInput, Rows] = {}
         self._sensitivity: Sensitivity | None = None
         self._external: dict[TableInput, Relation] = {}
         self._contents: dict[TableInput, str] = {}
+
+    @property
+    def local(self) -> DuckDB:
+        return self.engine.local
 
     def state(self, name: str, key: str | None = None) -> State:
         return self.states(name, [key]).get(key) or State(table=name, partition=key)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 
 from quality_pipeline.contracts.model import Contract
-from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.sources.files import read_files
 from quality_pipeline.sources.rows import LOCATORS, Rows
 from quality_pipeline.stores.marks import StoreMarks
@@ -22,7 +21,6 @@ def read_table(session: Session, name: str, contract: Contract) -> Rows:
     """Read in place, in the session's engine. Raises StoreError if there is no such table."""
     found = session.outside(name, {spec.name.lower(): spec.type for spec in contract.columns.values() if spec.type})
     if isinstance(found, list):
-        assert isinstance(session.engine, DuckDB)
-        return read_files(session.engine, found, contract)
+        return read_files(session.engine.local, found, contract)
     relation, text = found
     return Rows(session.engine, relation, text=text, origin=relation.sql)
