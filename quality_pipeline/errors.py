@@ -54,9 +54,6 @@ class QueryError(QualityPipelineError):
         super().__init__(message)
         self.without_values = without_values or message
 
-    def message(self, sensitive: bool) -> str:
-        return self.without_values if sensitive else str(self)
-
 
 class DataQualityError(QualityPipelineError):
     """Data failed a check. `result` has the evidence."""

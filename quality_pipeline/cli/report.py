@@ -29,7 +29,7 @@ def command(folder: Path | None, store: str | None, schema: str | None, wait: fl
     from quality_pipeline.atomic import replacing
     from quality_pipeline.orchestration.assets import gated, store_of
     from quality_pipeline.reports.html.page import store_page
-    from quality_pipeline.reports.html.survey import survey
+    from quality_pipeline.reports.html.store_report import read_reports
 
     if output.exists() and output.suffix.lower() not in (".html", ".htm"):
         raise QualityPipelineError(f"{output} exists and is not an HTML file. Give --output a name ending in .html.")
@@ -37,8 +37,8 @@ def command(folder: Path | None, store: str | None, schema: str | None, wait: fl
     with location.definitions(folder, store, schema, wait) as defs:
         opened = store_of(defs)
         projects = dict.fromkeys(found[0] for found in map(gated, defs.resolve_asset_graph().assets_defs) if found)
-        sheets = survey(projects, opened, now)
-    page = store_page(sheets, (folder or Path()).resolve().name, options.place_of(opened), now)
+        reports = read_reports(projects, opened, now)
+    page = store_page(reports, (folder or Path()).resolve().name, options.place_of(opened), now)
     with replacing(output) as file:
         file.write_text(page, "ascii")
     click.echo(f"Wrote {output}")

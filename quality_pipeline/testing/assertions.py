@@ -19,6 +19,7 @@ from quality_pipeline.engines.frames import FLOAT_DIGITS
 from quality_pipeline.engines.handle import Table
 from quality_pipeline.errors import QualityPipelineError, did_you_mean
 from quality_pipeline.results import TableResult
+from quality_pipeline.stores.marks import StoreMarks
 from quality_pipeline.stores.store import Store
 from quality_pipeline.stores.urls import open_store
 from quality_pipeline.testing.differences import Closeness, column_differences, row_differences
@@ -99,7 +100,9 @@ def assert_idempotent(write: Run | Callable[[], object], store: Store | str | No
     after = _contents(store)
     faults = [f"{name} {'appeared' if name in after else 'is gone'}" for name in sorted(before.keys() ^ after.keys())]
     for name in sorted(before.keys() & after.keys()):
-        lines = _differences(after[name], before[name], Closeness(), _sensitive(store, name))
+        with store.session(read_only=True) as session:
+            masked = StoreMarks(session).of_table(name).among(after[name].column_names)
+        lines = _differences(after[name], before[name], Closeness(), masked)
         faults += [f"{name}:", *(f"  {line}" for line in lines)] if lines else []
     _refuse("The second run changed the store:", faults)
 
@@ -153,9 +156,3 @@ def _read_as(file: str | os.PathLike[str], kinds: Mapping[str, str]) -> Any:
 
 def _contents(store: Store) -> dict[str, Any]:
     return {name: _loaded(store.table(name)) for name in (store.tables() if store.exists() else ())}
-
-
-def _sensitive(store: Store, name: str) -> set[str]:
-    with store.session(read_only=True) as session:
-        states = session.states(name.removesuffix("_quarantine")).values()
-    return {column for state in states if state.version for column in state.version.sensitive}

@@ -8,10 +8,10 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Literal
 
 from quality_pipeline.contracts.redaction import Redactor
+from quality_pipeline.project.model import TableSpec
 from quality_pipeline.results import CheckResult, TableResult
 
 if TYPE_CHECKING:
-    from quality_pipeline.project.model import TableSpec
     from quality_pipeline.reports.html.calendar import Month
     from quality_pipeline.reports.html.trends import Trend
 
@@ -116,9 +116,9 @@ class TableReport:
 
 def reports_of(results: Sequence[TableResult]) -> list[TableReport]:
     """A report for each table of a check or a build."""
-    tables: dict[str, list[TableResult]] = {}
+    tables: dict[str, list[TableResult]] = defaultdict(list)
     for result in results:
-        tables.setdefault(result.table, []).append(result)
+        tables[result.table].append(result)
     return [_report_of(name, own) for name, own in tables.items()]
 
 

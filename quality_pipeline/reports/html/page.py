@@ -15,11 +15,12 @@ import jinja2
 from markupsafe import Markup
 
 from quality_pipeline.contracts.yaml_text import block, portable
+from quality_pipeline.project.functions import Function
+from quality_pipeline.project.model import shown
 from quality_pipeline.reports.html.model import HEALTH_LABELS, RANKS, TableReport, reports_of
 from quality_pipeline.results import TableResult
 
 if TYPE_CHECKING:
-    from quality_pipeline.project.functions import Function
     from quality_pipeline.project.queries import Query
 
 _HERE = Path(__file__).parent
@@ -39,8 +40,6 @@ def store_page(reports: Sequence[TableReport], title: str, store: str, now: date
 
 
 def _render(reports: Sequence[TableReport], title: str, now: datetime, **more: Any) -> str:
-    from quality_pipeline.project.model import shown
-
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE / "templates"), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
@@ -53,13 +52,12 @@ def _render(reports: Sequence[TableReport], title: str, now: datetime, **more: A
         code=_code,
         contract=lambda declaration: block(portable(declaration)),
     )
-    templates.globals.update(
-        LABELS=HEALTH_LABELS, anchors={report.name: f"table-{n}" for n, report in enumerate(reports)}
-    )
-    charted = {report.name: report.trends for report in reports if report.trends}
+    anchors = {report.name: f"table-{n}" for n, report in enumerate(reports)}
+    templates.globals.update(LABELS=HEALTH_LABELS, anchors=anchors)
     charts = {
-        name: {"times": trends[0].times, "lines": [[t.values, t.marks, t.percent] for t in trends]}
-        for name, trends in charted.items()
+        report.name: {"times": trends[0].times, "lines": [[t.values, t.marks, t.percent] for t in trends]}
+        for report in reports
+        if (trends := report.trends)
     }
     library = f"/*\n{_text('vendor/uPlot.LICENSE.txt')}*/\n{_text('vendor/uPlot.iife.min.js')}" if charts else ""
     script = library + _text("templates/page.js")
@@ -88,8 +86,6 @@ def _moment(text: str) -> str:
 
 
 def _code(body: Query | Function) -> str:
-    from quality_pipeline.project.functions import Function
-
     try:
         return inspect.getsource(body.call) if isinstance(body, Function) else body.file.text.strip()
     except (OSError, TypeError):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 
 from quality_pipeline.project.graph import load_project
 from quality_pipeline.reports.html.page import store_page
-from quality_pipeline.reports.html.survey import survey
+from quality_pipeline.reports.html.store_report import read_reports
 
 SHOP = {
     "people.csv": "id,email,age\n1,ann@example.org,34\n2,bob@example.org,-7\n3,cy@example.org,51\n",
@@ -36,7 +36,9 @@ SHOP = {
 
 
 def reports(folder):
-    return {report.name: report for report in survey([load_project(folder.path)], folder.store, datetime.now(UTC))}
+    return {
+        report.name: report for report in read_reports([load_project(folder.path)], folder.store, datetime.now(UTC))
+    }
 
 
 def page_of(folder):

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import gc
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cache
@@ -28,23 +28,16 @@ QUARANTINE_ROWS = 10
 RECENT = timedelta(days=7)
 
 
-def survey(projects: Iterable[Project], store: Store, now: datetime) -> list[TableReport]:
+def read_reports(projects: Iterable[Project], store: Store, now: datetime) -> list[TableReport]:
     """A report for each table, in build order."""
-    with _gc_paused(), store.session(read_only=True) if store.exists() else nullcontext() as session:
+    with ExitStack() as stack:
+        gc.disable()  # the records are many and hold no cycles: looking for some would take a quarter of the time
+        stack.callback(gc.enable)
+        session = stack.enter_context(store.session(read_only=True)) if store.exists() else None
         reader = _ReportReader(session, now)
         tables = [(project, table) for project in projects for table in project.tables.values()]
         histories = histories_of(session, [table.name for _, table in tables]) if session else repeat(())
         return [reader.report(project, table, next(histories)) for project, table in tables]
-
-
-@contextmanager
-def _gc_paused() -> Iterator[None]:
-    """The records are many and hold no cycles: looking for some would take a quarter of the time."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.enable()
 
 
 class _ReportReader:
