@@ -24,7 +24,10 @@ def observations(request: Request, session: Session, redactor: Redactor, rule: R
     assert isinstance(rule, Steady)
     table, partitions, window = request.table, request.table.contract.partitions, request.window
     if redactor.hides_measure(rule):
-        raise QueryError(f"{rule.label} is sensitive, so it is kept in no history. Use a count, or `metric`.")
+        raise QueryError(
+            f"{rule.label} is sensitive, so it is kept in no history. Use a count or `metric`, or give its columns "
+            "`sensitive: false`."
+        )
     if partitions and window:
         starts = {earlier.key: earlier.start for earlier in earlier_windows(partitions, window)}
         wanted = HistoryFilter(kind="steady", name=rule.series, keys=list(starts))

@@ -160,8 +160,9 @@ def partition_keys(
 
 
 def _types_only(contract: Contract) -> Contract:
+    stated = {name: c.sensitive for name, c in contract.columns.items() if c.sensitive or name in contract.cleared}
     columns = {
-        name: {"type": column.type, "format": column.format, "sensitive": column.sensitive}
+        name: {"type": column.type, "format": column.format, "sensitive": stated.get(name)}
         for name, column in contract.columns.items()
     }
     extra = "drop" if contract.extra_columns == "drop" else "keep"

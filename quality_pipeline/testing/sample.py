@@ -31,7 +31,7 @@ from quality_pipeline.project.model import Check, Project, TableSpec
 from quality_pipeline.results import TableResult
 from quality_pipeline.runner.observer import Observer
 from quality_pipeline.sources.rows import Rows
-from quality_pipeline.sources.tables import read_table
+from quality_pipeline.sources.tables import read_marked_table
 from quality_pipeline.stores.store import Store
 from quality_pipeline.stores.urls import local_path
 from quality_pipeline.testing.input_overrides import detached
@@ -76,7 +76,7 @@ def _from_database(request: Request, store: Store) -> Callable[[Reader], Rows]:
         store, name = source_store(table), contract.source.table
 
     def rows(reader: Reader) -> Rows:
-        found = read_table(
+        found = read_marked_table(
             reader.transaction.resources.enter_context(store.session(contract.timezone, read_only=True)), name, contract
         )
         return within(found, contract, window) if window else found
