@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
 from pathlib import Path
 
 import click
@@ -30,7 +29,7 @@ def command(
     with reading.settings(read) as settings:
         rules = Contract.load(contract) if contract else Contract()
         rules = rules.replacing(read={**rules.declaration.get("read", {}), **settings}) if settings else rules
-        diff = diff_files(*names, rules, [name.strip() for name in key.split(",")] if key else ())
+        diff = diff_files(names[0], names[1], rules, [name.strip() for name in key.split(",")] if key else ())
     if output_format == "json":
         click.echo(json.dumps({"tables": [{"table": names[1], **diff.to_dict()}]}))
     else:

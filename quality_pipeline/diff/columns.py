@@ -42,7 +42,9 @@ class SharedColumn:
 
 def column_changes(old: Mapping[str, ColumnType], new: Mapping[str, ColumnType]) -> list[ColumnChange]:
     before, after = (NameMap({name: str(kind) for name, kind in side.items()}) for side in (old, new))
-    changes = (ColumnChange(name, before.get(name), after.get(name)) for name in NameMap([*after.items(), *before.items()]))
+    changes = (
+        ColumnChange(name, before.get(name), after.get(name)) for name in NameMap([*after.items(), *before.items()])
+    )
     return [change for change in changes if change.old != change.new]
 
 

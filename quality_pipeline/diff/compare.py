@@ -103,7 +103,8 @@ class _Comparison:
     def _column_counts(self, unmatched: Relation) -> dict[str, int]:
         others = [column for column in self.columns if column not in self.keys]
         flags = ", ".join(
-            " OR ".join(f"({alias} IS DISTINCT FROM lag({alias}) OVER w)" for alias in _aliases([column])) + f" AS d{at}"
+            " OR ".join(f"({alias} IS DISTINCT FROM lag({alias}) OVER w)" for alias in _aliases([column]))
+            + f" AS d{at}"
             for at, column in enumerate(others)
         )
         window = f"WINDOW w AS (PARTITION BY {', '.join(self.identity)} ORDER BY n)"

@@ -74,6 +74,10 @@ class Dialect:
     def cast(self, value: str, kind: ColumnType) -> str:
         return f"CAST({value} AS {self.type(kind)})"
 
+    def exact_text(self, value: str, kind: ColumnType) -> str:
+        """A value as text that no other value of its type has."""
+        return self.cast(value, STRING)
+
     def try_cast(self, number: str, kind: ColumnType) -> str:
         """A number as an integer or decimal; NULL if it is out of range, infinite or NaN."""
         return f"TRY_CAST({number} AS {self.type(kind)})"

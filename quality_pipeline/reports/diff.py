@@ -52,7 +52,10 @@ def grids(diff: Diff) -> Iterator[Grid]:
         ]
         header = [*map(cell, changed[0].key), "column", "old", "new"]
         yield Grid(_sampled("Changed", len(changed), diff.changed), header, rows)
-    for word, sample, count in ("Added", diff.samples.added, diff.added), ("Removed", diff.samples.removed, diff.removed):
+    for word, sample, count in (
+        ("Added", diff.samples.added, diff.added),
+        ("Removed", diff.samples.removed, diff.removed),
+    ):
         if sample:
             names = sorted(sample[0], key=lambda name: name not in diff.key)[:SHOWN_COLUMNS]
             rows = [[cell(row[name]) for name in names] for row in sample]

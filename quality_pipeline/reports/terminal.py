@@ -125,11 +125,13 @@ def check_evidence(check: CheckResult, table_file: str | None = None) -> Iterato
     yield from (f"      {line}" for line in _sample(check.sample))
 
 
-def _sample(rows: Sequence[Mapping[str, Any]]) -> list[str]:
-    def cell(value: Any) -> str:
-        text = "(missing)" if value is None else '""' if value == "" else printable(str(value))
-        return text if len(text) <= CELL_WIDTH else text[: CELL_WIDTH - 3] + "..."
+def cell(value: Any) -> str:
+    """A sample's value as one short line."""
+    text = "(missing)" if value is None else '""' if value == "" else printable(str(value))
+    return text if len(text) <= CELL_WIDTH else text[: CELL_WIDTH - 3] + "..."
 
+
+def _sample(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     lines = [rows[0], *(row.values() for row in rows)] if rows else []
     return grid([[*map(cell, line)] for line in lines])
 

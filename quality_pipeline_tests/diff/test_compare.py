@@ -112,7 +112,10 @@ def test_samples_and_changed_columns():
         whole = compare(engine, old, new, ["fresh"])
     assert (diff.key, diff.added, diff.removed, diff.changed, diff.columns) == (["id"], 1, 1, 1, {"zip": 1})
     assert diff.samples.changed == [ChangedRow({"id": 1}, {"zip": "007"}, {"zip": 7})]
-    assert (diff.samples.added, diff.samples.removed) == ([{"id": 4, "zip": 9, "n": None}], [{"id": 3, "zip": 9, "n": 1}])
+    assert (diff.samples.added, diff.samples.removed) == (
+        [{"id": 4, "zip": 9, "n": None}],
+        [{"id": 3, "zip": 9, "n": 1}],
+    )
     changes = [(change.column, change.change) for change in diff.changed_columns]
     assert changes == [("zip", "retyped"), ("fresh", "added"), ("gone", "removed")]
     assert (whole.key, whole.added, whole.removed, whole.changed) == ([], 2, 2, 0)

@@ -53,6 +53,11 @@ class SparkDialect(Dialect):
             array.set("values", None)  # a fixed length
         return parsed.sql("spark", identify=True)
 
+    def exact_text(self, value: str, kind: ColumnType) -> str:
+        if kind.is_nested:
+            return f"to_json({value}, {_EXACT_JSON})"
+        return f"hex({value})" if kind.native == "BLOB" else super().exact_text(value, kind)
+
     def try_cast(self, number: str, kind: ColumnType) -> str:
         result = super().try_cast(number, kind)
         # Spark casts the float 2^63 to the largest integer, which is one less.
