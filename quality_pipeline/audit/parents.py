@@ -18,7 +18,10 @@ from quality_pipeline.sources.rows import LOCATORS, Rows
 
 def find_parent(rule: References, contract: Contract, context: AuditContext) -> Rows:
     """A parent that is a file is read as the child is, but for the settings that belong to one file."""
-    read = {k: v for k, v in (contract.declaration.get("read") or {}).items() if k not in ("header_row", "sheet")}
+    read = {
+        k: v for k, v in (contract.declaration.get("read") or {}).items() if k not in ("header_row", "sheet", "records")
+    }
+    read |= {"header_rows": 1, "footer_rows": 0}  # no setting could answer a doubt about a parent's rows
     return context.parents(rule.table, Contract(columns={name: {} for name in rule.to}, read=read))
 
 

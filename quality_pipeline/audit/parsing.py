@@ -146,6 +146,8 @@ def without_unit(value: str, unit: str) -> str:
 
 def _strptime(value: str, spelling: str) -> str:
     """`%n` reads up to nine decimals and keeps six, and may be absent with its point. `%f` drops only zeros."""
+    if spelling.endswith("%z"):
+        value = f"regexp_replace({value}, 'Z$', '+00:00')"
     if not re.search("%[fn]", spelling):
         return f"try_strptime({value}, {_text(spelling)})"
     finer = r"\d" if "%n" in spelling else "0"

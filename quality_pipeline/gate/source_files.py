@@ -16,6 +16,7 @@ from quality_pipeline.contracts.reading import FileSource, TableSource
 from quality_pipeline.errors import SourceError
 from quality_pipeline.project.model import TableSpec, shown
 from quality_pipeline.sources.files import find_files
+from quality_pipeline.sources.paths import hive_folders
 from quality_pipeline.stores.store import Store
 from quality_pipeline.stores.urls import open_store
 
@@ -75,8 +76,11 @@ def stamp(files: Sequence[Path], known: Mapping[str, list[str]]) -> Stamps:
 
 
 def _digest(file: Path) -> str:
+    """Of the file's bytes, and of the folders such as `region=eu` that give its rows a column."""
     with file.open("rb") as content:
-        return hashlib.file_digest(content, "sha256").hexdigest()
+        digest = hashlib.file_digest(content, "sha256")
+    digest.update(os.fsencode("/".join(hive_folders(file))))
+    return digest.hexdigest()
 
 
 @lru_cache(maxsize=4096)

@@ -75,10 +75,13 @@ def _without_footer(
 ) -> Iterator[tuple[bytes, range]]:
     """Each chunk is held back until enough rows have followed it, so that the last one has all of the footer."""
     split, blank = quoting(layout.delimiter), b" \t\r\n" + layout.delimiter.encode()
-    wanted = TAIL_ROWS + 2 * (contract.read.footer_rows or 0)
+    footer = 2 * (contract.read.footer_rows or 0)  # its rows may have blank ones between them
+    wanted = TAIL_ROWS + footer
     held, span = b"", range(layout.first_line, layout.first_line)
     for chunk, lines in chunks:
-        if held and (len(lines) - count_lines(chunk[_text_end(chunk, blank) :]) > wanted or len(held) > MAX_LINE_BYTES):
+        filled = len(lines) - count_lines(chunk[_text_end(chunk, blank) :])
+        enough = filled > wanted or (filled > footer and 2 * len(chunk) > len(held))
+        if held and (enough or len(held) > MAX_LINE_BYTES):
             yield held, span
             held, span = b"", lines
         held, span = held + chunk, range(span.start, lines.stop)

@@ -81,7 +81,7 @@ def _with_nested_types(rows: Rows, contract: Contract) -> Rows:
     outputs = {name: DUCKDB.name(name) for name in texts.columns}
     for name in names:
         cell = outputs[name]
-        nested = f"CASE WHEN left({cell}, 1) IN ('[', '{{') AND json_valid({cell}) THEN {cell} END"
+        nested = f"CASE WHEN left({cell}, 1) IN ('[', '{{') AND json_valid({cell}) THEN json({cell}) END"
         query = f"SELECT count({cell}) - count({nested}), json_group_structure({nested}) FROM {texts.sql}"
         ((others, structure),) = engine.fetch(query)
         if not others and (structure or "").startswith(("[", "{")) and "{}" not in structure:

@@ -125,3 +125,21 @@ def test_public_data_builds_green(tmp_path, shared_data, pattern, rows):
     assert run("init", tmp_path, "--from", shared_data / pattern).exit_code == 0
     found, troubled = built(tmp_path)
     assert (rows.items() <= found.items(), troubled) == (True, [])
+
+
+def test_a_jobs_folder_is_one_table_that_sees_the_next_jobs_files(tmp_path):
+    (folder := tmp_path / "lake" / "sales" / "region=eu").mkdir(parents=True)
+    parts = write(folder, {"part-00000-ab.csv": "id,n\n1,2\n", "part-00001-ab.csv": "id,n,note\n2,3,x\n"})
+    for project, places in {"p": parts, "q": [tmp_path / "lake"], "r": [folder.parent]}.items():
+        assert run("init", tmp_path / project, "--from", *places).exit_code == 0
+        (found,) = contracts(tmp_path / project).values()
+        assert (found["source"], list(found["columns"])) == ("../lake/sales", ["id", "n", "region", "note"])
+        assert found["columns"]["note"]["optional"] == "true"
+    write(folder, {"part-00000-cd.csv": "id,n\n3,4\n"})
+    assert built(tmp_path / "p") == ({"sales": 3}, [])
+
+
+def test_a_footer_of_one_file_costs_no_other_its_last_row(tmp_path):
+    files = write(tmp_path, {"day1.csv": "item,n\na,1\nb,2\nTotal,3\n", "day2.csv": "item,n\na,1\nb,1\nc,2\n"})
+    result = run("init", tmp_path / "p", "--from", *files)
+    assert (result.exit_code, "day2.csv" in result.stderr) == (2, True)

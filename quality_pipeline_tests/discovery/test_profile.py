@@ -59,6 +59,10 @@ def of_column(folder, name, values, *options):
         ("n", ["1 234,5", "7"], "float", "1234.5"),
         ("n", ["1", "NA", "3"], "integer", "'missing': 1"),
         ("n", ["$5.00", "12 kg"], "string", "unit or currency"),
+        ("n", ["$1,200.50", "($5.00)"], "float", "'min': '-5.0'"),
+        ("n", ["12%", "3 %", "7"], "integer", "'unit': '%'"),
+        ("d", ["2024-01-01T10:00:00.123456789Z", "2024-01-02T10:00:00Z"], "timestamptz", "10:00:00.123456+00"),
+        ("d", ["13/01/2024 10:00:00.1234567"], "timestamp", "keeps six"),
         ("order_id", ["1", "2", "Total"], "string", "'Total'"),
         ("n", ["", ""], None, ""),
         ("d", ["03/04/2024", "05/06/2024"], "string", "tells day from month"),
@@ -190,3 +194,47 @@ CELLS = [
 def test_a_suggestion_always_passes_its_own_rows(tmp_path, rows, separator):
     lines = [separator.join(f'"{cell}"' for cell in ("x", *row)) for row in [("a", "b"), *rows]]
     assert of_text(tmp_path, "\n".join(lines))[0]["rows"] == len(rows)
+
+
+@pytest.mark.parametrize(
+    ("text", "read", "names", "rows"),
+    [
+        ("id,item,n\n1,a,2\n2,b,3\n,Total,5\n\nSource: us\n", {"footer_rows": 2}, ["id", "item", "n"], 2),
+        ("name,weight\n,kg\nAnn,60\nBo,70\n", {"header_rows": 2}, ["name", "weight kg"], 2),
+        ("T\n,A,,B,\nx,lo,hi,lo,hi\nq,1,2,3,4\n", {"header_rows": 2}, ["x", "A lo", "A hi", "B lo", "B hi"], 1),
+        ('id,item\n1,"3\\" wide, steel"\n', {"escape": "backslash"}, ["id", "item"], 1),
+        ("day;a;b\n2024-01-01;3\n2024-01-02;4\n2024-01-03;5;6\n", {"short_rows": "pad"}, ["day", "a", "b"], 3),
+        ("id,note,note\n1,a,b\n", {}, ["id", "note", "note_2"], 1),
+    ],
+)
+def test_settings_that_a_file_shows_are_suggested(tmp_path, text, read, names, rows):
+    found, columns = of_text(tmp_path, text)
+    assert (found["read"], list(columns), found["rows"]) == (read, names, rows)
+
+
+def test_a_file_that_is_cut_off_is_not_padded(tmp_path):
+    (tmp_path / "t.csv").write_text("id,a,b\n1,x,2\n2,y,3\n3,z")
+    assert "line 4: expected 3 cells" in run("profile", tmp_path / "t.csv").stderr
+
+
+def test_a_documents_one_array_is_suggested(tmp_path):
+    (tmp_path / "t.json").write_text('{"count": 2, "data": {"items": [{"id": 1}, {"id": 2}]}}')
+    assert profiled(tmp_path / "t.json")[0]["read"] == {"records": "data.items"}
+
+
+def test_ids_that_a_spreadsheet_cut_short_are_stopped(tmp_path):
+    (path := tmp_path / "t.csv").write_text("ean,n\n4.00638E+12,1\n40063813,2\n")
+    (tmp_path / "t.yml").write_text(run("profile", path, "--suggest").stdout)
+    assert [(c.name, c.failed_rows) for c in qp.validate(path, tmp_path / "t.yml").failures] == [("ean_pattern", 1)]
+
+
+def test_a_sheet_of_notes_is_no_table(tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["These figures are from the tills."], [], [2024], [None, "Ask the shop"]):
+        book.active.append(row)
+    sheet = book.create_sheet("Sales")
+    for row in (["shop", "total"], ["a", 1.5]):
+        sheet.append(row)
+    book.save(tmp_path / "t.xlsx")
+    found, _ = profiled(tmp_path / "t.xlsx")
+    assert (found["read"], "`Sheet` holds notes" in found["contract"]) == ({"sheet": "Sales"}, True)

@@ -115,3 +115,27 @@ def test_rows_and_lines_do_not_depend_on_where_blocks_end(read_text, rows, block
         writer.writerow([index, name])
     with DuckDB(thresholds=Thresholds(batch_bytes=block)) as engine:
         assert read_text(text.getvalue(), trim=False, engine=engine) == wanted
+
+
+@settings(max_examples=30)
+@given(st.lists(st.text('a,"\\\n', min_size=1, max_size=5), min_size=1, max_size=5))
+def test_backslash_escapes_give_back_what_was_written(read_text, names):
+    quoted = ('"' + name.replace("\\", "\\\\").replace('"', '\\"') + '"' for name in names)
+    text = "id,name\n" + "".join(f"1,{cell}\n" for cell in quoted)
+    assert [name for _, name, _ in read_text(text, escape="backslash", trim=False)] == names
+
+
+def test_a_backslash_outside_quotes_escapes_only_a_quote(read_text):
+    text = 'id,name\n\\N,C:\\\\dir\\\n\\"a,"3\\" wide, steel"\n'
+    with pytest.raises(SourceError, match="line 3.*read.escape: backslash"):
+        read_text(text)
+    assert read_text(text, escape="backslash") == [("\\N", "C:\\\\dir\\", 2), ('"a', '3" wide, steel', 3)]
+
+
+def test_short_rows_are_padded_on_request_and_long_ones_never(read_text):
+    text = 'id,name,note\r\n1,"a,\nb"\r\n\r\n2\r\n3,c,d\r\n'
+    with pytest.raises(SourceError, match="line 2.*read.short_rows: pad"):
+        read_text(text)
+    assert read_text(text, short_rows="pad") == [("1", "a,\nb", None, 2), ("2", None, None, 5), ("3", "c", "d", 6)]
+    with pytest.raises(SourceError, match="line 7: expected 3 cells"):
+        read_text(text + "4,e,f,g\n", short_rows="pad")

@@ -1,4 +1,5 @@
 import os
+from datetime import date, datetime
 from decimal import Decimal
 
 import duckdb
@@ -82,3 +83,40 @@ def test_a_replaced_file_is_not_judged_by_the_statistics_of_the_old_one(tmp_path
             os.utime(tmp_path / "t.parquet", (1e9, 1e9))
             outcomes.append(folder.outcomes()["t"])
     assert outcomes == ["published", "rejected"]
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "both"),
+    [
+        ([3], [4.5, None], [3.0, 4.5, None]),
+        ([3], [Decimal("0.25")], [Decimal(3), Decimal("0.25")]),
+        ([float("nan")], ["x"], [None, "x"]),
+        ([date(2024, 1, 2)], [datetime(2024, 1, 2, 3)], [datetime(2024, 1, 2), datetime(2024, 1, 2, 3)]),
+        ([{"a": 1}], [{"b": "x", "a": 2}], [{"a": 1, "b": None}, {"a": 2, "b": "x"}]),
+        ([[]], [["x"]], [[], ["x"]]),
+        ([{"tags": []}], [{"tags": [{"a": 1}]}], [{"tags": []}, {"tags": [{"a": 1}]}]),
+    ],
+)
+def test_a_column_may_drift_where_nothing_is_lost(read, tmp_path, first, second, both):
+    write(tmp_path / "a.parquet", x=first)
+    write(tmp_path / "b.parquet", x=second)
+    assert [row["x"] for row in read("*.parquet")] == both
+
+
+@pytest.mark.parametrize(("first", "second"), [([2**53 + 1], [0.5]), ([{"a": 1}], [{"a": "x"}])])
+def test_a_drift_that_would_change_a_value_is_refused(read, tmp_path, first, second):
+    write(tmp_path / "a.parquet", x=first)
+    write(tmp_path / "b.parquet", x=second)
+    with pytest.raises(SourceError, match="no one type holds"):
+        read("*.parquet")
+
+
+def test_a_decimal_of_over_38_digits_keeps_them_all(read, tmp_path):
+    texts = ["12345678901234567890.123456789012345678901", "100", "0"]
+    write(tmp_path / "t.parquet", x=pa.array(map(Decimal, texts), pa.decimal256(76, 38)), id=[1, 2, 3])
+    assert [(row["x"], row["id"], row["_qp_row"]) for row in read("t.parquet")] == [
+        (text, at + 1, at) for at, text in enumerate(texts)
+    ]
+    contract = qp.Contract(columns={"id": {}, "x": {"type": "decimal(38,9)", "min": 1}})
+    for data in (tmp_path / "t.parquet", pq.read_table(tmp_path / "t.parquet")):
+        assert {c.name: c.failed_rows for c in qp.validate(data, contract).failures} == {"x_type": 1, "x_min": 1}

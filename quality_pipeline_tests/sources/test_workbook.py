@@ -78,3 +78,13 @@ def test_a_formula_that_was_never_calculated_is_not_taken_for_missing(read, tmp_
     book.save(tmp_path / "t.xlsx")
     with pytest.raises(SourceError, match="row 3: a formula has no saved result"):
         read("t.xlsx")
+
+
+def test_a_percentage_is_read_as_it_is_shown_under_its_unit(read, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["share", "ratio"])
+    book.active.append([0.07, 0.07])
+    book.active["A2"].number_format = book.active["B2"].number_format = "0%"
+    book.save(tmp_path / "t.xlsx")
+    columns = {"share": {"type": "float", "unit": "%"}, "ratio": {"type": "float"}}
+    assert read("t.xlsx", columns) == [{"share": "7", "ratio": "0.07", "_qp_row": 2}]
