@@ -18,7 +18,8 @@ from quality_pipeline.cli import location, notifying, options
 @options.config
 @click.option("--force", is_flag=True, help="Build tables even if nothing changed.")
 @click.option("--allow-stale", is_flag=True, help="Build on the last good version of a rejected or crashed input.")
-@click.option("--adopt", is_flag=True, help="Replace tables that this toolkit did not write.")
+@click.option("--adopt", is_flag=True, help="Take over tables that another pipeline or program wrote.")
+@click.option("--together", is_flag=True, help="Commit all of the run's tables, or none.")
 @click.option(
     "--sample",
     type=click.IntRange(1, 2**62),
@@ -39,6 +40,7 @@ def command(
     force: bool,
     allow_stale: bool,
     adopt: bool,
+    together: bool,
     sample: int | None,
     pdb: bool,
     wait: float | None,
@@ -53,7 +55,7 @@ def command(
 
     if sample:
         notifying.mute()
-    flags = Flags(force=force, allow_stale=allow_stale, adopt=adopt, refetch=bool(partition))
+    flags = Flags(force=force, allow_stale=allow_stale, adopt=adopt, together=together, refetch=bool(partition))
     order = BuildOptions(select=select, partitions=partition, flags=flags, run_config=location.run_config(config))
     with location.definitions(folder, store, schema, wait) as defs:
         progress = StoppingAtCrashes() if pdb else BuildProgress()

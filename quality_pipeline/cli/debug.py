@@ -45,8 +45,8 @@ def command(
     """Step through TABLE's function on its real inputs, in pdb. Nothing is published."""
     from quality_pipeline.cli.debugger import Quit, post_mortem, stepping
     from quality_pipeline.gate.inputs import Reader
-    from quality_pipeline.orchestration.assets import store_of
     from quality_pipeline.orchestration.direct_invocation import provided, requests_of, selection_of
+    from quality_pipeline.orchestration.naming import store_of
     from quality_pipeline.orchestration.steps import BuildOptions
     from quality_pipeline.project.functions import Function
     from quality_pipeline.project.notebooks import Notebook

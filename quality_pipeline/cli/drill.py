@@ -42,8 +42,8 @@ def command(
     output_format: str,
 ) -> None:
     """Test the checks: inject faults into a copy of each published table, and see which get through."""
-    from quality_pipeline.orchestration.assets import store_of
     from quality_pipeline.orchestration.direct_invocation import requests_of
+    from quality_pipeline.orchestration.naming import store_of
     from quality_pipeline.orchestration.steps import BuildOptions
     from quality_pipeline.reports.drill import caught, drill_json, drill_text, score
     from quality_pipeline.testing.drill import drill

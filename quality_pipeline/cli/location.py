@@ -33,7 +33,7 @@ def definitions(
     _set({name: value for name, value in chosen.items() if value})
     try:
         with redirect_stdout(sys.stderr):
-            from quality_pipeline.orchestration.assets import store_of
+            from quality_pipeline.orchestration.naming import store_of
 
             defs = _load(folder, store, schema)
             click.echo(f"Store: {place_of(store_of(defs))}", err=True)
@@ -62,8 +62,8 @@ def run_config(file: Path | None) -> dict[str, Any]:
 def _load(folder: Path | None, store: str | None, schema: str | None) -> dg.Definitions:
     from dagster_shared.record import replace
 
-    from quality_pipeline.orchestration.assets import STORE_KEY, store_of
     from quality_pipeline.orchestration.io_manager import StoreIOManager, duckdb_resource
+    from quality_pipeline.orchestration.naming import STORE_KEY, store_of
     from quality_pipeline.orchestration.pipeline import load_pipeline
     from quality_pipeline.orchestration.workspace import load_workspace
 

@@ -43,14 +43,15 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
-        terminated = []
+        received = [signal.SIGINT.value]
 
-        def terminate(*_: object) -> None:
-            terminated.append(True)
+        def interrupt(number: int, _: object) -> None:
+            received.append(number)
             raise KeyboardInterrupt
 
-        if threading.current_thread() is threading.main_thread():
-            ctx.call_on_close(partial(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, terminate)))
+        for number in (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ():
+            if signal.getsignal(number) != signal.SIG_IGN:
+                ctx.call_on_close(partial(signal.signal, number, signal.signal(number, interrupt)))
         try:
             return super().invoke(ctx)
         except QualityPipelineError as error:
@@ -59,7 +60,7 @@ class _Commands(click.Group):
             ctx.exit(2)
         except KeyboardInterrupt:
             click.echo("Interrupted.", err=True)
-            ctx.exit(143 if terminated else 130)
+            ctx.exit(128 + received[-1])
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})

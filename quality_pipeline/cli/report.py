@@ -27,7 +27,7 @@ from quality_pipeline.errors import QualityPipelineError
 def command(folder: Path | None, store: str | None, schema: str | None, wait: float | None, output: Path) -> None:
     """Write one HTML page on how the tables stand, to open anywhere or pass on. The store is only read."""
     from quality_pipeline.atomic import replacing
-    from quality_pipeline.orchestration.assets import gated, store_of
+    from quality_pipeline.orchestration.naming import gated, store_of
     from quality_pipeline.reports.html.page import store_page
     from quality_pipeline.reports.html.store_report import read_reports
 

@@ -67,6 +67,10 @@ _KEYS: dict[str, tuple[Schema, str]] = {
         {"type": "object", "additionalProperties": {"type": "string", "pattern": "^(all|[0-9.]+ ?[smhdw])$"}},
         "How far back a partition reads each partitioned input: a duration such as 3d, or `all`.",
     ),
+    "publish_with": (
+        {"type": "array", "items": {"type": "string"}},
+        "Tables that are committed together with this one, or not at all.",
+    ),
     "schedule": ({"type": "string"}, "A cron expression, in the contract's timezone."),
     "on_failure": ({"enum": list(ON_FAILURE)}, "Keep the table back, set the offending rows aside, or only say so."),
     "max_quarantined": (_SHARE, "More quarantined rows than this count or share block the table. 10% by default."),

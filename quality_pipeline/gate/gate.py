@@ -50,6 +50,7 @@ class Attempt:
     exception: what the table's own code raised.
     rows, audit: the rows that came in and their audit. They can be read until the transaction ends.
     redactor:  what may be shown of those rows. `result` and `preview` have passed through it.
+    replaces_rows: published rows give way to other ones.
     """
 
     request: Request
@@ -62,6 +63,7 @@ class Attempt:
     rows: Rows | None = None
     audit: Audit | None = None
     redactor: Redactor = HIDE_ALL
+    replaces_rows: bool = False
 
 
 def attempt(request: Request, decision: Decision, reader: Reader) -> Attempt:
@@ -205,7 +207,9 @@ class _Gate:
         quarantining = {rule.name for rule in request.table.rules if rule.on_failure == "quarantine"}
         checks = [check for check in found.checks if check.name not in quarantining]
         preview = self.redactor.rows(first_rows(found.engine, found.accepted, PREVIEW_ROWS), checks)
-        return Attempt(request, result, version, change, preview=preview)
+        return Attempt(
+            request, result, version, change, preview=preview, replaces_rows=changed and decision.state.holds_rows
+        )
 
     def _judge_published(self, rules: list[Rule]) -> tuple[Rows, Audit]:
         request, reader = self.request, self.reader

@@ -92,5 +92,6 @@ def _other_partitions(request: Request, reader: Reader) -> Relation | None:
     if not compares_partitions(table):
         return None
     everything = reader.rows(TableInput(table))
-    own = slice_of(request, everything)
-    return everything.where(f"NOT {own.condition(reader.engine.dialect)}") if own else None
+    left_out = [slice_of(replace(request, partition=key), everything) for key in (request.key, *request.replaced_later)]
+    outside = [f"NOT {part.condition(reader.engine.dialect)}" for part in left_out if part]
+    return everything.where(" AND ".join(outside)) if outside else None

@@ -28,12 +28,16 @@ Action = Literal["build", "audit", "recheck", "inspect", "close", "touch", "skip
 
 @dataclass(frozen=True, kw_only=True)
 class Flags:
-    """The choices of `build --force`, `--allow-stale` and `--adopt`. `refetch`: the partition was asked for by name."""
+    """The choices of `build --force`, `--allow-stale`, `--adopt` and `--together`.
+
+    `refetch` says that the partition was asked for by name.
+    """
 
     force: bool = False
     allow_stale: bool = False
     adopt: bool = False
     refetch: bool = False
+    together: bool = False
 
 
 @dataclass(frozen=True)
@@ -43,7 +47,8 @@ class Request:
     `config` has the values of the table's run configuration; `provided` its functions' context and resources.
 
     In a sandbox, `override` makes the candidate in the place of the table's source or body, and `limit` cuts it short.
-    A `preview` keeps no notebook page.
+    Rows that are `assumed` are a test's premise, so they may orphan others. A `preview` keeps no notebook page.
+    `replaced_later` are the partitions that the same commit has yet to replace, so their keys do not count.
     """
 
     project: Project
@@ -56,12 +61,18 @@ class Request:
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
     override: Callable[[Reader], Rows] | None = None
     limit: int | None = None
+    assumed: bool = False
     preview: bool = False
+    replaced_later: tuple[str, ...] = ()
 
     @property
     def key(self) -> str | None:
         """The partition's key, or None for a table that has no partitions."""
         return self.partition if self.table.contract.partitions else None
+
+    @property
+    def place(self) -> tuple[str, str | None]:
+        return self.table.name, self.key
 
     @property
     def label(self) -> str:

@@ -13,8 +13,8 @@ import dagster as dg
 from quality_pipeline.errors import StoreError
 from quality_pipeline.gate.content import digest
 from quality_pipeline.orchestration import incidents, settings
-from quality_pipeline.orchestration.assets import STORE_KEY
 from quality_pipeline.orchestration.jobs import impatient_store, name_of
+from quality_pipeline.orchestration.naming import STORE_KEY
 from quality_pipeline.planning.run_planning import States, read_states
 from quality_pipeline.planning.staleness import stale_checks
 from quality_pipeline.project.model import Project

@@ -10,8 +10,8 @@ import dagster as dg
 
 from quality_pipeline.gate.content import digest
 from quality_pipeline.orchestration import settings
-from quality_pipeline.orchestration.assets import STORE_KEY
 from quality_pipeline.orchestration.jobs import MAX_RUNS, Pipeline, impatient_store
+from quality_pipeline.orchestration.naming import STORE_KEY
 from quality_pipeline.planning.arrivals import ArrivalCursor, arrivals
 from quality_pipeline.planning.run_planning import PlannedRun, RunPlanner, read_states
 from quality_pipeline.stores.waiting import StoreBusy
@@ -60,7 +60,11 @@ def _tick(pipeline: Pipeline, context: dg.SensorEvaluationContext) -> dg.SensorR
     )
     runs: list[PlannedRun] = []
     if situation != cursor.get("situation"):
-        runs = planner.runs([*arrived, *planner.outdated(behind)], list(pipeline.job_names))[:MAX_RUNS]
+        new = [part for part, content in arrived.items() if memory.offered.get(part.label) != content]
+        memory.offered = {part.label: content for part, content in arrived.items()}
+        runs = planner.runs([*arrived, *planner.waiting_for(new), *planner.outdated(behind)], list(pipeline.job_names))[
+            :MAX_RUNS
+        ]
     for part in (part for run in runs for part in run.parts if part in arrived):
         memory.launched[part.label] = [arrived[part], planner.state(part).attempted_at]
     return dg.SensorResult(

@@ -9,7 +9,7 @@ from __future__ import annotations
 import time
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from itertools import groupby
 from typing import Any
 
@@ -17,12 +17,15 @@ import dagster as dg
 
 from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate.request import Flags
-from quality_pipeline.orchestration.assets import STORE_KEY, gated, store_of, tags_of
-from quality_pipeline.orchestration.steps import BuildOptions, Step, batches, refuse_unknown_config
+from quality_pipeline.orchestration.direct_invocation import completed
+from quality_pipeline.orchestration.naming import STORE_KEY, gated, store_of, tags_of
+from quality_pipeline.orchestration.signals import passing_signals_on
+from quality_pipeline.orchestration.steps import BuildOptions, Step, batches, own_assets_first, refuse_unknown_config
 from quality_pipeline.planning.decision import Decision
 from quality_pipeline.planning.planner import plan, require_sources
 from quality_pipeline.project.sensitivity import Sensitivity
 from quality_pipeline.results import CheckResult, Status, TableResult
+from quality_pipeline.runner.groups import Scope
 from quality_pipeline.runner.observer import Observer
 from quality_pipeline.runner.runner import Runner
 
@@ -80,13 +83,18 @@ class _Build:
         # A file may be the work of one of the user's own assets, which has yet to run.
         require_sources(step.request.table for step in steps if step.request and not self._follows_own(step, steps))
         refuse_unknown_config(self._defs, self._order, steps)
+        complete = partial(completed, resources=self._defs.resources or {}, run_config=self._order.run_config)
+        self._runner.scope = Scope.of((step.request for step in steps if step.request), complete)
+        work = own_assets_first(work) if self._order.flags.together else work
         self._runner.observer.planned(len(steps))
         while any(work):
             for batch in work:
                 self._run_batch(batch)
+            self._runner.report_rest()
             again = self._runner.tables_to_repeat(step.request.table for step in steps if step.request)
             work = self._repeated(again) if again else []
-        return [self._results[step.name, step.partition] for step in steps]
+        places = dict.fromkeys([*((step.name, step.partition) for step in steps), *self._results])
+        return [self._results[place] for place in places]
 
     def _repeated(self, tables: set[str]) -> list[list[Step]]:
         """The steps of these tables and of what follows them, with nothing forced."""
@@ -108,7 +116,7 @@ class _Build:
         for _, together in groupby(batch, lambda step: step.partition):
             todo = []
             for step in together:
-                if step in decisions and decisions[step].action in ("skip", "block"):
+                if step in decisions and decisions[step].action in ("skip", "block") and not self._is_joint(step):
                     self._report(decisions[step].result)
                 else:
                     todo.append(step)
@@ -117,6 +125,10 @@ class _Build:
                 continue
             while todo:
                 todo = self._run_steps(todo)
+
+    def _is_joint(self, step: Step) -> bool:
+        """Whether it was built in another table's commit, or its turn may build other tables."""
+        return bool(step.request and (step.request.table.publish_with or step.request.place in self._runner.ahead))
 
     def _needs_dagster(self, step: Step) -> bool:
         if not step.request or any(function.provided for function in step.request.table.functions):
@@ -143,6 +155,8 @@ class _Build:
 
     def _is_blocked(self, step: Step) -> bool:
         """Whether a parent has failed in this build. If so, that is reported as the step's result."""
+        if (step.name, step.partition) in self._runner.ahead:
+            return False
         for parent in () if self._order.flags.allow_stale else sorted(step.parents):
             name = self._names.get(parent, "")
             # The gate judges its own inputs. Any other unpartitioned asset reads every partition.
@@ -164,17 +178,17 @@ class _Build:
         self._instance = self._instance or dg.DagsterInstance.ephemeral()
         start = time.perf_counter()
         try:
-            run = self._job(frozenset(step.key for step in steps)).execute_in_process(
-                run_config=config,
-                instance=self._instance,
-                partition_key=steps[0].partition,
-                tags=tags_of(self._order.flags),
-                raise_on_error=False,
-                resources={STORE_KEY: _RunnerIOManager((self._defs.resources or {})[STORE_KEY], self._runner)},
-            )
+            with passing_signals_on():
+                run = self._job(frozenset(step.key for step in steps)).execute_in_process(
+                    run_config=config,
+                    instance=self._instance,
+                    partition_key=steps[0].partition,
+                    tags=tags_of(self._order.flags),
+                    raise_on_error=False,
+                    resources={STORE_KEY: _RunnerIOManager((self._defs.resources or {})[STORE_KEY], self._runner)},
+                )
         except dg.DagsterError as error:
             raise ProjectError(f"Dagster cannot start the run: {error}") from None
-        _raise_if_interrupted(run)
         self._report_others(steps, run, (time.perf_counter() - start) / len(steps))
         self._report_checks(steps, run)
         self._instance.delete_run(run.run_id)  # so that a long range does not slow down
@@ -214,13 +228,3 @@ class _Build:
                 )
             elif step.key in made or run.success:
                 self._report(result if step.key in made else replace(result, outcome="unchanged"))
-
-
-def _raise_if_interrupted(run: dg.ExecuteInProcessResult) -> None:
-    """Dagster takes a signal for the failure of one step or run, after which the next would start."""
-    for event in run.all_events:
-        error = getattr(event.event_specific_data, "error", None)
-        if event.event_type == dg.DagsterEventType.RUN_CANCELED or (
-            error and error.cls_name in ("KeyboardInterrupt", "DagsterExecutionInterruptedError")
-        ):
-            raise KeyboardInterrupt

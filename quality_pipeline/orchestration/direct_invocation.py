@@ -12,7 +12,7 @@ import dagster as dg
 
 from quality_pipeline.errors import ProjectError, did_you_mean
 from quality_pipeline.gate.request import Request
-from quality_pipeline.orchestration.assets import asset_key, gated
+from quality_pipeline.orchestration.naming import asset_key, gated, op_name
 from quality_pipeline.orchestration.steps import BuildOptions, batches
 
 
@@ -32,7 +32,17 @@ def selection_of(defs: dg.Definitions, name: str) -> str:
 
 
 @contextmanager
-def provided(request: Request, resources: Mapping[str, Any]) -> Iterator[Request]:
+def completed(request: Request, resources: Mapping[str, Any], run_config: Mapping[str, Any]) -> Iterator[Request]:
+    """The request as its own step would have it, in a run with these resources and this configuration."""
+    config = (run_config.get("ops", {}).get(op_name(request.table)) or {}).get("config") or {}
+    with provided(replace(request, config=config), resources, run_config.get("resources", {})) as complete:
+        yield complete
+
+
+@contextmanager
+def provided(
+    request: Request, resources: Mapping[str, Any], config: Mapping[str, Any] | None = None
+) -> Iterator[Request]:
     """The request with a context and with the resources of its functions, set up for as long as the block lasts."""
     wanted = {name for function in request.table.functions for name in function.provided}
     with ExitStack() as stack:
@@ -41,7 +51,8 @@ def provided(request: Request, resources: Mapping[str, Any]) -> Iterator[Request
             for name in names - resources.keys():
                 raise ProjectError(f"{request.table.name} uses the resource `{name}`, which is not defined.")
             try:
-                built = stack.enter_context(dg.build_resources({name: resources[name] for name in names}))
+                own = {name: values for name, values in (config or {}).items() if name in names}
+                built = stack.enter_context(dg.build_resources({n: resources[n] for n in names}, resource_config=own))
             except dg.DagsterError as error:
                 raise ProjectError(f"A resource of {request.table.name} cannot be set up: {error}") from None
             values = {name: getattr(built, name) for name in names}

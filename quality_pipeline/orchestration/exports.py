@@ -4,15 +4,8 @@ from typing import Any
 
 import dagster as dg
 
-from quality_pipeline.orchestration.assets import (
-    STORE_KEY,
-    as_failure,
-    asset_key,
-    fail,
-    flags_of,
-    group_name,
-    step_runner,
-)
+from quality_pipeline.orchestration.assets import as_failure, fail, step_runner
+from quality_pipeline.orchestration.naming import STORE_KEY, asset_key, flags_of, group_name
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.runner.export import Export, exports_of, run_export
 

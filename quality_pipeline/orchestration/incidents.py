@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 import dagster as dg
 
-from quality_pipeline.orchestration.assets import asset_key, op_name
+from quality_pipeline.orchestration.naming import asset_key, op_name
 from quality_pipeline.orchestration.settings import run_link
 from quality_pipeline.planning.run_planning import States
 from quality_pipeline.project.model import Project

@@ -12,8 +12,8 @@ import dagster as dg
 
 from quality_pipeline.errors import ProjectError, did_you_mean
 from quality_pipeline.orchestration import settings
-from quality_pipeline.orchestration.assets import QUIET_TAG, STORE_KEY, asset_key
 from quality_pipeline.orchestration.exports import export_keys
+from quality_pipeline.orchestration.naming import QUIET_TAG, STORE_KEY, asset_key
 from quality_pipeline.planning.run_planning import Calendar, PlannedRun, calendar_of
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.stores.store import Store

@@ -10,10 +10,11 @@ from typing import Any
 
 import dagster as dg
 
-from quality_pipeline.orchestration.assets import STORE_KEY, table_asset
+from quality_pipeline.orchestration.assets import table_asset
 from quality_pipeline.orchestration.automation import automation
 from quality_pipeline.orchestration.exports import export_assets
 from quality_pipeline.orchestration.io_manager import StoreIOManager
+from quality_pipeline.orchestration.naming import STORE_KEY
 from quality_pipeline.project.graph import load_project
 from quality_pipeline.project.modules import importing
 from quality_pipeline.stores.urls import default_url

@@ -18,8 +18,9 @@ from quality_pipeline.engines.handle import Table as Handle
 from quality_pipeline.errors import StoreError
 from quality_pipeline.gate.calls import as_argument
 from quality_pipeline.gate.request import Request
-from quality_pipeline.orchestration.assets import fail, flags_of
+from quality_pipeline.orchestration.assets import fail
 from quality_pipeline.orchestration.metadata import PARTITION_COLUMN, TABLE_NAME, of_publish
+from quality_pipeline.orchestration.naming import flags_of
 from quality_pipeline.project.code import Code
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import Project, TableSpec

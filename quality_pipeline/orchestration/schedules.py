@@ -11,8 +11,8 @@ from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.contracts.yaml_file import YamlFile
 from quality_pipeline.errors import ContractError, ProjectError, StoreError
 from quality_pipeline.orchestration import settings
-from quality_pipeline.orchestration.assets import STORE_KEY, gated
 from quality_pipeline.orchestration.jobs import Pipeline, impatient_store, pipelines_of, selected
+from quality_pipeline.orchestration.naming import STORE_KEY, gated
 from quality_pipeline.planning.run_planning import Calendar, Part, PlannedRun, RunPlanner, calendar_of, read_states
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.stores.store import Store

@@ -11,7 +11,7 @@ import dagster as dg
 
 from quality_pipeline.errors import ProjectError, did_you_mean
 from quality_pipeline.gate.request import Flags, Request
-from quality_pipeline.orchestration.assets import STORE_KEY, asset_key, gated, store_of
+from quality_pipeline.orchestration.naming import STORE_KEY, asset_key, gated, store_of
 from quality_pipeline.planning.planner import PublishedKeys, due_partitions, published_keys
 from quality_pipeline.project.model import Project, TableSpec
 
@@ -63,6 +63,22 @@ def batches(defs: dg.Definitions, order: BuildOptions) -> list[list[Step]]:
     if order.partitions and not any(step.partition for batch in found for step in batch):
         raise ProjectError(f"--partition {order.partitions} covers no partition of the selected tables.")
     return found
+
+
+def own_assets_first(work: list[list[Step]]) -> list[list[Step]]:
+    """For one commit of all gated tables: the users' own assets run before it, or after it if they read one of them."""
+    below: set[dg.AssetKey] = set()
+    later_own: dict[dg.AssetKey, str] = {}
+    for step in (step for batch in work for step in batch if step.request or step.parents & below):
+        below.add(step.key)
+        if not step.request:
+            later_own[step.key] = step.name
+        elif between := [later_own[key] for key in step.parents if key in later_own]:
+            raise ProjectError(
+                f"--together cannot commit {step.name} with the tables before it: {between[0]} runs in between, and "
+                "would not see them. Select the tables on one side of it."
+            )
+    return [[step for step in batch if (step.key in below) == late] for late in (False, True) for batch in work]
 
 
 def refuse_unknown_config(defs: dg.Definitions, order: BuildOptions, steps: Iterable[Step]) -> None:

@@ -25,11 +25,12 @@ class ArrivalCursor:
     """What the store does not keep, as it records the files of published versions only.
 
     `stamps` are of files that differ from those. `launched` has, by label, the content that a run was started for
-    and the time of the attempt before it.
+    and the time of the attempt before it. `offered` has the content that was last found waiting.
     """
 
     stamps: Stamps = field(default_factory=dict)
     launched: dict[str, list[str]] = field(default_factory=dict)
+    offered: dict[str, str] = field(default_factory=dict)
 
 
 def arrivals(planner: RunPlanner, memory: ArrivalCursor, quiet: float) -> dict[Part, str]:

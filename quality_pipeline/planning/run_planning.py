@@ -96,6 +96,16 @@ class RunPlanner:
             )
         ]
 
+    def waiting_for(self, parts: Iterable[Part]) -> list[Part]:
+        """The parents that were rejected as they would orphan rows, which these parts' new rows may mend."""
+        reached = {part.table for part in self._with_downstream(set(parts))}
+        return [
+            part
+            for name in dict.fromkeys(name for table in reached for name in table.parents)
+            for part in self.due[name]
+            if (attempt := self.state(part).attempt) and any(check.rule == "orphans" for check in attempt.failures)
+        ]
+
     def outdated(self, parts: Iterable[Part], *, rerun: bool = False) -> list[Part]:
         """Those that a build would run. Without `rerun`, not merely because nobody can know whether they changed."""
         found = []

@@ -44,6 +44,10 @@ def load_project(folder: str | os.PathLike[str]) -> Project:
         table, reads = _place(check, named, tables, ancestors)
         name = check_name(check.name, {rule.name for rule in table.rules})
         tables[table.name] = replace(table, checks=(*table.checks, replace(check, name=name, tables=reads)))
+    for table in list(tables.values()):  # it binds both ways
+        for partner in (_find(tables, name, table.contract_file).name for name in table.contract.publish_with):
+            for one, other in ((table.name, partner), (partner, table.name)) if partner != table.name else ():
+                tables[one] = replace(tables[one], publish_with=(*tables[one].publish_with, other))
     linked = NameMap((table.name, replace(table, reads=_reads(table, tables))) for table in _in_order(tables))
     for table in linked.values():
         _refuse_other_partition_column(table, linked)

@@ -49,6 +49,7 @@ class TableSpec:
     inputs: tuple[str, ...] = ()
     parents: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
+    publish_with: tuple[str, ...] = ()
     description: str | None = None
     reads: Mapping[str, timedelta | None] = field(default_factory=dict)
     pipeline: str = ""

@@ -72,7 +72,7 @@ class StandIn:
             found, window = self._read(reader.local), request.window
             return within(found, self.table.contract, window) if window and not alone else found
 
-        return replace(request, override=rows)
+        return replace(request, override=rows, assumed=not self.gated)
 
     def _read(self, local: DuckDB) -> Rows:
         rows = read_data(local, self.data, self.table.contract, self.table.name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
@@ -131,28 +131,20 @@ def _build(
     now = now or datetime.now(UTC)
     keys = partition_keys(project, tables, stand_ins, partition, now)
     project = replace(project, tables={**project.tables, **{name: each.table for name, each in stand_ins.items()}})
-    results: list[TableResult] = []
+    requests, results = [], []
     with sandbox.held_open(project.tables[table.name] for table in tables):
-        for name in (table.name for table in tables):
-            request = Request(project, project.tables[name], config=settings.get(name, {}), now=now)
-            results += _build_table(sandbox, request, keys[name], stand_ins.get(name), resources or {})
+        for name, key in ((table.name, key) for table in tables for key in keys[table.name]):
+            request = Request(project, project.tables[name], key, config=settings.get(name, {}), now=now)
+            stand_in, alone = stand_ins.get(name), len(keys[name]) == 1
+            if stand_in and not alone and request.window not in stand_in.windows:
+                sandbox.close(request)
+            else:
+                requests.append(stand_in.serving(request, alone=alone) if stand_in else request)
+        for attempt in sandbox.build(requests, lambda table: resources or {}):
+            if (result := attempt.result).outcome == "crashed":
+                raise attempt.exception or QualityPipelineError(result.explain())
+            if not attempt.request.assumed:
+                results.append(result)
+            elif not result.ok:
+                raise ProjectError(f"The rows that stand in for {result.table} do not fit it.\n{explained(result)}")
     return results
-
-
-def _build_table(
-    sandbox: Sandbox, whole: Request, keys: list[str | None], stand_in: StandIn | None, resources: Mapping[str, Any]
-) -> Iterator[TableResult]:
-    __tracebackhide__ = True
-    alone = len(keys) == 1
-    for request in (replace(whole, partition=key) for key in keys):
-        if stand_in and not alone and request.window not in stand_in.windows:
-            sandbox.close(request)
-            continue
-        attempt = sandbox.build(stand_in.serving(request, alone=alone) if stand_in else request, resources)
-        result = attempt.result
-        if result.outcome == "crashed":
-            raise attempt.exception or QualityPipelineError(result.explain())
-        if not stand_in or stand_in.gated:
-            yield result
-        elif not result.ok:
-            raise ProjectError(f"The rows that stand in for {result.table} do not fit it.\n{explained(result)}")

@@ -23,8 +23,8 @@ from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import source_store
-from quality_pipeline.orchestration.assets import store_of
 from quality_pipeline.orchestration.direct_invocation import requests_of, selection_of
+from quality_pipeline.orchestration.naming import store_of
 from quality_pipeline.orchestration.steps import BuildOptions
 from quality_pipeline.planning.planner import require_sources
 from quality_pipeline.project.model import Check, Project, TableSpec
@@ -52,12 +52,15 @@ def run_sample(defs: dg.Definitions, order: BuildOptions, rows: int, observer: O
         sandbox = Sandbox(Path(folder), observer)
         whole = {request.project: _looked_up(request.project) for request in requests}
         projects = {project: replace(project, tables=dict(_adapted(project, whole[project]))) for project in whole}
-        for request in requests:
+        for index, request in enumerate(requests):
             table, project = request.table, projects[request.project]
             limit = None if table.inputs or table.name in whole[request.project] else rows
             reads = _from_database(request, store) if _in_database(table) else None
-            request = replace(request, project=project, table=project.tables[table.name], override=reads, limit=limit)
-            result = sandbox.build(request, _resources(table, defs.resources or {}, store, sandbox)).result
+            requests[index] = replace(
+                request, project=project, table=project.tables[table.name], override=reads, limit=limit
+            )
+        for attempt in sandbox.build(requests, lambda table: _resources(table, defs.resources or {}, store, sandbox)):
+            result, table, limit = attempt.result, attempt.request.table, attempt.request.limit
             if result.outcome != "blocked":
                 whole_source = "" if table.inputs else "read whole: other tables reference it"
                 result = replace(result, reason=f"first {rows:,} rows" if limit else whole_source)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from quality_pipeline.gate.notebook_pages import NOTEBOOKS_VARIABLE
 from quality_pipeline.gate.request import Flags, Request
 from quality_pipeline.project.model import TableSpec
 from quality_pipeline.project.notebooks import Notebook
+from quality_pipeline.runner.groups import Scope
 from quality_pipeline.runner.observer import Observer
 from quality_pipeline.runner.runner import Runner
 from quality_pipeline.stores.duckdb_store import DuckDBStore
@@ -43,14 +44,25 @@ class Sandbox:
             return nullcontext()
         return duckdb.connect(self.store.path)
 
-    def build(self, request: Request, resources: Mapping[str, Any]) -> Attempt:
-        table = request.table
-        with self._isolated(), ExitStack() as stack:
-            if any(function.provided for function in table.functions):
-                from quality_pipeline.orchestration.direct_invocation import provided
+    def build(
+        self, requests: Sequence[Request], resources: Callable[[TableSpec], Mapping[str, Any]]
+    ) -> Iterator[Attempt]:
+        """Each in its turn, whether or not it has changed. `resources` gives those of a table's functions."""
+        given = {request.place: replace(request, flags=Flags(force=True)) for request in requests}
 
-                request = stack.enter_context(provided(request, {**self._defaults(table, resources), **resources}))
-            return self.runner.build(replace(request, flags=Flags(force=True)))
+        def complete(asked: Request) -> AbstractContextManager[Request]:
+            request, table = given[asked.place], asked.table
+            if not any(function.provided for function in table.functions):
+                return nullcontext(request)
+            from quality_pipeline.orchestration.direct_invocation import provided
+
+            return provided(request, {**self._defaults(table, resources(table)), **resources(table)})
+
+        self.runner.scope = replace(Scope.of(requests, complete), closed=True)
+        for request in requests:
+            with self._isolated(), complete(request) as own:
+                attempt = self.runner.build(own)
+            yield attempt
 
     def close(self, request: Request) -> None:
         """Note that a partition has no rows, unless it has some from before."""

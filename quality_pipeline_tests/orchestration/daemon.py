@@ -4,7 +4,7 @@ import dagster as dg
 
 import quality_pipeline as qp
 from quality_pipeline.gate.request import Request
-from quality_pipeline.orchestration.assets import asset_key
+from quality_pipeline.orchestration.naming import asset_key
 from quality_pipeline.project.graph import load_project
 from quality_pipeline.runner.runner import Runner
 

@@ -1,0 +1,107 @@
+"""Which tables and partitions go into one commit."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field, replace
+
+from quality_pipeline.gate.inputs import TableInput
+from quality_pipeline.gate.request import Flags, Request
+from quality_pipeline.planning.planner import due_partitions
+from quality_pipeline.project.model import TableSpec
+
+# A table's name and a partition's key.
+Place = tuple[str, str | None]
+Completion = Callable[[Request], AbstractContextManager[Request]]
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What else a run covers, for when a table cannot be committed alone.
+
+    keys:     a table's partitions in the run. [None] for a table without partitions; nothing for one that is left out.
+    complete: gives a request for any table its run configuration, context and resources.
+    closed:   not even `publish_with` brings in a table that is left out.
+    """
+
+    keys: Callable[[TableSpec], Sequence[str | None]] = lambda table: ()
+    complete: Completion = nullcontext
+    closed: bool = False
+
+    @classmethod
+    def of(cls, requests: Iterable[Request], complete: Completion = nullcontext) -> Scope:
+        keys: dict[str, list[str | None]] = {}
+        for request in requests:
+            keys.setdefault(request.table.name, []).append(request.key)
+        return cls(lambda table: keys.get(table.name, ()), complete)
+
+
+@dataclass
+class Group:
+    """The members of one commit, which grows from the request that started it.
+
+    `bound` are the members that are committed only if all of them pass. Any other may fail by itself, and keep its
+    published rows. `exchanging` are partitions that may take over each other's unique keys, and so must all be
+    replaced. `done` has what the run has built already.
+    """
+
+    origin: Request
+    scope: Scope
+    done: Collection[Place]
+    members: dict[Place, Request] = field(default_factory=dict)
+    bound: set[Place] = field(default_factory=set)
+    exchanging: set[Place] = field(default_factory=set)
+
+    def __post_init__(self) -> None:
+        origin = self.origin
+        self._join(origin)
+        for table in origin.project.tables.values() if origin.flags.together else ():
+            self.add(table, self.scope.keys(table), bound=True)
+
+    @property
+    def requests(self) -> list[Request]:
+        """In build order."""
+        order = {name: place for place, name in enumerate(self.origin.project.tables)}
+        members = sorted(self.members.values(), key=lambda r: (order.get(r.table.name, 0), r.window and r.window.start))
+        for index, request in enumerate(members):
+            if request.place in self.exchanging:
+                later = (r.key for r in members[index + 1 :] if r.table is request.table and r.place in self.exchanging)
+                members[index] = replace(request, replaced_later=tuple(filter(None, later)))
+        return members
+
+    def add(self, table: TableSpec, keys: Iterable[str | None], *, bound: bool = False) -> bool:
+        """Whether the group has grown."""
+        before, covered = len(self.members), set(self.scope.keys(table))
+        for key in keys:
+            flags = self.origin.flags if key in covered else Flags(allow_stale=self.origin.flags.allow_stale)
+            self.bound |= {(table.name, key)} if bound else set()
+            if (table.name, key) not in self.members:
+                self._join(
+                    Request(self.origin.project, table, key, flags, run_id=self.origin.run_id, now=self.origin.now)
+                )
+        return len(self.members) > before
+
+    def add_from_run(self, table: TableSpec, keys: Iterable[str | None] | None) -> bool:
+        """Those of the partitions, or of all, that the run covers and has yet to build."""
+        wanted = None if keys is None else set(keys)
+        covered = (key for key in self.scope.keys(table) if wanted is None or key in wanted)
+        return self.add(table, [key for key in covered if (table.name, key) not in self.done])
+
+    def _join(self, request: Request) -> None:
+        """With the tables that it is published with, and what the run would have built before it."""
+        table, project = request.table, request.project
+        self.members[request.place] = request
+        for partner in (project.tables[name] for name in table.publish_with):
+            if self.scope.closed and not self.scope.keys(partner):
+                continue
+            self.bound.add(request.place)
+            due = (
+                [w.key for w in due_partitions(project, partner, request.now)]
+                if partner.contract.partitions
+                else [None]
+            )
+            self.add(partner, TableInput.of(partner, request.window).keys or due, bound=True)
+        if request is not self.origin:
+            for source in (source for sources in request.inputs() for source in sources):
+                self.add_from_run(source.table, source.keys)
