@@ -43,6 +43,8 @@ x::DECIMAL(18,2); x::DECIMAL(18,0); x::DECIMAL(38,10); (x / 7)::DECIMAL(18,6); p
 big::DOUBLE; price::DOUBLE; wide::DOUBLE; price::FLOAT::DOUBLE; x::FLOAT::DOUBLE; n::FLOAT::DOUBLE
 (x / 7)::TEXT; least(abs(y), 1e25)::DECIMAL(38,10); round(unit, 0)::TEXT; ceil(unit)::TEXT; wide::DECIMAL(20,2)
 y::TEXT; x::TEXT; price::TEXT; wide::TEXT; big::TEXT; y::TEXT::DOUBLE; price::TEXT::BIGINT; price::TEXT::DECIMAL(12,1)
+TRY_CAST(big AS INTEGER); TRY_CAST(price AS SMALLINT); TRY_CAST(wide AS DECIMAL(9,2)); TRY_CAST(price::TEXT AS SMALLINT)
+TRY_CAST(price::TEXT AS DECIMAL(5,1)); TRY_CAST(x::TEXT AS DOUBLE); TRY_CAST(('2023-' || k || '-' || n % 33) AS DATE)
 """
 TIMES = f"""
 d + k::INTEGER; d - k::INTEGER; d - d2; d + INTERVAL (k) MONTH; d - INTERVAL (k) YEAR; d + INTERVAL (k) HOUR
@@ -64,6 +66,8 @@ strptime(strftime(d, '%Y%m%d'), '%Y%m%d'); strptime(strftime(d, '%-d %B %Y'), '%
 d < current_date - 9000; tz < now() - INTERVAL 30 YEAR; year(current_timestamp) > 2000; year(localtimestamp) > 2000
 date_trunc('week', ts::DATE); date_trunc('month', DATE '2024-02-29')
 extract(dow FROM d); extract(doy FROM tz); date_part('week', ts); datepart('second', ts); extract(epoch FROM tz)
+time_bucket(INTERVAL 15 MINUTE, ts); time_bucket(INTERVAL '7 hours', tz); time_bucket(INTERVAL 1 DAY, tz)
+time_bucket(INTERVAL 2 WEEK, d); time_bucket(INTERVAL 5 MONTH, d); time_bucket(INTERVAL 1 YEAR, ts)
 """
 TIMES += "\n".join(
     "; ".join(template.format(word) for word in words)
@@ -83,6 +87,8 @@ median(n); median(x); median(price); ~quantile_cont(x, 0.3); ~quantile_cont(n, 0
 quantile_disc(price, 0.5); quantile_disc(y, 0.75); quantile_disc(d, 0.5); arg_max(x, id); arg_min(d, id)
 ~stddev(x); ~stddev_samp(price); ~stddev_pop(n); ~variance(x); ~var_pop(k); ~covar_samp(x, k); ~covar_pop(price, k)
 ~corr(x, k); first(x ORDER BY id); string_agg(price, ' ' ORDER BY id); string_agg(ts, ' ' ORDER BY id)
+percentile_cont(0.5) WITHIN GROUP (ORDER BY x); percentile_disc(0.9) WITHIN GROUP (ORDER BY price); mode(bucket)
+~percentile_cont(0.9) WITHIN GROUP (ORDER BY n) FILTER (flag); string_agg(DISTINCT k, '{}' ORDER BY k DESC)
 """
 WINDOWS = """
 row_number() OVER w; rank() OVER (ORDER BY y); dense_rank() OVER (ORDER BY price DESC); ntile(7) OVER w

@@ -66,8 +66,28 @@ avg(n); avg(price); mean(id); min(s); max(s); max(b); bool_and(b); sum(price) FI
 median(n); median(x); median(price); quantile_cont(id, 0.25); quantile_disc(id, 0.3); arg_max(s, x); min_by(id, s)
 string_agg(s, '|' ORDER BY s DESC); string_agg(id ORDER BY id); first(s ORDER BY id DESC); any_value(kind)
 round(stddev(id), 9); round(var_pop(price), 6); sum(sum(price)) OVER (); sum(CASE WHEN b THEN 1 ELSE 0 END)
+string_agg(DISTINCT s, '|' ORDER BY s DESC); string_agg(DISTINCT d ORDER BY d); mode(kind); round(corr(id, n), 9)
 """
+SPELLINGS = """
+1|-7|+7| 4 |2.5|-2.5|.5|5.|.|-|1_000|1__0|_1|1_|1._5|1,5|1 0|abc||2147483647|2147483648|99999999999999999999|99.995|٣
+true|T|yes|No|0|on| true|2024-02-29|2023-02-29|2024-2-9|2024/02/09| 2024-01-31 |2024-13-01|2024-00-10|2024-01-00|2024
+2024-01-31 23:59:59.5|2024-01-31T10:00:00Z|2024-01-31 23:00:00-05:00|2024-01-31 10:00|20240131|31/01/2024|01/31/2024|n/a
+""".strip().replace("\n", "|")
+DOCUMENTS = r"""(VALUES
+  ('{"a": "x\n\u00e9", "b": {"c": [1, "two"]}}'), ('{"a": 1, "a": 2}'), ('{"a": 1.50}'), ('{"a": 100.00}'),
+  ('{"a": -7}'), ('{"a": 0.0001}'), ('{"a": null, "b": 3}'), ('{"a": true, "0": 1}'), ('["a", 2]'), ('"a"'),
+  ('{}'), (NULL)
+) AS t(j)"""
 QUERIES = [
+    f"SELECT j, j ->> 'a', j ->> '$.b.c[1]', j -> 'b' -> 'c' ->> 0, j ->> 0, j ->> 'A' FROM {DOCUMENTS}",
+    f"SELECT j ->> 'a' AS a, count(*) FROM {DOCUMENTS} WHERE (j ->> 'a') < 'x' GROUP BY a",
+    *(
+        f"SELECT v, TRY_CAST(v AS {kind}) FROM (SELECT unnest(string_split('{SPELLINGS}', '|')) AS v)"
+        for kind in ("INTEGER", "DOUBLE", "DECIMAL(4,2)", "BOOLEAN", "DATE")
+    ),
+    "SELECT TRY_CAST(v AS DOUBLE) FROM (VALUES ('1e3'), ('-1.5E-7'), ('inf'), ('NaN'), ('1e300'), ('-0')) AS t(v)",
+    "SELECT id, unnest(string_split(s, 'b')) AS part FROM things",
+    "SELECT mode() WITHIN GROUP (ORDER BY kind) FROM things",
     "SELECT * FROM things",
     'FROM main.Things SELECT ID, main.things.price, PRICE AS "Größe ""X""", count(*) OVER ()',
     "SELECT * EXCLUDE (s) REPLACE (n / 2 AS n) FROM things",
@@ -97,7 +117,7 @@ QUERIES = [
     "-- dialect: mysql\nSELECT `id`, n DIV 2 AS half FROM things",
 ]
 REFUSED = [
-    "SELECT TRY_CAST(s AS INT) FROM things",
+    "SELECT TRY_CAST(s AS TIME) FROM things",
     "SELECT [id, n] FROM things",
     "SELECT hash(id) FROM things",
     "SELECT regexp_extract(s, 'a|ab') FROM things",
@@ -146,6 +166,19 @@ def test_the_same_table(run, sql):
 def test_what_could_differ_is_refused(run, sql):
     with pytest.raises(QueryError, match="PostgreSQL"):
         run(sql, "postgres")
+
+
+@pytest.mark.parametrize("cast", ["'0x1F' AS INTEGER", "'1e3' AS DECIMAL(9,2)", "'24-01-31' AS DATE"])
+def test_try_cast_of_a_rare_spelling_is_an_error_rather_than_null(run, cast):
+    assert "None" not in run(f"SELECT TRY_CAST({cast}) AS v", "duckdb")[1][0]
+    with pytest.raises(QueryError, match="invalid input"):
+        run(f"SELECT TRY_CAST({cast}) AS v", "postgres")
+
+
+@pytest.mark.parametrize("value", ["[1, 2]", "1e3", "0.12345678901234567890"])
+def test_json_that_duckdb_would_write_otherwise_is_an_error(run, value):
+    with pytest.raises(QueryError, match="cannot give DuckDB's text"):
+        run(f"SELECT '[{value}]' ->> 0 AS v", "postgres")
 
 
 def test_sql_that_only_postgres_knows_runs_as_written(run):

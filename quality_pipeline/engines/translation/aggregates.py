@@ -81,6 +81,7 @@ AGGREGATES: dict[str, Form] = {
     "median": _median,
     "percentilecont": _quantile,
     "percentiledisc": _discrete_quantile,
+    "mode": "mode() WITHIN GROUP (ORDER BY {0})",
     "corr": _correlation,
     **dict.fromkeys(("stddev", "stddevsamp"), "stddev_samp({0:DOUBLE})"),
     "stddevpop": "stddev_pop({0:DOUBLE})",

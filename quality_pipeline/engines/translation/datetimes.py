@@ -6,6 +6,8 @@ import re
 from collections.abc import Callable, Mapping
 from functools import partial
 
+from sqlglot import exp
+
 from quality_pipeline.engines.translation.operands import Form, Operand, Untranslatable, expand, known
 
 MONTHS = {"year": 12, "quarter": 3, "month": 1}
@@ -66,6 +68,27 @@ def zoned_difference(end: Operand, start: Operand) -> str:
     return expand(f"INTERVAL ({sign} * {days}) DAY + INTERVAL ({sign} * {rest}) MICROSECOND", end, start)
 
 
+def _time_bucket(width: Operand, value: Operand) -> str:
+    """Buckets of months start from January 2000, and others from Monday 2000-01-03, in UTC for a timestamptz."""
+    if not isinstance(width.node, exp.Interval) or not width.node.unit:
+        raise Untranslatable
+    amount, unit = (width.rewriter.operand(part) for part in (width.node.this, width.node.unit))
+    name, count = unit_of(unit), int(amount.constant) if amount.constant.isdecimal() else 0
+    if count < 1 or (name in MONTHS and value.type == "TIMESTAMPTZ"):
+        raise Untranslatable
+    if name in MONTHS:
+        size, start, step = count * MONTHS[name], "date_trunc('month', a::TIMESTAMP)", "MONTH"
+        passed = "(year(a) - 2000) * 12 + month(a) - 1"
+    else:
+        size, start, step = (
+            count * (MICROSECONDS.get(name) or DAYS[name] * 24 * MICROSECONDS["hour"]),
+            "a",
+            "MICROSECOND",
+        )
+        passed = "epoch_us(a) - epoch_us(DATE '2000-01-03')"
+    return expand(f"{start} - INTERVAL ((({passed}) % {size} + {size}) % {size}) {step}", value)
+
+
 def datetime_forms(
     extract: Callable[[str, Operand], str],
     truncate: Callable[[str, Operand], str],
@@ -93,6 +116,7 @@ def datetime_forms(
         **dict.fromkeys(("extract", "date_part", "datepart"), lambda name, of: field(unit_of(name, _FIELDS), of)),
         "timestamptrunc": lambda value, unit: truncated(unit, value),
         "datetrunc": truncated,
+        "datebin": _time_bucket,
         "datediff": _difference,
         "dayname": lambda value: expand("strftime(a::DATE, '%A')", value),
         "monthname": lambda value: expand("strftime(a::DATE, '%B')", value),

@@ -52,6 +52,8 @@ class Types:
         if isinstance(node, exp.Column | exp.Query):
             inputs.append(self.of(node))
             return exp.column(f"c{len(inputs)}")
+        if isinstance(node, exp.Order) and node.this:  # an aggregate's order has no bearing on its type
+            return self._alone(node.this, inputs)
         if isinstance(node, exp.Window):
             return exp.Window(this=self._alone(node.this, inputs), over="OVER")
         return rebuilt(node, lambda child: self._alone(child, inputs))

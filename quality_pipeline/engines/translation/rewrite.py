@@ -215,18 +215,23 @@ class Rewriter(ABC):
 
     def _call(self, node: exp.Expr) -> str:
         """A function or operator in its form, with any FILTER and OVER around it."""
-        call = node
+        call, first = node, []
         while isinstance(call, _WRAPPERS):
             call = call.this
         if isinstance(call, exp.IgnoreNulls) and isinstance(call.this, exp.AnyValue):  # as sqlglot reads any_value
             call = call.this
         call, extra = (call.this, [call.expression]) if isinstance(call, exp.Escape) else (call, [])
+        if isinstance(call, exp.WithinGroup):  # `f(share) WITHIN GROUP (ORDER BY value)` is `f(value, share)`
+            (key, *others), call = call.expression.expressions, call.this
+            if others or key.args.get("desc"):
+                raise Untranslatable
+            first = [key.this]
         form = self.scalars.get(name_of(call)) or self.aggregates.get(name_of(call))
         if not form:
             raise Untranslatable
         given = [call.args.get(key) for key in call.arg_types]
         children = [child for value in given for child in (value if isinstance(value, list) else [value])]
-        operands = [self.operand(child) for child in (*children, *extra) if isinstance(child, exp.Expr)]
+        operands = [self.operand(child) for child in (*first, *children, *extra) if isinstance(child, exp.Expr)]
         if isinstance(call, exp.Binary) and self.types.of(node) == "FLOAT":  # DuckDB first narrows both sides
             operands = [Operand(side.node, f"{side:FLOAT}", self) for side in operands]
         sql = filled(form, operands)

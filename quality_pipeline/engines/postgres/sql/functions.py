@@ -5,11 +5,13 @@ from __future__ import annotations
 import re
 from functools import cache
 
+from sqlglot import exp
+
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import reference_duckdb
 from quality_pipeline.engines.re2 import characters_up_to
 from quality_pipeline.engines.translation.aggregates import string_agg_parts
-from quality_pipeline.engines.translation.operands import Form, Operand, Untranslatable
+from quality_pipeline.engines.translation.operands import Combination, Form, Operand, Untranslatable, scale_of
 from quality_pipeline.engines.translation.patterns import POSTGRES_SYNTAX, translated
 from quality_pipeline.engines.translation.texts import with_flags
 
@@ -69,6 +71,17 @@ def _extract(value: Operand, pattern: Operand, group: Operand | None = None) -> 
     return f"CASE WHEN {value} IS NOT NULL THEN coalesce({found}, '') END"
 
 
+def _string_agg(value: Operand, separator: Operand | None = None) -> str | Combination:
+    arguments, order = string_agg_parts(value, separator)
+    if not (order and isinstance(value.node.this, exp.Distinct)) or value.type == "VARCHAR":
+        return f"string_agg({arguments} {order})"
+    # PostgreSQL sorts distinct values only by themselves, so they become text afterwards.
+    if not (value.whole or value.type == "DATE" or scale_of(value.type) is not None):
+        raise Untranslatable
+    mark = value.quote(separator.constant if separator else ",").replace("{", "{{").replace("}", "}}")
+    return Combination(f"nullif(array_to_string({{0}}, {mark}), '')", [f"array_agg({value})"])
+
+
 def _at_extreme(way: str) -> str:
     return f"(array_agg({{0}} ORDER BY {{1}} {way}) FILTER (WHERE {{0}} IS NOT NULL AND {{1}} IS NOT NULL))[1]"
 
@@ -102,7 +115,7 @@ SCALARS: dict[str, Form] = {
     "regexpextract": _extract,
 }
 AGGREGATES: dict[str, Form] = {
-    "groupconcat": lambda value, separator=None: "string_agg({} {})".format(*string_agg_parts(value, separator)),
+    "groupconcat": _string_agg,
     "argmax": _at_extreme("DESC"),
     "argmin": _at_extreme("ASC"),
     "first": "(array_agg({0}))[1]",

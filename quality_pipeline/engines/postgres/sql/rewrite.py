@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+from sqlglot import exp
+
 from quality_pipeline.engines.postgres.sql import casts, datetimes, functions
+from quality_pipeline.engines.postgres.sql.json import extracted_text
+from quality_pipeline.engines.postgres.sql.try_cast import try_cast
 from quality_pipeline.engines.translation.rewrite import Rewriter
+from quality_pipeline.engines.translation.texts import delimiter
 
 
 class PostgresRewriter(Rewriter):
@@ -17,6 +22,18 @@ class PostgresRewriter(Rewriter):
     exact_average = "CAST({total} AS NUMERIC(80,40)) / {count}"
     quantile = "percentile_cont({1}) WITHIN GROUP (ORDER BY {0})"
     series = "generate_series({first}, {last}, {step})"
+
+    def _translate(self, node: exp.Expr) -> exp.Expr | str:
+        if isinstance(node, exp.TryCast):
+            return self._typed(node, try_cast(self.operand(node.this), self.types.of(node)))
+        if isinstance(node, exp.JSONExtractScalar):
+            return self._typed(node, extracted_text(node, self))
+        if isinstance(node, exp.Explode) and isinstance(node.this, exp.Split):
+            text, mark = self.operand(node.this.this), self.dialect.text(delimiter(self.operand(node.this.expression)))
+            # PostgreSQL splits empty text into no parts, and DuckDB into one.
+            parts = f"CASE WHEN {text} = '' THEN ARRAY[''] ELSE string_to_array({text}, {mark}) END"
+            return self._typed(node, f"unnest({parts})")
+        return super()._translate(node)
 
     def _in_byte_order(self, sql: str, kind: str) -> str:
         return f'({sql} COLLATE "C")' if kind == "VARCHAR" else sql

@@ -93,7 +93,7 @@ def _interval(amount: Operand, unit: Operand) -> str:
 
 def is_step(node: exp.Expr, types: Types) -> bool:
     """Whether the node is an interval that is written out, and added to a date or time or taken from one."""
-    adding = isinstance(node.parent, exp.Add | exp.Sub | exp.DateAdd)
+    adding = isinstance(node.parent, exp.Add | exp.Sub | exp.DateAdd | exp.DateBin)
     return isinstance(node, exp.Interval) and adding and types.of(node.parent or node) in _DATETIME_TYPES
 
 

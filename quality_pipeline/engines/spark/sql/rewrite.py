@@ -48,7 +48,9 @@ class SparkRewriter(Rewriter):
         if isinstance(node, exp.TryCast):
             wanted = self.types.of(node)
             value = casts.before_cast(self.operand(node.this), wanted, "try_cast")
-            return f"try_cast({value} AS {self.type_name(wanted)})"
+            if wanted.startswith("U"):  # Spark has no unsigned types, so it would not know their ranges
+                raise Untranslatable
+            return f"try_cast({value} AS {wanted if wanted in ('TINYINT', 'SMALLINT') else self.type_name(wanted)})"
         # Neither can be the operand of a cast.
         if datetimes.is_step(node, self.types):
             return self._call(node)
