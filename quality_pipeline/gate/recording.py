@@ -122,7 +122,7 @@ def whole_table(request: Request, reader: Reader, part: Version) -> State:
         owns_quarantine=part.owns_quarantine or bool(state.version and before.may_own_quarantine),
         published_at=max(part.published_at, before.published_at),
     )
-    return State(table=table.name, version=version)
+    return State(table=table.name, version=version, log=state.log)
 
 
 def writes_of(request: Request, found: Audit, file: Path | None) -> list[Write]:

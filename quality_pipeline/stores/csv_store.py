@@ -14,6 +14,7 @@ from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Relation
+from quality_pipeline.stores.folder_commits import FolderCommit
 from quality_pipeline.stores.folder_store import RECORDS, FolderSession, FolderStore
 from quality_pipeline.stores.records import FORMAT
 
@@ -54,6 +55,15 @@ class CsvSession(FolderSession):
         versions[_signature(staged)] = [[name, str(kind)] for name, kind in rows.columns.items()]
         with replacing(self._types_file(target), staged.parent) as file:
             file.write_text(json.dumps({"format": FORMAT, "versions": versions}), "utf-8")
+
+    def _keep(self, commit: FolderCommit, file: Path, kept: Path) -> None:
+        super()._keep(commit, file, kept)
+        if self._types_file(file).is_file():
+            commit.link(self._types_file(file), self._types_file(kept))
+
+    def _remove(self, commit: FolderCommit, file: Path) -> None:
+        super()._remove(commit, file)
+        commit.remove(self._types_file(file))
 
     def _types(self, file: Path) -> list[list[str]] | None:
         """None for a file that the toolkit did not write, or whose header was edited since."""

@@ -22,7 +22,7 @@ from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import StoreError
 from quality_pipeline.stores.file_store import FileStore
 from quality_pipeline.stores.sql_session import SqlSession, Step
-from quality_pipeline.stores.store import Capabilities, Session, StoreOptions
+from quality_pipeline.stores.store import Capabilities, Session, StoreOptions, Write
 from quality_pipeline.stores.urls import local_path
 from quality_pipeline.stores.waiting import CLIENT_SECONDS, Busy, file_lock, wait_for
 
@@ -30,12 +30,14 @@ from quality_pipeline.stores.waiting import CLIENT_SECONDS, Busy, file_lock, wai
 _DAGSTER_CONFIG = {"custom_user_agent": "dagster"}
 # A file keeps the format that it was created in. Every DuckDB since 1.0 reads this one.
 _NEW_FILE_CONFIG = {"storage_compatibility_version": "v1.0.0"}
+# A table's next version has this name within the commit.
+_NEXT = "_quality_next"
 # The settings that an open session of this process has imposed on a file.
 _imposed: dict[Path, GlobalSettings] = {}
 
 
 class DuckDBStore(FileStore):
-    capabilities = Capabilities(atomic_commit=True, exclusive=True)
+    capabilities = Capabilities(atomic_commit=True, exclusive=True, keeps_replaced=True)
 
     def __init__(self, url: str, options: StoreOptions) -> None:
         path = local_path(url)
@@ -150,6 +152,26 @@ class DuckDBSession(SqlSession):
 
     def _qualified(self, name: str) -> str:
         return f"{self._database}.{DUCKDB.name(self._schema)}.{DUCKDB.name(name)}"
+
+    def _write(self, name: str, writes: Sequence[Write]) -> Iterator[Step]:
+        """A whole table is kept by a rename. Views name their tables, so they go on to read the new one."""
+        write, own = writes[-1], self._spelling(name)
+        if not (own and write.keep_as and write.rows and not write.slice and self._can_be_renamed(own)):
+            yield from super()._write(name, writes)
+            return
+        yield from self._replace(_NEXT, write.rows)  # first, as the rows may be read from the table
+        yield f"DROP TABLE IF EXISTS {self._qualified(write.keep_as)}"
+        yield f"ALTER TABLE {self._qualified(own)} RENAME TO {DUCKDB.name(write.keep_as)}"
+        yield f"ALTER TABLE {self._qualified(_NEXT)} RENAME TO {DUCKDB.name(own)}"
+
+    def _can_be_renamed(self, name: str) -> bool:
+        its = f"lower(schema_name) = {DUCKDB.text(self._schema.lower())} AND table_name = {DUCKDB.text(name)}"
+        return self._catalog()[name] == "TABLE" and not self._fetch(
+            f"SELECT 1 FROM duckdb_tables() WHERE {its} AND index_count > 0"
+        )
+
+    def _keep(self, name: str, kept: str, condition: str) -> Iterator[str]:
+        yield f"CREATE OR REPLACE TABLE {self._qualified(kept)} AS FROM {self._qualified(name)} AS t WHERE {condition}"
 
     def _replace(self, name: str, rows: Relation) -> Iterator[str]:
         if self._catalog().get(name) == "VIEW":

@@ -28,11 +28,23 @@ class FolderCommit:
     def __init__(self, folder: Path, staging: Path) -> None:
         self._folder, self._staging = folder, staging
         self.moves: dict[str, str | None] = {}
+        self.synced: set[Path] = set()
 
     def replace(self, target: Path) -> Path:
         """The path to write, which will take the place of `target`."""
         name = self.moves[str(target.relative_to(self._folder))] = uuid.uuid4().hex
         return self._staging / name
+
+    def link(self, source: Path, target: Path) -> None:
+        """Give a file a second name or, where the file system cannot, a copy with the same mode."""
+        staged = self.replace(target)
+        try:
+            staged.hardlink_to(source)
+        except OSError:
+            shutil.copyfile(source, staged)
+            sync(staged)
+            shutil.copymode(source, staged)
+        self.synced.add(staged)
 
     def remove(self, target: Path) -> None:
         self.moves[str(target.relative_to(self._folder))] = None
@@ -53,7 +65,7 @@ class FolderCommits:
         try:
             yield commit
             (staging / _JOURNAL).write_text(json.dumps(commit.moves), "utf-8")
-            for file in staging.iterdir():
+            for file in set(staging.iterdir()) - commit.synced:
                 sync(file)
             _move(staging, self._decided / staging.name)
         finally:

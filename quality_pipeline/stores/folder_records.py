@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import shutil
 from collections.abc import Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -35,9 +34,6 @@ class FolderRecords:
             self._append(commit, history)
         for state in change.states:
             commit.replace(self._state(state.table, state.partition)).write_text(dump_state(state), "utf-8")
-
-    def forget(self, table: str) -> None:
-        shutil.rmtree(self._states(table), ignore_errors=True)
 
     def history(self, table: str | None, wanted: HistoryFilter) -> list[HistoryRow]:
         folder = self._root / "history"

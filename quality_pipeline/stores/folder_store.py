@@ -16,10 +16,20 @@ from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import StoreError
-from quality_pipeline.stores.folder_commits import RECORDS, FolderCommits
+from quality_pipeline.stores.folder_commits import RECORDS, FolderCommit, FolderCommits
 from quality_pipeline.stores.folder_records import FolderRecords
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
-from quality_pipeline.stores.store import Change, PartitionRange, Session, Store, StoreOptions, Write, quarantine_name
+from quality_pipeline.stores.store import (
+    Capabilities,
+    Change,
+    PartitionRange,
+    Session,
+    Store,
+    StoreOptions,
+    Write,
+    is_hidden,
+    quarantine_name,
+)
 from quality_pipeline.stores.urls import local_path
 from quality_pipeline.stores.waiting import file_lock
 
@@ -42,6 +52,19 @@ class FolderSession(Session):
     def _write_rows(self, write: Write, staged: Path, target: Path) -> None:
         assert write.rows
         self._write(write.rows, staged, target)
+
+    def _keep(self, commit: FolderCommit, file: Path, kept: Path) -> None:
+        """A link has its file's mode but not its folder's, so only those who may write there can open the versions."""
+        outer = file.parent.stat().st_mode
+        writers = sum(0o7 << shift for shift in (0, 3) if outer >> shift & 0o3 == 0o3)
+        kept.parent.mkdir(0o700, exist_ok=True)
+        if not any(kept.parent.iterdir()) or kept.parent.stat().st_mode & 0o77 & ~writers:
+            with suppress(PermissionError):  # its owner has set it
+                kept.parent.chmod(kept.parent.stat().st_mode & ~0o77 | writers)
+        commit.link(file, kept)
+
+    def _remove(self, commit: FolderCommit, file: Path) -> None:
+        commit.remove(file)
 
     def tables(self) -> list[str]:
         entries = self.folder.iterdir() if self.folder.is_dir() else ()
@@ -81,6 +104,8 @@ class FolderSession(Session):
         with writing(self.folder), self._commits.preparing(names[0]) as commit:
             for write in change.writes:
                 name, key = self._spelling(write.table), write.slice.key if write.slice else None
+                if write.keep_as and self._path(name, key).is_file():
+                    self._keep(commit, self._path(name, key), self._path(write.keep_as))
                 if not write.rows:
                     commit.remove(self._path(name, key))
                 elif self._holds(name) and self._path(name).is_file() == bool(key):
@@ -89,16 +114,14 @@ class FolderSession(Session):
                     )
                 else:
                     self._write_rows(write, commit.replace(self._path(name, key)), self._path(name, key))
+            for file in (file for name in change.drops for file in self._files(name)):
+                self._remove(commit, file)
             self._records.write(commit, change)
             change.confirm()
 
-    def drop(self, name: str) -> None:
-        with writing(self.folder):
-            for file in (*self._files(name), *self._files(quarantine_name(name))):
-                file.unlink()
-            self._records.forget(name)
-
     def _path(self, name: str, key: str | None = None) -> Path:
+        if is_hidden(name):
+            return self.folder / RECORDS / "versions" / f"{name}{self.suffix}"
         return self.folder / name / f"{key}{self.suffix}" if key else self.folder / f"{name}{self.suffix}"
 
     def _parts(self, name: str) -> Iterator[Path]:
@@ -124,6 +147,7 @@ class FolderSession(Session):
 class FolderStore(Store):
     """A schema is a subfolder."""
 
+    capabilities = Capabilities(keeps_replaced=True)
     sessions: ClassVar[type[FolderSession]]
 
     def __init__(self, url: str, options: StoreOptions) -> None:

@@ -11,7 +11,7 @@ from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError
 from quality_pipeline.names import NameMap, NameSet
 from quality_pipeline.stores.records import Version
-from quality_pipeline.stores.store import Session, quarantine_name
+from quality_pipeline.stores.store import Session, kept_name, quarantine_name
 
 _VIEWS = {
     "duckdb": "SELECT view_name, sql FROM duckdb_views() WHERE NOT internal AND NOT temporary",
@@ -87,9 +87,12 @@ class StoreMarks:
         return Marks.of(state.version if state else None)
 
     def _owner(self, name: str) -> str | None:
-        """The table whose quarantine this would be."""
+        """The table whose quarantine or earlier version this would be."""
         suffix = quarantine_name("")
-        return name[: -len(suffix)] if name.lower().endswith(suffix) else None
+        if name.lower().endswith(suffix):
+            return name[: -len(suffix)]
+        kept = re.fullmatch(kept_name("(.+)", 0).replace("0", r"\d+"), name, re.IGNORECASE)
+        return kept[1] if kept else None
 
     @cached_property
     def _tables(self) -> NameSet:

@@ -14,7 +14,17 @@ from typing import Any
 
 from quality_pipeline.errors import StoreError
 from quality_pipeline.results import CheckResult, TableResult
-from quality_pipeline.stores.records import FORMAT, State, StateSummary, Version
+from quality_pipeline.stores.records import (
+    FORMAT,
+    EarlierVersion,
+    Publish,
+    Rollback,
+    State,
+    StateSummary,
+    Version,
+    VersionLog,
+    Waiver,
+)
 
 Stored = dict[str, Any]
 
@@ -51,10 +61,19 @@ VERSION = Schema(
     "content fingerprint fingerprint_format files columns sensitive layout rows quarantined absent owns_quarantine "
     "format_1_sensitive published_at order checksum pipeline replacements",
 )
+PUBLISH = Schema(Publish, "number at cause reason user")
+EARLIER = Schema(
+    EarlierVersion,
+    "publish version replaced_by replaced_at rows_in quarantine_in",
+    nested={"publish": PUBLISH, "version": VERSION},
+)
+LOG = Schema(VersionLog, "current earlier first last kept_since", nested={"current": PUBLISH, "earlier": EARLIER})
+ROLLBACK = Schema(Rollback, "to contents reason user at")
+WAIVER = Schema(Waiver, "check content failed_rows reason user at")
 STATE = Schema(
     State,
-    "table partition attempt attempted_at run_id version errors_redacted",
-    nested={"attempt": ATTEMPT, "version": VERSION},
+    "table partition attempt attempted_at run_id version errors_redacted log rollback rejected_content waivers",
+    nested={"attempt": ATTEMPT, "version": VERSION, "log": LOG, "rollback": ROLLBACK, "waivers": WAIVER},
 )
 
 

@@ -16,6 +16,7 @@ from quality_pipeline.results import TableResult
 # The version of the records' stored form, which record_format.py defines.
 FORMAT = 2
 RETENTION = timedelta(days=400)
+VERSION_RETENTION = timedelta(days=30)
 STATE_TABLE = "_quality_state"
 HISTORY_TABLE = "_quality_history"
 
@@ -63,6 +64,84 @@ class Version:
 ABSENT = Version(content="absent", absent=True)
 
 
+@dataclass(frozen=True, kw_only=True)
+class Publish:
+    """The publish that made a numbered version: when, why, and for a rollback or a waiver on whose word.
+
+    What was published before versions had numbers is version 1.
+    """
+
+    number: int = 1
+    at: str = ""
+    cause: str = ""
+    reason: str = ""
+    user: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class EarlierVersion:
+    """What a table or partition held until the version `replaced_by`, and the hidden tables that have its rows."""
+
+    publish: Publish
+    version: Version
+    replaced_by: int
+    replaced_at: str
+    rows_in: str | None = None
+    quarantine_in: str | None = None
+
+    @property
+    def tables(self) -> list[str]:
+        return [name for name in (self.rows_in, self.quarantine_in) if name]
+
+    def has_expired(self, now: datetime) -> bool:
+        return now - datetime.fromisoformat(self.replaced_at) >= VERSION_RETENTION
+
+
+@dataclass(frozen=True, kw_only=True)
+class VersionLog:
+    """The versions of a table or partition: the publish of the current one, and the `earlier` ones, newest first.
+
+    first:      before this version it had no rows. None if it never had any, or has had them since version 1.
+    last:       of a table, the highest number that it or a partition has used.
+    kept_since: of a table, no later than when the oldest earlier version of it or of a partition was replaced.
+    """
+
+    current: Publish | None = None
+    earlier: list[EarlierVersion] = field(default_factory=list)
+    first: int | None = None
+    last: int = 0
+    kept_since: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rollback:
+    """A rollback that still stands: builds do not publish rows that have one of the `contents`."""
+
+    to: int
+    contents: list[str]
+    reason: str
+    user: str
+    at: str
+
+    def __str__(self) -> str:
+        return f"rolled back to version {self.to} by {self.user} on {self.at[:10]}: {self.reason}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Waiver:
+    """Leave for the rows that have this `content` to fail one check, in up to `failed_rows` rows."""
+
+    check: str
+    content: str
+    failed_rows: int | None
+    reason: str
+    user: str
+    at: str
+
+    def __str__(self) -> str:
+        return f"waived by {self.user} on {self.at[:10]}: {self.reason}"
+
+
 class StateSummary(NamedTuple):
     """What differs between partitions that fared alike. `verdicts` is equal for those: it has each check's status."""
 
@@ -81,6 +160,7 @@ class State:
 
     A partitioned table also has one state with no partition, whose version gives its columns and layout.
     `errors_redacted`: the attempt knew of sensitive columns, so its error texts quote no value.
+    `rejected_content`: that of the rows that the attempt rejected, if they could be waived.
     """
 
     table: str
@@ -90,6 +170,10 @@ class State:
     run_id: str | None = None
     version: Version | None = None
     errors_redacted: bool = False
+    log: VersionLog = field(default_factory=VersionLog)
+    rollback: Rollback | None = None
+    rejected_content: str = ""
+    waivers: list[Waiver] = field(default_factory=list)
 
     @property
     def label(self) -> str:
@@ -113,6 +197,17 @@ class State:
     @property
     def holds_rows(self) -> bool:
         return self.version is not None and not self.version.absent
+
+    @property
+    def publish(self) -> Publish | None:
+        """That of the current version."""
+        unnumbered = self.version and self.holds_rows and Publish(at=self.version.published_at)
+        return (self.version and self.log.current) or unnumbered or None
+
+    @property
+    def last_number(self) -> int:
+        """Of a table, the highest version number that it has used."""
+        return self.log.last or int(self.holds_rows)
 
     def unpublished(self) -> State:
         """For when the table is found gone: nothing is published, and a rejection still stands."""

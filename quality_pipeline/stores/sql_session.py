@@ -24,7 +24,7 @@ from quality_pipeline.stores.records import (
     State,
     StateSummary,
 )
-from quality_pipeline.stores.store import Change, PartitionRange, Session, Write, quarantine_name
+from quality_pipeline.stores.store import Change, PartitionRange, Session, Write, is_hidden
 
 # One step of a commit: a statement, or work that cannot be written as one beforehand.
 Step = str | Callable[[], None]
@@ -57,6 +57,14 @@ class SqlSession(Session):
     def _replace(self, name: str, rows: Relation) -> Iterator[Step]:
         """Statements that make `rows` the whole of a table, which may not exist yet."""
 
+    @abstractmethod
+    def _keep(self, name: str, kept: str, condition: str) -> Iterator[Step]:
+        """Statements that copy the rows of a table, called `t`, that meet the condition into a new hidden one."""
+
+    def _drop(self, names: Sequence[str]) -> Iterator[Step]:
+        for own in filter(None, map(self._spelling, names)):
+            yield f"DROP {self._catalog()[own]} {self._qualified(own)}"
+
     def _insert(self, name: str, rows: Relation) -> Iterator[Step]:
         names = self.engine.names(rows.columns)
         yield f"INSERT INTO {self._qualified(name)} ({names}) SELECT {names} FROM {rows.sql} AS t"
@@ -70,7 +78,7 @@ class SqlSession(Session):
         return name if name in catalog else next((own for own in catalog if own.lower() == name.lower()), None)
 
     def tables(self) -> list[str]:
-        return sorted(name for name in self._catalog() if not name.startswith("_quality"))
+        return sorted(name for name in self._catalog() if not is_hidden(name))
 
     def table(self, name: str, wanted: PartitionRange | None = None) -> Relation | None:
         own = self._spelling(name)
@@ -100,16 +108,15 @@ class SqlSession(Session):
         steps: list[Step] = [*self._create_records()]
         for name, writes in grouped(change.writes, lambda write: write.table).items():
             steps += self._write(name, writes)
-        self._commit([*steps, *self._record(change)], change.confirm)
-
-    def drop(self, name: str) -> None:
-        tables = filter(None, map(self._spelling, (name, quarantine_name(name))))
-        drops = [f"DROP {self._catalog()[own]} {self._qualified(own)}" for own in tables]
-        forget = f"DELETE FROM {self._qualified(STATE_TABLE)} WHERE {self._of(name)}"
-        self._commit([*self._create_records(), *drops, forget], lambda: None)
+        self._commit([*steps, *self._drop(change.drops), *self._record(change)], change.confirm)
 
     def _write(self, name: str, writes: Sequence[Write]) -> Iterator[Step]:
         """Several partitions of a table are replaced at once."""
+        for write in writes:
+            if write.keep_as and (own := self._spelling(name)):
+                yield from self._keep(
+                    own, write.keep_as, write.slice.condition(self.dialect) if write.slice else "TRUE"
+                )
         parts, slices = [write.rows for write in writes if write.rows], [w.slice for w in writes if w.slice]
         rows = self.engine.union(parts) if parts else None
         if rows and not slices:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,7 +19,7 @@ from quality_pipeline.engines.handle import OpenTables, Table
 from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import StoreError, did_you_mean
-from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State, StateSummary
+from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State, StateSummary, VersionLog
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -29,6 +29,16 @@ QUARANTINE_PARTITION = "_partition"
 
 def quarantine_name(table: str) -> str:
     return f"{table}_quarantine"
+
+
+def kept_name(table: str, replaced_by: int) -> str:
+    """The hidden table for the rows that one version of a table replaces."""
+    return f"_quality_before_{replaced_by}_{table}"
+
+
+def is_hidden(table: str) -> bool:
+    """Whether a name is of one of the toolkit's own tables."""
+    return table.startswith("_quality")
 
 
 @dataclass(frozen=True)
@@ -51,10 +61,13 @@ class Capabilities:
     atomic_commit: the tables of one commit all change at the same instant. Otherwise they are switched one after
                    another, and a switch that was cut short is finished when the store is next opened.
     exclusive:     nobody else can write while a session is open.
+    keeps_replaced: a commit heeds `Write.keep_as` by itself, more cheaply than by a copy. Otherwise it is never given
+                   one, but a further `Write` of the replaced rows.
     """
 
     atomic_commit: bool = False
     exclusive: bool = False
+    keeps_replaced: bool = False
 
 
 @dataclass(frozen=True)
@@ -87,12 +100,15 @@ class Write:
 
     Without a `slice` the rows replace the table, columns and all. With one they replace that partition; columns match
     by name, and a new one is NULL in the other partitions. `file` is a Parquet file that holds exactly `rows`.
+
+    `keep_as` names a new hidden table for the rows that are replaced. Nobody who cannot read `table` may read it.
     """
 
     table: str
     rows: Relation | None
     slice: Slice | None = None
     file: Path | None = None
+    keep_as: str | None = None
 
 
 @dataclass(frozen=True)
@@ -100,16 +116,27 @@ class Change:
     """What one commit makes visible: rows of any number of tables, and records.
 
     Each of `guards` is called after the rows are read and before anything is visible. It raises to call the commit off.
+    `drops` are tables to remove, if they exist. The writes may still read them.
     """
 
     writes: Sequence[Write] = ()
     states: Sequence[State] = ()
     history: Sequence[HistoryRow] = ()
     guards: Sequence[Callable[[], None]] = ()
+    drops: Sequence[str] = ()
 
     def confirm(self) -> None:
         for guard in self.guards:
             guard()
+
+
+def removal(table: str, states: Collection[State]) -> Change:
+    """The change that removes a table with these states. Its history stays, and its version numbers stay used."""
+    whole = next((state for state in states if not state.partition), State(table=table))
+    log = VersionLog(first=whole.last_number + 1, last=whole.last_number)
+    parts = [State(table=table, partition=state.partition) for state in states if state.partition]
+    kept = [name for state in states for earlier in state.log.earlier for name in earlier.tables]
+    return Change(states=[State(table=table, log=log), *parts], drops=[table, quarantine_name(table), *kept])
 
 
 class Session(ABC):
@@ -123,7 +150,7 @@ class Session(ABC):
 
     @abstractmethod
     def table(self, name: str, wanted: PartitionRange | None = None) -> Relation | None:
-        """A table, or None. A store may leave out the rows of partitions that are not `wanted`."""
+        """A table, hidden or not, or None. A store may leave out the rows of partitions that are not `wanted`."""
 
     def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]] | list[Path]:
         """A table that the toolkit need not have written, by a name that may carry its schema.
@@ -173,10 +200,6 @@ class Session(ABC):
         The caller holds the lock of each table. Relations that were staged in the engine may be gone afterwards.
         """
 
-    @abstractmethod
-    def drop(self, name: str) -> None:
-        """Remove a table, its quarantine and its states. Its history stays."""
-
 
 class Store(ABC):
     """A place where tables are published, with the records of each. `url` is safe to print.
@@ -223,9 +246,9 @@ class Store(ABC):
             return session.tables()
 
     def drop(self, table: str) -> None:
-        """Remove a table and its quarantine, so that the next build starts it afresh."""
+        """Remove a table, its quarantine and its versions, so that the next build starts it afresh."""
         with self.lock(table), self.session() as session:
-            session.drop(table)
+            session.commit(removal(table, session.states(table).values()))
 
     def __repr__(self) -> str:
         return f"<Store {self.url}>"

@@ -118,10 +118,11 @@ class Transaction:
             states = {(s.table.lower(), s.partition): s for change in self._changes for s in change.states}
             self.session.commit(
                 Change(
-                    [write for change in self._changes for write in change.writes],
+                    [own for change in self._changes for write in change.writes for own in self._keeping(write)],
                     list(states.values()),
                     [row for change in self._changes for row in change.history],
                     [guard for change in self._changes for guard in change.guards],
+                    [name for change in self._changes for name in change.drops],
                 )
             )
         self.rollback()
@@ -130,6 +131,15 @@ class Transaction:
         """Forget what is staged and close the session. The locks stay."""
         self._changes, self._evaluated, self._states, self._complete = [], 0, NameMap(), NameSet()
         self.pause()
+
+    def _keeping(self, write: Write) -> list[Write]:
+        """The write, after one that copies the rows that it replaces if the store cannot keep them by itself."""
+        if not write.keep_as or self.store.capabilities.keeps_replaced:
+            return [write]
+        rows = self.session.table(write.table)
+        if rows and write.slice:
+            rows = rows.where(write.slice.condition(self.engine.dialect))
+        return [*([Write(write.keep_as, self.engine.stage(rows))] if rows else []), replace(write, keep_as=None)]
 
     def _writes(self, table: str) -> list[Write]:
         return [write for change in self._changes for write in change.writes if same_name(write.table, table)]

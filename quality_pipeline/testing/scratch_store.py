@@ -97,4 +97,4 @@ class _Copies(Session):
     def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
         raise StoreError("A scratch copy is only read.")
 
-    commit = drop = run_native = _refuse
+    commit = run_native = _refuse

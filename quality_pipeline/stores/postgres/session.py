@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from quality_pipeline.contracts.types import ColumnType
@@ -15,10 +16,11 @@ from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError, StoreError
 from quality_pipeline.names import NameSet
 from quality_pipeline.stores.postgres.catalog import columns, lacking_replica_identity, oid
+from quality_pipeline.stores.postgres.kept import discard, keep
 from quality_pipeline.stores.postgres.swap import Swap, allow_deletes, finish
 from quality_pipeline.stores.records import HISTORY_TABLE, STATE_TABLE
 from quality_pipeline.stores.sql_session import SqlSession, Step
-from quality_pipeline.stores.store import Change, PartitionRange, StoreOptions
+from quality_pipeline.stores.store import Change, PartitionRange, StoreOptions, is_hidden
 from quality_pipeline.stores.waiting import CLIENT_SECONDS
 
 _KINDS = {"r": "TABLE", "p": "TABLE", "v": "VIEW", "m": "MATERIALIZED VIEW", "f": "FOREIGN TABLE"}
@@ -112,10 +114,6 @@ class PostgresSession(SqlSession):
             names = ", ".join(dict.fromkeys(state.table for state in change.states))
             raise StoreError(f"Cannot publish {names}: {error.without_values}.") from None
 
-    def drop(self, name: str) -> None:
-        self._set_up()
-        super().drop(name)
-
     def _set_up(self) -> None:
         """Create the schema and the records, in a transaction of their own so that other runs need not wait."""
         if self._ready:
@@ -179,6 +177,15 @@ class PostgresSession(SqlSession):
         )
         if not indexed:
             yield f"CREATE INDEX ON {self._qualified(own or name)} ({self.engine.names(columns)})"
+
+    def _keep(self, name: str, kept: str, condition: str) -> Iterator[Step]:
+        yield from super()._drop([kept])
+        yield partial(keep, self.engine, self._qualified(name), self._qualified(kept), condition)
+
+    def _drop(self, names: Sequence[str]) -> Iterator[Step]:
+        yield from super()._drop([name for name in names if not is_hidden(name)])
+        if kept := [self._qualified(own) for own in map(self._spelling, names) if own and is_hidden(own)]:
+            yield partial(discard, self.engine, _name(self._schema), kept, self._options)
 
     def _replace(self, name: str, rows: Relation) -> Iterator[Step]:
         table, kind = self._qualified(name), self._catalog().get(name)

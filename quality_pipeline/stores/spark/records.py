@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
@@ -26,6 +26,13 @@ _ARROW = {"string": pa.string(), "integer": pa.int64(), "float": pa.float64(), "
 _HISTORY = "kind NOT IN ('state', 'retired')"
 
 
+class Retirement(NamedTuple):
+    """When a snapshot was replaced, and the hidden view that keeps it as an earlier version."""
+
+    since: datetime
+    kept_as: str | None = None
+
+
 class Records:
     """The records of one table. `listed` has the names in the schema."""
 
@@ -33,26 +40,29 @@ class Records:
         self._engine, self._table, self.name = engine, table, PREFIX + table
         self._view = engine.catalog.qualified(self.name) if self.name in listed else None
 
-    def read(self, keys: Sequence[str | None] | None) -> tuple[dict[str | None, State], dict[str, datetime]]:
-        """The states of `keys`, or all of them, and the times of retirement."""
+    def read(self, keys: Sequence[str | None] | None) -> tuple[dict[str | None, State], dict[str, Retirement]]:
+        """The states of `keys`, or all of them, and the retired snapshots."""
         if not self._view:
             return {}, {}
         wanted = f"kind = 'retired' OR {_states(keys)}"
-        rows = self._engine.fetch(f"SELECT state, name, audited_at FROM {self._view} WHERE {wanted}")
-        states = [load_state(text) for text, _, _ in rows if text]
-        return {state.partition: state for state in states}, {name: since for text, name, since in rows if not text}
+        rows = self._engine.fetch(f"SELECT state, name, audited_at, status FROM {self._view} WHERE {wanted}")
+        states = [load_state(text) for text, *_ in rows if text]
+        retired = {name: Retirement(since, kept_as) for text, name, since, kept_as in rows if not text}
+        return {state.partition: state for state in states}, retired
 
     def rewritten(
         self,
-        replaced: Sequence[str | None] | None,
         during: Sequence[State],
         after: Sequence[State],
         history: Sequence[HistoryRow],
-        retired: Mapping[str, datetime],
+        retired: Mapping[str, Retirement],
     ) -> Relation:
-        """The next snapshot. The states of `replaced`, or all of them, give way to the new ones."""
+        """The next snapshot. The states `after` take the place of their partitions' own."""
         rows: list[dict[str, Any]] = [row._asdict() for row in history]
-        rows += [{"kind": "retired", "name": name, "audited_at": since} for name, since in retired.items()]
+        rows += [
+            {"kind": "retired", "name": name, "audited_at": since, "status": kept_as}
+            for name, (since, kept_as) in retired.items()
+        ]
         for phase, states in (("during", during), ("after", after)):
             rows += [
                 {"kind": "state", "partition_key": s.partition, "state": dump_state(s), "phase": phase} for s in states
@@ -62,6 +72,7 @@ class Records:
         parts = [self._engine.load(pa.Table.from_pylist(rows, schema).to_reader(), COLUMNS).sql]
         if self._view:
             recent = f"audited_at >= {SPARK.literal(history[0].audited_at - RETENTION)}" if history else "TRUE"
+            replaced = [state.partition for state in after]
             kept = f"({_HISTORY} AND {recent}) OR (kind = 'state' AND NOT ({_states(replaced)}))"
             parts.append(f"(SELECT * EXCEPT (phase), 'both' FROM {self._view} WHERE {kept})")
         return Relation(f"(SELECT /*+ COALESCE(1) */ * FROM ({' UNION ALL '.join(parts)}) AS t)", COLUMNS)

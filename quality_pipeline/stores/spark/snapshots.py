@@ -21,6 +21,7 @@ from quality_pipeline.engines.spark.engine import Spark
 from quality_pipeline.names import NameSet
 from quality_pipeline.stores.spark.adoption import rename_in_place
 from quality_pipeline.stores.spark.lease import Lease
+from quality_pipeline.stores.store import Slice
 
 # A metastore cannot filter on a name that starts with an underscore.
 SNAPSHOT = "qp__version"
@@ -64,6 +65,17 @@ class SnapshotView:
         self.columns = {**kept, **{name: rows.columns[name] for name in NameSet(rows.columns) - NameSet(kept)}}
         self.live = {snapshot for snapshot in self.live if key and _key(snapshot) != _escaped(key)}
         self.live.add(self._write(lease, self._engine.pick(rows, self.columns), key))
+
+    def keep(self, lease: Lease, part: Slice | None) -> tuple[set[str], str]:
+        """The snapshots that have the rows of a partition or of the table, named as in `retired`, and a query of them.
+
+        Only rows that share a snapshot with others, or are in none, are copied.
+        """
+        own = {snapshot for snapshot in self.live if not part or _key(snapshot) == _escaped(part.key)}
+        if self.foreign or (part and not all(map(_key, self.live))):
+            rows = self._engine.relation(self._catalog.qualified(self.name))
+            own = {self._write(lease, rows.where(part.condition(SPARK)) if part else rows, "")}
+        return {f"{self.present[snapshot]}/{snapshot}" for snapshot in own}, self._query(own)
 
     def remove(self, lease: Lease, key: str, condition: str) -> None:
         """Take out a partition, even from rows that were adopted or published whole."""

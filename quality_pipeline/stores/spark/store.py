@@ -26,12 +26,14 @@ from quality_pipeline.stores.spark import records
 from quality_pipeline.stores.spark.lease import BROKEN, BROKEN_AGE, Lease
 from quality_pipeline.stores.spark.snapshots import SnapshotView
 from quality_pipeline.stores.store import (
+    Capabilities,
     Change,
     PartitionRange,
     Session,
     Store,
     StoreOptions,
     Write,
+    is_hidden,
     quarantine_name,
 )
 
@@ -43,6 +45,8 @@ _leases: dict[tuple[int, str, str, str], Lease] = {}
 
 class SparkStore(Store):
     """Tables in one schema of a Spark cluster's metastore."""
+
+    capabilities = Capabilities(keeps_replaced=True)
 
     def __init__(self, url: str, options: StoreOptions) -> None:
         parts = re.fullmatch(r"(?i:sc)://([\w.-]+|\[[0-9A-Fa-f:]+\])(:\d{1,4}|:[0-5]\d{4}|:6[0-5]\d{3})?/?(;.*)?", url)
@@ -116,7 +120,7 @@ class SparkSession(Session):
         self._names: list[str] | None = None
 
     def tables(self) -> list[str]:
-        return sorted(name for name in self._listed() if not name.startswith("_quality"))
+        return sorted(name for name in self._listed() if not is_hidden(name))
 
     def table(self, name: str, wanted: PartitionRange | None = None) -> Relation | None:
         if wanted:
@@ -157,29 +161,35 @@ class SparkSession(Session):
             listed = self._names = self._catalog.names()
             data = {name: self._views(name, listed) for name in leases}
             views = {view.name: (view, leases[name]) for name in leases for view in data[name]}
+            keepers: dict[str, str] = {}
+            changes: dict[str, list[str]] = {name: [] for name in views}
             for write in change.writes:
-                self._write(*views[write.table.lower()], write)
+                view, lease = views[write.table.lower()]
+                if write.keep_as and view.exists:
+                    snapshots, query = view.keep(lease, write.slice)
+                    keepers |= dict.fromkeys(snapshots, write.keep_as)
+                    changes[view.name].append(
+                        f"CREATE OR REPLACE VIEW {self._catalog.qualified(write.keep_as)} AS {query}"
+                    )
+                self._write(view, lease, write)
             change.confirm()
-            written = NameSet(write.table for write in change.writes)
+            written, dropped = NameSet(write.table for write in change.writes), NameSet(change.drops)
+            for name, (view, _) in views.items():
+                changes[name] += view.drop() if name in dropped else view.switch() if name in written else ()
             switches = [
                 self._switch(
                     lease,
                     name,
-                    listed,
-                    data[name],
+                    [own for own in listed if own not in dropped],
+                    [view for view in data[name] if view.name not in dropped],
                     states.get(name, []),
                     history.get(name, []),
-                    [statement for view in data[name] if view.name in written for statement in view.switch()],
+                    [statement for view in data[name] for statement in changes[view.name]],
+                    keepers,
                 )
                 for name, lease in leases.items()
             ]
-            self._run(switches, listed)
-
-    def drop(self, name: str) -> None:
-        with self._store.lock(name) as lease:
-            listed = self._catalog.names()
-            drops = [statement for view in self._views(name.lower(), listed) for statement in view.drop()]
-            self._run([self._switch(lease, name.lower(), listed, [], None, (), drops)], listed)
+            self._run(switches, listed, [name for name in dropped if is_hidden(name)])
 
     def _write(self, view: SnapshotView, lease: Lease, write: Write) -> None:
         if write.slice:
@@ -203,34 +213,40 @@ class SparkSession(Session):
         name: str,
         listed: list[str],
         data: Sequence[SnapshotView],
-        states: Sequence[State] | None,
+        states: Sequence[State],
         history: Sequence[HistoryRow],
         changes: Sequence[str],
+        keepers: Mapping[str, str],
     ) -> _Switch:
-        """Write a table's next records. None for `states` forgets all of them."""
+        """Write a table's next records. `keepers` has the hidden view of each snapshot that is newly kept."""
         kept = records.Records(self.engine, name, listed)
         own = SnapshotView(self.engine, kept.name, listed)
-        keys = None if states is None else [state.partition for state in states]
-        before, since = kept.read(keys or [])
+        before, known = kept.read([state.partition for state in states])
         now = self.engine.connection.now()
         own.live.clear()
-        retired = {old: since.get(old, now) for view in (*data, own) for old in view.retired()}
+        retired = {
+            old: known.get(old) or records.Retirement(now, keepers.get(old))
+            for view in (*data, own)
+            for old in view.retired()
+        }
         # If the server dies between two views, no fingerprint may claim to know what they hold.
         gone = bool(data) and not data[0].exists
-        during = [s if gone and not s.holds_rows else before.get(s.partition, s).unsettled() for s in states or ()]
-        own.put(lease, kept.rewritten(keys, during if changes else [], states or [], history, retired))
+        during = [s if gone and not s.holds_rows else before.get(s.partition, s).unsettled() for s in states]
+        own.put(lease, kept.rewritten(during if changes else [], states, history, retired))
         unsettle = own.switch(records.DURING) if changes and states else []
         settle = own.switch(records.AFTER)
-        expired = {old for old, time in retired.items() if now - time >= self._store.grace}
+        keeping = {*listed, *keepers.values()}
+        expired = {old for old, r in retired.items() if now - r.since >= self._store.grace and r.kept_as not in keeping}
         sweep = [statement for view in (*data, own) for statement in view.sweep(expired)]
         return _Switch(lease, unsettle, changes, settle, sweep, now)
 
-    def _run(self, switches: Sequence[_Switch], listed: list[str]) -> None:
+    def _run(self, switches: Sequence[_Switch], listed: list[str], hidden_drops: Sequence[str]) -> None:
         """All tables switch in one request, which the server finishes even if this process dies."""
         self._names, lease, now = None, switches[0].lease, switches[0].now
         script = [switch.lease.proof for switch in switches[1:]]
         for phase in zip(*((switch.unsettle, switch.changes, switch.settle) for switch in switches), strict=True):
             script += chain(*phase)
+        script += [f"DROP VIEW IF EXISTS {self._catalog.qualified(name)}" for name in hidden_drops]
         lease.guard(self.engine.connection, *script)
 
         sweep = [statement for switch in switches for statement in switch.sweep]

@@ -26,7 +26,7 @@ _OWN = "/* written by quality-pipeline */"
 
 
 class SqliteStore(FileStore):
-    capabilities = Capabilities(atomic_commit=True)
+    capabilities = Capabilities(atomic_commit=True, keeps_replaced=True)
 
     def __init__(self, url: str, options: StoreOptions) -> None:
         path = local_path(url)
@@ -142,6 +142,12 @@ class SqliteSession(SqlSession):
 
     def _insert(self, name: str, rows: Relation) -> Iterator[Step]:
         yield lambda: self.engine.insert(SQLITE.name(name), rows)
+
+    def _keep(self, name: str, kept: str, condition: str) -> Iterator[str]:
+        columns = ", ".join(f"{SQLITE.name(column)} {declared}" for column, declared in self._declared(name).items())
+        yield f"DROP TABLE IF EXISTS {SQLITE.name(kept)}"
+        yield f"CREATE TABLE {SQLITE.name(kept)} ({_OWN if _OWN in self._definition(name) else ''} {columns})"
+        yield f"INSERT INTO {SQLITE.name(kept)} {self._select(name)} WHERE {condition}"
 
     def _index(self, name: str, *columns: str) -> Iterator[str]:
         index = SQLITE.name("_quality_" + ".".join((name, *columns)))
