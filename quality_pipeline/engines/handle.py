@@ -90,7 +90,7 @@ class Table:
         @contextmanager
         def enter() -> Iterator[OpenTables]:
             with self._enter() as (engine, find):
-                rows = bind(query, {name: find(name) for name in query.inputs}, engine, engine.local)
+                rows = bind(query, {name: find(name) for name in query.inputs}, engine)
                 yield OpenTables(engine, lambda name: rows if same_name(name, self.name) else find(name))
 
         return Table(self.name, enter)

@@ -12,7 +12,6 @@ from sqlglot.optimizer.scope import traverse_scope
 from quality_pipeline.contracts.expressions import parse_statements, write
 from quality_pipeline.contracts.types import FLOAT, STRING
 from quality_pipeline.engines.dialect import DUCKDB
-from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import QueryError
 from quality_pipeline.names import NameMap, NameSet
@@ -55,12 +54,12 @@ def tables_read(tree: exp.Expr) -> Iterator[exp.Table]:
     return (t for t in list(tree.find_all(exp.Table)) if isinstance(t.this, exp.Identifier) and id(t) not in ctes)
 
 
-def bind(query: Select, tables: Mapping[str, Relation], engine: Engine, local: DuckDB) -> Relation:
+def bind(query: Select, tables: Mapping[str, Relation], engine: Engine) -> Relation:
     """The query's result over `tables`. Raises QueryError if the query is wrong or cannot be translated.
 
     On another engine DuckDB still says which names and types the result has, so that every store gets one table.
     """
-    if isinstance(engine, DuckDB):
+    if (local := engine.local) is engine:
         return engine.relation(_for_duckdb(query, tables))
     blanks = {
         name: local.select("(SELECT 1)", {c: (DUCKDB.cast("NULL", kind), kind) for c, kind in rows.columns.items()})
@@ -72,9 +71,9 @@ def bind(query: Select, tables: Mapping[str, Relation], engine: Engine, local: D
     except QueryError:
         if query.dialect != engine.dialect.sqlglot:
             raise
-        return engine.relation(_translated(query, tables, engine, local))  # SQL that only this engine knows
+        return engine.relation(_translated(query, tables, engine))  # SQL that only this engine knows
     places = ", ".join(f"c{index}" for index in range(len(shape)))
-    source = f"(SELECT * FROM {_translated(query, tables, engine, local)} AS q ({places}))"
+    source = f"(SELECT * FROM {_translated(query, tables, engine)} AS q ({places}))"
     values = [f"c{index}" for index in range(len(shape))]
     if FLOAT in shape.values():  # a float32 is widened through its shortest spelling, as DuckDB's relation does it
         natives = [row[1] for row in local.fetch(f"DESCRIBE SELECT * FROM {blank} AS t")]
@@ -87,7 +86,7 @@ def _for_duckdb(query: Select, tables: Mapping[str, Relation]) -> str:
     return _pointed(query.tree.copy(), {name: rows.sql for name, rows in tables.items()}, "duckdb")
 
 
-def _translated(query: Select, tables: Mapping[str, Relation], engine: Engine, local: DuckDB) -> str:
+def _translated(query: Select, tables: Mapping[str, Relation], engine: Engine) -> str:
     dialect = engine.dialect
     rewriter = dialect.rewriter() if query.dialect != dialect.sqlglot else None
     # SQL in a third dialect means what it means once it is DuckDB's.
@@ -96,7 +95,7 @@ def _translated(query: Select, tables: Mapping[str, Relation], engine: Engine, l
     for identifier in tree.find_all(exp.Identifier):
         identifier.set("this", identifier.this.lower())
     if rewriter:
-        return f"({rewriter.query_sql(tree, _bare_tables(tree), tables, local)})"
+        return f"({rewriter.query_sql(tree, _bare_tables(tree), tables, engine.local)})"
     folded = {
         table: engine.select(rows.sql, {c.lower(): (dialect.name(c), kind) for c, kind in rows.columns.items()}).sql
         for table, rows in tables.items()

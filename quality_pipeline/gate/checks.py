@@ -52,7 +52,7 @@ def _sql(
     engine = reader.engine
     with TimeLimit(check.timeout.total_seconds()).watch(engine.interrupt):
         query = check.body.within(request.window)
-        returned = bind(query, {name.lower(): rows for name, rows in relations.items()}, engine, reader.local)
+        returned = bind(query, relations, engine)
         count = engine.count(returned)
         sample = first_rows(engine, returned) if count else []
     return verdicts.of_query(check, check.file.name, count, rows, sample=sample, sql=check.body.file.text.strip())

@@ -68,7 +68,7 @@ class StoreRunner:
             return run(sql, keep, limit)
         query, engine = Query.parse(check.file), self._session.engine
         with self._turn, limit.watch(engine.interrupt):
-            rows = bind(query, self._inputs(query), engine, engine.local)
+            rows = bind(query, self._inputs(query), engine)
             first = engine.fetch(f"SELECT * FROM {rows.sql} AS t LIMIT {keep + 1}")
             return Returned(len(first) if len(first) <= keep else engine.count(rows), list(rows.columns), first[:keep])
 

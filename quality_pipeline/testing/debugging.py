@@ -81,7 +81,7 @@ class Frames:
         tables = {name: accepted if table == own else self._rows_of(table) for name, table in check.tables.items()}
         if not isinstance(check.body, Function):
             query = check.body.within(self.request.window)
-            return self._frame(bind(query, tables, engine, engine))
+            return self._frame(bind(query, tables, engine))
         value = check.body.call(**arguments(check.body, as_arguments(check.body, engine, tables), self.request))
         value = value.read() if isinstance(value, Table) else value
         value = value.to_pandas() if hasattr(value, "to_pandas") else value

@@ -150,7 +150,7 @@ def test_the_same_values(tables, name, zone, line):
 
     def columns(engine, rows, expressions):
         outputs = ", ".join(f"{expression.lstrip('~')} AS v{place}" for place, expression in enumerate(expressions))
-        result = bind(parse_select(QUERIES[line].format(outputs)), {"t": rows}, engine, sides[0][0])
+        result = bind(parse_select(QUERIES[line].format(outputs)), {"t": rows}, engine)
         found = engine.stream(result).read_all()
         return [listed(column) for column in found.sort_by(found.column_names[0]).columns[1:]]
 

@@ -143,7 +143,7 @@ def run(postgres):
         def table(sql, name):
             header = {"dialect": sql.split()[2]} if sql.startswith("--") else {}
             engine, rows = engines[name]
-            result = bind(Query.parse(SqlFile(Path("q.sql"), sql, header)), {"things": rows}, engine, local)
+            result = bind(Query.parse(SqlFile(Path("q.sql"), sql, header)), {"things": rows}, engine)
             return list(result.columns.items()), spelt(engine.fetch(f"SELECT * FROM {result.sql} AS t"))
 
         yield table

@@ -114,7 +114,7 @@ def engines(spark_address):
 
 def run(engines, name, sql, dialect="duckdb"):
     engine, rows = engines[name]
-    result = bind(parse_select(sql, dialect), {"t": rows}, engine, engines["duckdb"][0])
+    result = bind(parse_select(sql, dialect), {"t": rows}, engine)
     found = engine.fetch(f"SELECT * FROM {result.sql} AS t")
     # Adding 0.0 drops the sign of a zero.
     return list(result.columns.items()), spelt([v + 0.0 if isinstance(v, float) else v for v in row] for row in found)
