@@ -10,7 +10,8 @@ from functools import cached_property
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError
 from quality_pipeline.names import NameMap, NameSet
-from quality_pipeline.stores.records import Version
+from quality_pipeline.stores.record_format import load_state
+from quality_pipeline.stores.records import STATE_TABLE, Version
 from quality_pipeline.stores.store import Session, kept_name, quarantine_name
 
 _VIEWS = {
@@ -52,13 +53,13 @@ class StoreMarks:
 
     def of_table(self, name: str) -> Marks:
         """The name may carry a schema. Every column of a view over a sensitive table counts."""
-        name = name.rpartition(".")[2].strip('"')
+        name = name.replace('"', "")
+        bare = name.rpartition(".")[2]
         try:
-            marks = self.of_own(name)
-            if self._owner(name) and not marks.columns:  # its rows may have their cells swapped
-                return Marks(everything=self._reaches_marks([name]))
-            if not marks.any and name in self._views:
-                return Marks(marks.columns, everything=self._reaches_marks([name]))
+            marks = self._of_schema(name) or self.of_own(bare)
+            derived = (self._owner(bare) and not marks.columns) or (not marks.any and bare in self._views)
+            if derived:  # a quarantine's rows may have their cells swapped, and a view may rename
+                return Marks(marks.columns, everything=self._reaches_marks([name, bare]))
         except QueryError:
             return Marks(everything=True)
         return marks
@@ -76,7 +77,7 @@ class StoreMarks:
             if (name := pending.pop()) in seen:
                 continue
             seen[name] = None
-            if name in self._tables and self.of_own(name).any:
+            if (self._of_schema(name) or (self.of_own(name) if name in self._tables else Marks())).any:
                 return True
             pending += [*self._views.get(name, ()), *filter(None, [self._owner(name)])]
         return False
@@ -85,6 +86,23 @@ class StoreMarks:
         """Those of a table that a pipeline publishes."""
         state = self._session.states(name, [None]).get(None)
         return Marks.of(state.version if state else None)
+
+    def _of_schema(self, name: str) -> Marks | None:
+        """Those of `schema.table`, if that schema has records of its own."""
+        *_, schema, table = ("", *name.split("."))
+        if not schema or not (spelt := self._schemas.spelling(schema)):
+            return None
+        engine = self._session.engine
+        wanted = f"table_name = {engine.dialect.text(table.lower())} AND partition_key = ''"
+        rows = engine.fetch(f"SELECT state FROM {engine.dialect.name(spelt)}.{STATE_TABLE} WHERE {wanted}")
+        return Marks.of(load_state(rows[0][0]).version) if rows else None
+
+    @cached_property
+    def _schemas(self) -> NameSet:
+        if self._session.native_dialect not in ("duckdb", "postgres"):
+            return NameSet()
+        rows = self._session.engine.fetch(f"SELECT schemaname FROM pg_tables WHERE tablename = '{STATE_TABLE}'")
+        return NameSet(schema for (schema,) in rows)
 
     def _owner(self, name: str) -> str | None:
         """The table whose quarantine or earlier version this would be."""
@@ -114,4 +132,6 @@ class StoreMarks:
 
 
 def _words(sql: str) -> list[str]:
-    return [*re.findall(r"\w+", sql), *re.findall(r'"([^"]+)"', sql)]
+    """Whatever in the SQL may name a table, alone or after its schema."""
+    dotted = re.findall(r'(?=\b(\w+)"?\s*\.\s*"?(\w+))', sql)
+    return [*map(".".join, dotted), *re.findall(r"\w+", sql), *re.findall(r'"([^"]+)"', sql)]

@@ -193,7 +193,9 @@ def test_a_later_mark_redacts_the_records_of_partitions_that_are_not_rebuilt(tmp
     assert PLANTED in str(folder.build("copy", force=True))
 
 
-@pytest.mark.parametrize("kind", ["duckdb", "sqlite", pytest.param("postgres", marks=pytest.mark.integration)])
+@pytest.mark.parametrize(
+    "kind", ["duckdb", pytest.param("sqlite", marks=pytest.mark.slow), pytest.param("postgres", marks=pytest.mark.slow)]
+)
 def test_commands_that_have_only_the_store_heed_its_marks_through_views(tmp_path, request, kind):
     file, views = tmp_path / "store.db", "CREATE VIEW v AS SELECT id, note AS e FROM people"
     views += "; CREATE VIEW w AS SELECT * FROM v"
@@ -218,3 +220,15 @@ def test_commands_that_have_only_the_store_heed_its_marks_through_views(tmp_path
     copy = Folder(tmp_path / "second").write({"t.yml": f"source: {{url: '{url}', table: people}}\n{WARNS}"})
     outputs += [str(copy.build()), str(copy.build()), page_of(copy)]
     assert "Delft" in outputs[-1] and [text for text in outputs if PLANTED in text] == []
+
+
+@pytest.mark.parametrize("kind", ["duckdb", pytest.param("postgres", marks=pytest.mark.slow)])
+def test_the_marks_of_another_schema_count_too(tmp_path, request, kind):
+    url = request.getfixturevalue("postgres_url") if kind == "postgres" else f"duckdb:///{tmp_path / 'store.db'}"
+    folder = Folder(tmp_path / "first").write(PEOPLE)
+    folder.store = qp.open_store(url, schema="hr")
+    folder.build()
+    Folder(tmp_path).write({"c.yml": WARNS, "sql/a.sql": 'SELECT * FROM "hr".people'})
+    checked = command("check", url, "--table", "hr.people", "--contract", tmp_path / "c.yml")
+    counted = command("sql-checks", tmp_path / "sql", "--store", url)
+    assert "Delft" in checked and "withheld" in counted and PLANTED not in checked + counted
