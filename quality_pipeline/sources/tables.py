@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from quality_pipeline.contracts.model import Contract
+from quality_pipeline.names import NameMap
 from quality_pipeline.sources.files import read_files
 from quality_pipeline.sources.rows import LOCATORS, Rows
 from quality_pipeline.stores.marks import StoreMarks
@@ -19,8 +20,7 @@ def read_marked_table(session: Session, name: str, contract: Contract) -> Rows:
 
 def read_table(session: Session, name: str, contract: Contract) -> Rows:
     """Read in place, in the session's engine. Raises StoreError if there is no such table."""
-    found = session.outside(name, {spec.name.lower(): spec.type for spec in contract.columns.values() if spec.type})
-    if isinstance(found, list):
-        return read_files(session.engine.local, found, contract)
-    relation, text = found
-    return Rows(session.engine, relation, text=text, origin=relation.sql)
+    found = session.outside(name, NameMap((spec.name, spec.type) for spec in contract.columns.values() if spec.type))
+    if not found.relation:
+        return read_files(session.engine.local, found.files, contract)
+    return Rows(session.engine, found.relation, text=found.text, origin=found.relation.sql)

@@ -89,8 +89,8 @@ class StoreRunner:
             name = ".".join(part.name for part in table.parts).lower()
             if names.setdefault(table.name.lower(), name) != name:
                 raise ProjectError(f"It reads two tables called `{table.name}`. Write it in the store's own SQL.")
-        found = {key: self._session.outside(name, {}) for key, name in names.items()}
-        return {key: rows[0] if isinstance(rows, tuple) else self._session.require(key) for key, rows in found.items()}
+        found = {key: self._session.outside(name, {}).relation for key, name in names.items()}
+        return {key: relation or self._session.require(key) for key, relation in found.items()}
 
 
 class PluginRunner:

@@ -17,6 +17,7 @@ from quality_pipeline.engines.engine import Relation
 from quality_pipeline.stores.folder_commits import FolderCommit
 from quality_pipeline.stores.folder_store import RECORDS, FolderSession, FolderStore
 from quality_pipeline.stores.records import FORMAT
+from quality_pipeline.stores.store import OutsideTable
 
 _DIALECT = "header = true, delim = ',', quote = '\"', escape = '\"', comment = '', hive_partitioning = false"
 _LONGEST_LINE = 32_000_000
@@ -29,9 +30,9 @@ def write_csv(engine: DuckDB, rows: Relation, path: Path) -> None:
 class CsvSession(FolderSession):
     suffix = ".csv"
 
-    def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]] | list[Path]:
+    def outside(self, name: str, typed: Mapping[str, ColumnType]) -> OutsideTable:
         files = self._files(name)
-        return files if files and not self._types(files[0]) else super().outside(name, typed)
+        return OutsideTable(files=files) if files and not self._types(files[0]) else super().outside(name, typed)
 
     def _read(self, files: Sequence[Path]) -> Relation:
         groups = [self._read_alike(list(alike), types) for types, alike in groupby(files, self._types)]

@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -22,12 +23,10 @@ from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import StoreError
 from quality_pipeline.stores.file_store import FileStore
 from quality_pipeline.stores.sql_session import SqlSession, Step
-from quality_pipeline.stores.store import Capabilities, Session, StoreOptions, Write
+from quality_pipeline.stores.store import Capabilities, OutsideTable, Session, StoreOptions, Write
 from quality_pipeline.stores.urls import local_path
 from quality_pipeline.stores.waiting import CLIENT_SECONDS, Busy, file_lock, wait_for
 
-# Connections of one process share the file only if their settings are equal. This is dagster-duckdb's.
-_DAGSTER_CONFIG = {"custom_user_agent": "dagster"}
 # A file keeps the format that it was created in. Every DuckDB since 1.0 reads this one.
 _NEW_FILE_CONFIG = {"storage_compatibility_version": "v1.0.0"}
 # A table's next version has this name within the commit.
@@ -94,21 +93,22 @@ class DuckDBStore(FileStore):
         return os.access(self._locks / "file", os.W_OK)
 
     def _open(self, read_only: bool) -> duckdb.DuckDBPyConnection:
-        own = dict(self.options.settings)
-        ways = [(read_only, own), (False, own), (False, _DAGSTER_CONFIG | own), (False, {})]
-        for as_reader, config in ways:
-            try:
-                if not self.path.exists():
-                    duckdb.connect(self.path, config=_NEW_FILE_CONFIG | own).close()
-                return duckdb.connect(self.path, read_only=as_reader, config=config)
-            except duckdb.ConnectionException:
-                continue
-            except duckdb.Error as error:
-                if not re.search("Could not set lock|used by another process|file handle conflict", str(error)):
-                    raise StoreError(f"Cannot open {self.path}: {str(error).splitlines()[0]}") from None
-                holder = re.search(r"held in (.*?\(PID \d+\))", str(error))
-                raise Busy(f"{holder[1] if holder else 'another program'} to close {self.path}") from None
-        raise Busy(f"another connection of this process to close {self.path}")
+        """Within a process DuckDB joins an open database only on equal terms: a writer's, or dagster-duckdb's."""
+        connect, config = partial(duckdb.connect, self.path), dict(self.options.settings)
+        try:
+            if not self.path.exists():
+                connect(config=_NEW_FILE_CONFIG | config).close()
+            for as_reader in dict.fromkeys((read_only, False)):
+                with suppress(duckdb.ConnectionException):
+                    return connect(read_only=as_reader, config=config)
+            return connect(config={"custom_user_agent": "dagster"} | config)
+        except (duckdb.ConnectionException, duckdb.ResourceInUseException):
+            raise Busy(f"another connection of this process to close {self.path}") from None
+        except duckdb.Error as error:
+            # A lock has no exception of its own, and DuckDB alone knows who holds it.
+            if locked := re.search(r"(?:not set lock|used by another process)(?:.* in (.*?\(PID \d+\)))?", str(error)):
+                raise Busy(f"{locked[1] or 'another program'} to close {self.path}") from None
+            raise StoreError(f"Cannot open {self.path}: {str(error).splitlines()[0]}") from None
 
 
 class DuckDBSession(SqlSession):
@@ -120,11 +120,11 @@ class DuckDBSession(SqlSession):
         self._database = DUCKDB.name(engine.fetch("SELECT current_database()")[0][0])
         self._listed: Mapping[str, str] | None = None
 
-    def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]]:
+    def outside(self, name: str, typed: Mapping[str, ColumnType]) -> OutsideTable:
         schema, _, table = name.rpartition(".")
         if not self._spelling(name) and (elsewhere := DuckDBSession(self.engine, schema or "main").table(table)):
-            return elsewhere, frozenset()
-        return self.require(name), frozenset()
+            return OutsideTable(elsewhere)
+        return OutsideTable(self.require(name))
 
     def run_native(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
         with self.engine.sibling() as engine:

@@ -139,6 +139,18 @@ def removal(table: str, states: Collection[State]) -> Change:
     return Change(states=[State(table=table, log=log), *parts], drops=[table, quarantine_name(table), *kept])
 
 
+@dataclass(frozen=True)
+class OutsideTable:
+    """A table that the toolkit need not have written: a `relation`, or text `files` that are read by a contract.
+
+    The relation's `text` columns are to be judged value by value.
+    """
+
+    relation: Relation | None = None
+    text: frozenset[str] = frozenset()
+    files: Sequence[Path] = ()
+
+
 class Session(ABC):
     """An open store. Table names are matched in any letter case."""
 
@@ -152,13 +164,9 @@ class Session(ABC):
     def table(self, name: str, wanted: PartitionRange | None = None) -> Relation | None:
         """A table, hidden or not, or None. A store may leave out the rows of partitions that are not `wanted`."""
 
-    def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]] | list[Path]:
-        """A table that the toolkit need not have written, by a name that may carry its schema.
-
-        A store that does not enforce types may give `typed` columns (lower-case names) as text, to be judged value
-        by value, and names them beside the relation. A folder of text files gives the table's files.
-        """
-        return self.require(name), frozenset()
+    def outside(self, name: str, typed: Mapping[str, ColumnType]) -> OutsideTable:
+        """A table, by a name that may carry its schema. A store without types may give `typed` columns as text."""
+        return OutsideTable(self.require(name))
 
     def exists(self, name: str, key: str | None = None) -> bool:
         """Whether the table is there and, where the store can tell, its partition."""

@@ -7,7 +7,6 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Self
 
-from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.names import NameMap, NameSet, same_name
 from quality_pipeline.stores.records import State
@@ -24,7 +23,7 @@ class Transaction:
     def __init__(self, store: Store, tables: Iterable[str] = (), timezone: str | None = None) -> None:
         self.store, self._tables, self._timezone = store, NameSet(tables), timezone
         self.resources, self._locks = ExitStack(), ExitStack()
-        self._opened: tuple[Session, DuckDB] | None = None
+        self._opened: Session | None = None
         self._changes: list[Change] = []
         self._evaluated = 0
         # The states that were read or staged, and the tables of which that is all.
@@ -45,16 +44,13 @@ class Transaction:
     @property
     def session(self) -> Session:
         """The store as it is, without what is staged."""
-        return self._open()[0]
+        if not self._opened:
+            self._opened = self.resources.enter_context(self.store.session(self._timezone, read_only=not self._tables))
+        return self._opened
 
     @property
     def engine(self) -> Engine:
         return self.session.engine
-
-    @property
-    def local(self) -> DuckDB:
-        """Where text is parsed."""
-        return self._open()[1]
 
     def read(self, table: str, wanted: PartitionRange | None = None) -> Relation | None:
         """A table, or None. The rows of partitions that are not `wanted` may be left out."""
@@ -101,8 +97,7 @@ class Transaction:
             self._changes[index] = replace(change, writes=writes)
         self._evaluated = len(self._changes)
         if self._opened and timezone != self._timezone:
-            for engine in {self.engine, self.local}:
-                engine.set_timezone(timezone)
+            self.engine.set_timezone(timezone)
         self._timezone = timezone
 
     def pause(self) -> None:
@@ -143,11 +138,3 @@ class Transaction:
 
     def _writes(self, table: str) -> list[Write]:
         return [write for change in self._changes for write in change.writes if same_name(write.table, table)]
-
-    def _open(self) -> tuple[Session, DuckDB]:
-        if not self._opened:
-            session = self.resources.enter_context(self.store.session(self._timezone, read_only=not self._tables))
-            engine = session.engine
-            local = engine if isinstance(engine, DuckDB) else self.resources.enter_context(DuckDB(self._timezone))
-            self._opened = session, local
-        return self._opened

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from pathlib import Path
+from dataclasses import replace
 from typing import Any, NoReturn, TypeVar
 
 from quality_pipeline.contracts.types import ColumnType
@@ -12,7 +12,7 @@ from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import StoreError
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
-from quality_pipeline.stores.store import PartitionRange, Session, Store
+from quality_pipeline.stores.store import OutsideTable, PartitionRange, Session, Store
 
 T = TypeVar("T")
 
@@ -80,12 +80,12 @@ class _Copies(Session):
 
         return self._scratch.ask(("table", name, wanted), copy, None)
 
-    def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]] | list[Path]:
-        def copy(session: Session) -> tuple[Relation, frozenset[str]] | list[Path]:
+    def outside(self, name: str, typed: Mapping[str, ColumnType]) -> OutsideTable:
+        def copy(session: Session) -> OutsideTable:
             found = session.outside(name, typed)
-            return found if isinstance(found, list) else (self._scratch.keep(session.engine, found[0]), found[1])
+            return replace(found, relation=found.relation and self._scratch.keep(session.engine, found.relation))
 
-        return self._scratch.ask(("outside", name, typed), copy, None) or super().outside(name, typed)
+        return self._scratch.ask(("outside", name, dict(typed)), copy, None) or super().outside(name, typed)
 
     def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
         none: dict[str | None, State] = {}

@@ -1,5 +1,6 @@
 """The DuckDB file is shared with users' own connections and older clients."""
 
+import dagster_duckdb
 import duckdb
 import pytest
 
@@ -67,3 +68,9 @@ def test_a_new_file_is_in_the_format_of_duckdb_1(shop, creator):
     with duckdb.connect(shop.store.path) as connection:
         ((tags,),) = connection.execute("SELECT tags FROM duckdb_databases() WHERE NOT internal").fetchall()
     assert tags["storage_version"] == "v1.0.0+"
+
+
+def test_the_file_is_read_while_dagsters_own_resource_has_it_open(shop):
+    shop.build()
+    with dagster_duckdb.DuckDBResource(database=str(shop.store.path)).get_connection():
+        assert shop.rows("t") == [(1,)]

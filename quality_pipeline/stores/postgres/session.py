@@ -20,7 +20,7 @@ from quality_pipeline.stores.postgres.kept import discard, keep
 from quality_pipeline.stores.postgres.swap import Swap, allow_deletes, finish
 from quality_pipeline.stores.records import HISTORY_TABLE, STATE_TABLE
 from quality_pipeline.stores.sql_session import SqlSession, Step
-from quality_pipeline.stores.store import Change, PartitionRange, StoreOptions, is_hidden
+from quality_pipeline.stores.store import Change, OutsideTable, PartitionRange, StoreOptions, is_hidden
 from quality_pipeline.stores.waiting import CLIENT_SECONDS
 
 _KINDS = {"r": "TABLE", "p": "TABLE", "v": "VIEW", "m": "MATERIALIZED VIEW", "f": "FOREIGN TABLE"}
@@ -87,10 +87,10 @@ class PostgresSession(SqlSession):
         published = NameSet(fitted(column) for state in states if state.version for column in state.version.columns)
         return [column for column in computed if published and column not in published]
 
-    def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]]:
+    def outside(self, name: str, typed: Mapping[str, ColumnType]) -> OutsideTable:
         """`schema.table`, else a table of the store's schema, else the first on the search path."""
         if self._spelling(name):
-            return self.require(name), frozenset()
+            return OutsideTable(self.require(name))
         found = self._fetch(
             "SELECT nspname, relname FROM pg_class JOIN pg_namespace AS n ON n.oid = relnamespace "
             f"WHERE relkind IN ({', '.join(map(_text, _KINDS))}) "
@@ -99,7 +99,7 @@ class PostgresSession(SqlSession):
             f"ORDER BY array_position(current_schemas(false), nspname), "
             f"{_text(name)} IN (relname, nspname || '.' || relname) DESC"
         )
-        return self.engine.relation(".".join(map(_name, found[0]))) if found else self.require(name), frozenset()
+        return OutsideTable(self.engine.relation(".".join(map(_name, found[0]))) if found else self.require(name))
 
     def run_native(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
         with PostgresSession(self.engine.server, self._options, None, read_only=True).engine as engine:

@@ -28,6 +28,7 @@ from quality_pipeline.stores.spark.snapshots import SnapshotView
 from quality_pipeline.stores.store import (
     Capabilities,
     Change,
+    OutsideTable,
     PartitionRange,
     Session,
     Store,
@@ -129,9 +130,9 @@ class SparkSession(Session):
                 return view.of(wanted.keys)
         return self._find(self._catalog.qualified(name))
 
-    def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]]:
+    def outside(self, name: str, typed: Mapping[str, ColumnType]) -> OutsideTable:
         elsewhere = self._find(".".join(map(SPARK.name, name.split(".")))) if "." in name else None
-        return elsewhere or self.require(name), frozenset()
+        return OutsideTable(elsewhere or self.require(name))
 
     def run_native(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
         """Only ever as a subquery: Spark has no read-only session, and runs a command as soon as it reads one."""

@@ -17,7 +17,7 @@ from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRo
 from quality_pipeline.stores.sql_session import SqlSession, Step
 from quality_pipeline.stores.sqlite.engine import SqliteEngine, SqliteFile
 from quality_pipeline.stores.sqlite.values import SQLITE, fits, readings
-from quality_pipeline.stores.store import Capabilities, PartitionRange, Session, StoreOptions
+from quality_pipeline.stores.store import Capabilities, OutsideTable, PartitionRange, Session, StoreOptions
 from quality_pipeline.stores.urls import local_path
 from quality_pipeline.stores.waiting import file_lock
 
@@ -62,13 +62,13 @@ class SqliteSession(SqlSession):
     def table(self, name: str, wanted: PartitionRange | None = None) -> Relation | None:
         own = self._spelling(name)
         if not own or _OWN not in self._definition(own):
-            return self._foreign(own, {})[0] if own else None
+            return self._foreign(own, {}).relation if own else None
         columns = {column: readings(declared)[0] for column, declared in self._declared(own).items()}
         return self.engine.deferred(f"{self._select(own)} WHERE {_near(wanted)}", columns)
 
-    def outside(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]]:
+    def outside(self, name: str, typed: Mapping[str, ColumnType]) -> OutsideTable:
         own = self._spelling(name) or self._spelling(name.removeprefix("main."))
-        return self._foreign(own, typed) if own else (self.require(name), frozenset())
+        return self._foreign(own, typed) if own else super().outside(name, typed)
 
     @property
     def native_dialect(self) -> str:
@@ -81,13 +81,13 @@ class SqliteSession(SqlSession):
         rows = super().history(table, wanted)
         return [row._replace(audited_at=datetime.fromisoformat(str(row.audited_at))) for row in rows]
 
-    def _foreign(self, name: str, typed: Mapping[str, ColumnType]) -> tuple[Relation, frozenset[str]]:
+    def _foreign(self, name: str, typed: Mapping[str, ColumnType]) -> OutsideTable:
         """Each column takes the first reading of its declared type that all of its values fit, or stays text."""
         declared = self._declared(name)
         text = self.engine.copy(self._select(name), dict.fromkeys(declared, STRING))
         columns = {}
         for column, spelt in declared.items():
-            value, wanted, kinds = DUCKDB.name(column), typed.get(column.lower()), readings(spelt)
+            value, wanted, kinds = DUCKDB.name(column), typed.get(column), readings(spelt)
             if wanted:
                 kinds = [kind for kind in kinds if kind.kind in NUMBERS and wanted.kind in NUMBERS]
             kind = next((kind for kind in kinds if self._all_fit(text, value, kind)), STRING)
@@ -97,7 +97,7 @@ class SqliteSession(SqlSession):
             # Under the table's own name, which is what the offenders' SQL shows.
             self.engine.execute(f"CREATE TEMP VIEW {DUCKDB.name(name)} AS {relation.sql}")
             relation = Relation(DUCKDB.name(name), relation.columns)
-        return relation, frozenset(c for c, (_, kind) in columns.items() if kind == STRING and c.lower() in typed)
+        return OutsideTable(relation, frozenset(c for c in columns if c in typed and relation.columns[c] == STRING))
 
     def _all_fit(self, text: Relation, value: str, kind: ColumnType) -> bool:
         return kind == STRING or not self.engine.fetch(
