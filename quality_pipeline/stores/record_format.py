@@ -92,7 +92,7 @@ _DECODER = json.JSONDecoder()
 
 
 def dump_state(state: State) -> str:
-    return json.dumps({"format": FORMAT, "summary": state.outline, **STATE.dump(state)})
+    return json.dumps({"format": FORMAT, "summary": state.summary, **STATE.dump(state)})
 
 
 def load_state(text: str) -> State:
@@ -110,7 +110,7 @@ def load_state(text: str) -> State:
 
 def load_summary(text: str) -> StateSummary:
     if not text.startswith(_HEAD):
-        return load_state(text).outline
+        return load_state(text).summary
     return StateSummary(*_DECODER.raw_decode(text, len(_HEAD))[0])
 
 

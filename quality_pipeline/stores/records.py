@@ -214,7 +214,7 @@ class State:
         return replace(self, version=None, attempt=self.attempt if self.failed else None)
 
     @property
-    def outline(self) -> StateSummary:
+    def summary(self) -> StateSummary:
         attempt, version = self.attempt, self.version or Version()
         checks = attempt and (attempt.outcome, [(check.name, check.status) for check in attempt.checks])
         verdicts = hashlib.sha256(repr((checks, self.version and version.absent)).encode()).hexdigest()[:16]

@@ -195,7 +195,7 @@ class Session(ABC):
 
     def summaries(self, table: str) -> dict[StateSummary, Callable[[], State]]:
         """The summary of each of a table's states, with a function that gives the state, which may cost more."""
-        return {state.outline: partial(replace, state) for state in self.states(table).values()}
+        return {state.summary: partial(replace, state) for state in self.states(table).values()}
 
     @abstractmethod
     def history(self, table: str | None = None, wanted: HistoryFilter = EVERYTHING) -> list[HistoryRow]:
