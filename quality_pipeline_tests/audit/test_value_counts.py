@@ -33,7 +33,9 @@ TEXTS += [a + b + c for a in "aK0 ]" for b in "bk1.:" for c in "aA9_]"]
 
 def matches_agree(patterns):
     with reference_duckdb() as engine:
-        tests = ", ".join(["length(text)", *(DUCKDB.matches("text", pattern) for pattern in patterns)])
+        tests = ", ".join(
+            ["length(text)", DUCKDB.is_blank("text"), *(DUCKDB.matches("text", pattern) for pattern in patterns)]
+        )
 
         def judged(texts):
             return engine.fetch(f"SELECT {tests} FROM {engine.register(pa.table({'text': texts}))}")

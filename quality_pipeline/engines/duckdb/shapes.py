@@ -1,7 +1,7 @@
 """Many distinct texts have few shapes, so that a pattern need be tried only once for each shape.
 
-A text's shape has, for each character, the first one that no part of the patterns tells from it: to `C?[0-9]{6}`,
-C536379 is C000000. A shape matches exactly when its texts do, and is as long.
+A text's shape has, for each character, one that no part of the patterns tells from it: to `C?[0-9]{6}`,
+C536379 is C999999. A shape matches exactly when its texts do, is as long, and is blank when they are.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ def shaper(engine: Engine, patterns: Sequence[str]) -> Callable[[pa.Array], pa.A
 
 
 def _stand_ins(engine: Engine, patterns: Iterable[str]) -> np.ndarray:
-    """For each byte, the one that stands for it. Only the visible characters of ASCII stand for one another."""
+    """For each byte, the one that stands for it. A space or a visible character of ASCII may get a visible one."""
     parts = set()
     for token in chain.from_iterable(map(TOKEN.finditer, patterns)):
         sets = [token["set"]] if token["set"] else [r"\w"] if token["anchor"] in (r"\b", r"\B") else []
@@ -34,7 +34,9 @@ def _stand_ins(engine: Engine, patterns: Iterable[str]) -> np.ndarray:
     tests = "".join(f", {DUCKDB.matches('c', part)}" for part in parts)
     stand_ins = np.arange(256, dtype=np.uint8)
     firsts: dict[tuple[bool, ...], int] = {}
-    for code, *taken in engine.fetch(f"SELECT code{tests} FROM {characters_up_to(126)} WHERE code > 32"):
+    for code, *taken in engine.fetch(
+        f"SELECT code{tests} FROM {characters_up_to(126)} WHERE code >= 32 ORDER BY code DESC"
+    ):
         stand_ins[code] = firsts.setdefault(tuple(taken), code)
     return stand_ins
 
@@ -50,4 +52,6 @@ def _shapes(pairs: pa.Array, texts: pa.Array) -> pa.Array:
     even = pa.py_buffer(b"".join((content or b"", b" ")))
     codes = pa.Array.from_buffers(pa.uint16(), len(even) // 2, [None, even])
     replaced = pc.take(pairs, codes, boundscheck=False).buffers()[1]
-    return pa.Array.from_buffers(texts.type, len(texts), [missing, offsets, replaced], offset=texts.offset)
+    shapes = pa.Array.from_buffers(texts.type, len(texts), [missing, offsets, replaced], offset=texts.offset)
+    blank = pc.utf8_is_space(texts)
+    return pc.if_else(blank, texts, shapes) if blank.true_count else shapes
