@@ -71,6 +71,10 @@ _KEYS: dict[str, tuple[Schema, str]] = {
         {"type": "array", "items": {"type": "string"}},
         "Tables that are committed together with this one, or not at all.",
     ),
+    "keep_versions": (
+        {"type": "integer", "minimum": 0},
+        "How many earlier versions of the table, or of each partition, are kept for up to 30 days. 3 by default.",
+    ),
     "schedule": ({"type": "string"}, "A cron expression, in the contract's timezone."),
     "on_failure": ({"enum": list(ON_FAILURE)}, "Keep the table back, set the offending rows aside, or only say so."),
     "max_quarantined": (_SHARE, "More quarantined rows than this count or share block the table. 10% by default."),

@@ -65,6 +65,7 @@ class ContractKeys(TypedDict, total=False):
     partitions: Mapping[str, Any]
     reads: Mapping[str, str]
     publish_with: Sequence[str]
+    keep_versions: int
     schedule: str
     on_failure: str
     max_quarantined: int | str
@@ -143,6 +144,7 @@ class Contract:
                 keys[key].fail("this needs the contract's `timezone`, such as `timezone: UTC`. There is no default.")
         self.partitions = Partitions.parse(keys["partitions"], self.timezone or "") if "partitions" in keys else None
         self.publish_with = keys["publish_with"].texts() if "publish_with" in keys else ()
+        self.keep_versions = keys["keep_versions"].whole() if "keep_versions" in keys else 3
         self.reads = {name: _span(span) for name, span in keys["reads"].mapping().items()} if "reads" in keys else {}
         if self.reads and not self.partitions:
             keys["reads"].fail("a table without `partitions` reads all of each input already. Remove this key.")

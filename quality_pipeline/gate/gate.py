@@ -29,6 +29,7 @@ from quality_pipeline.gate.recording import (
 from quality_pipeline.gate.request import Decision, Request
 from quality_pipeline.gate.source_files import refuse_if_touched
 from quality_pipeline.gate.targets import refuse_unsafe_target
+from quality_pipeline.gate.versioning import versioned
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import shown
 from quality_pipeline.project.sensitivity import Sensitivity
@@ -204,6 +205,7 @@ class _Gate:
             history_of(request, result, found, new_rows=changed),
             [lambda: refuse_if_touched(stamps)],
         )
+        change = versioned(change, request, decision, self.reader)
         quarantining = {rule.name for rule in request.table.rules if rule.on_failure == "quarantine"}
         checks = [check for check in found.checks if check.name not in quarantining]
         preview = self.redactor.rows(first_rows(found.engine, found.accepted, PREVIEW_ROWS), checks)
