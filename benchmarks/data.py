@@ -74,6 +74,13 @@ def _tenfold(scale: float) -> str:
     return f"SELECT * REPLACE (l_orderkey + file_index::BIGINT * 100_000_000 AS l_orderkey) FROM read_parquet({copies})"
 
 
+def _changed(scale: float) -> str:
+    """One row in a hundred has another price. None is a first line, as only those have keys that repeat."""
+    chosen = "l_linenumber > 1 AND hash(l_orderkey, l_linenumber, 'changed') % 75 = 0"
+    price = f"CASE WHEN {chosen} THEN l_extendedprice + 1 ELSE l_extendedprice END AS l_extendedprice"
+    return f"SELECT * REPLACE ({price}) FROM '{make('lineitem.parquet', scale)}'"
+
+
 def _wide(scale: float) -> str:
     cells = (f"(hash(i || '{name}') % 10_001)::{SQL_TYPES[kind]} AS {name}" for name, kind in rules.WIDE.items())
     return f"SELECT {', '.join(cells)} FROM range({int(100_000 * scale)}) AS t(i)"
@@ -93,6 +100,7 @@ _QUERIES: dict[str, Callable[[float], str]] = {
     "sixth": lambda scale: f"FROM '{make('lineitem.parquet', scale)}' LIMIT {int(1_000_000 * scale)}",
     "thousand": lambda scale: f"FROM '{make('lineitem.parquet', scale)}' LIMIT 1000",
     "tenfold": _tenfold,
+    "changed": _changed,
     "orders": lambda scale: f"SELECT o_orderkey FROM {_tpch('orders', scale)}",
     "wide": _wide,
     "events": _events,
@@ -110,6 +118,10 @@ def true_counts(job: Job) -> dict[str, int]:
         def one(query: str) -> tuple[int, ...]:
             return connection.execute(query).fetchall()[0]
 
+        if job.form == "diff":  # the files have their rows in the same order
+            pairs = f"{rows} AS a POSITIONAL JOIN '{job.parent}' AS b"
+            (changed,) = one(f"SELECT count(*) FROM {pairs} WHERE a.l_extendedprice <> b.l_extendedprice")
+            return {"added": 0, "removed": 0, "changed": changed, "l_extendedprice": changed}
         outputs = ", ".join(f"count(CASE WHEN {rule.violation} THEN 1 END)" for rule in simple)
         counts = dict(zip((rule.name for rule in simple), one(f"SELECT {outputs} FROM {rows}"), strict=True))
         for rule in job.of("unique"):

@@ -20,6 +20,7 @@ PACKAGES = {
         *("dagster==1.13.27", "dagster-duckdb-pandas==0.29.27", "duckdb==2.0.1"),
         *("pandera==0.37.1", "pandas==2.3.3", "pyarrow==27.0.0"),
     ],
+    "datacompy": ["datacompy==1.1.0", "polars==1.44.2"],  # the newest Polars that it takes
     "tpch": ["tpchgen-cli==4.0.0"],
 }
 VARIABLES = os.environ | {

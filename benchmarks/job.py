@@ -50,7 +50,10 @@ class Rule(NamedTuple):
 
 @dataclass(frozen=True)
 class Job:
-    """`form` is parquet, csv, pandas or postgres. `path` may be a glob. `folder` is empty, and the tool's to use."""
+    """`form` is parquet, csv, pandas or postgres; or diff, of `path` against `parent`.
+
+    `path` may be a glob. `folder` is empty, and the tool's to use.
+    """
 
     form: str
     path: str

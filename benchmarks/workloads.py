@@ -82,6 +82,15 @@ WORKLOADS = {
         ("ours", "dataframely"),
         options={"failed_rows": True},
     ),
+    "diff": Workload(
+        "`diff` of two Parquet files, 1% changed",
+        "diff",
+        "lineitem.parquet",
+        ("ours-diff", "datacompy"),
+        rules=[],
+        parent="changed.parquet",
+        options={"key": ["l_orderkey", "l_linenumber"]},
+    ),
     # Last, as they push the other files out of the system's cache.
     "parquet-tenfold": _tenfold("Parquet", "parquet"),
     "csv-tenfold": _tenfold("CSV", "csv"),

@@ -8,6 +8,8 @@ TOOLS = {
     "ours": (None, "ours"),
     "ours-build": (None, "ours_build"),
     "ours-load": (None, "ours_load"),
+    "ours-diff": (None, "ours_diff"),
+    "datacompy": ("datacompy", "datacompy"),
     "pandera-polars": ("frames", "pandera_polars"),
     "pandera-pandas": ("frames", "pandera_pandas"),
     "dataframely": ("frames", "dataframely"),
