@@ -13,6 +13,7 @@ from quality_pipeline.cli import location, notifying, options
 @options.folder
 @options.store
 @options.schema
+@options.defer
 @options.select
 @options.partition
 @options.config
@@ -34,6 +35,7 @@ def command(
     folder: Path | None,
     store: str | None,
     schema: str | None,
+    defer: bool,
     select: str | None,
     partition: str | None,
     config: Path | None,
@@ -53,11 +55,13 @@ def command(
     from quality_pipeline.orchestration.build import run_build
     from quality_pipeline.orchestration.steps import BuildOptions
 
+    if sample and defer:
+        raise click.UsageError("--sample builds in a temporary store, so it cannot go with --defer.")
     if sample:
         notifying.mute()
     flags = Flags(force=force, allow_stale=allow_stale, adopt=adopt, together=together, refetch=bool(partition))
     order = BuildOptions(select=select, partitions=partition, flags=flags, run_config=location.run_config(config))
-    with location.definitions(folder, store, schema, wait) as defs:
+    with location.definitions(folder, store, schema, wait, defer=defer) as defs:
         progress = StoppingAtCrashes() if pdb else BuildProgress()
         if sample:
             from quality_pipeline.testing.sample import run_sample

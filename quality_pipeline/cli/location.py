@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def definitions(
-    folder: Path | None, store: str | None, schema: str | None = None, wait: float | None = None
+    folder: Path | None, store: str | None, schema: str | None = None, wait: float | None = None, *, defer: bool = False
 ) -> Iterator[dg.Definitions]:
     """The folder's definitions, else those of ./workspace.yaml, on the chosen store, which is printed.
 
@@ -35,7 +35,10 @@ def definitions(
         with redirect_stdout(sys.stderr):
             from quality_pipeline.orchestration.naming import store_of
 
-            defs = _load(folder, store, schema)
+            loaded = _load(folder)
+            defs = loaded if folder else _on_store(loaded, store, schema)
+            if defer:
+                defs = _deferring(defs, None if store else loaded, before[SCHEMA_VARIABLE])
             click.echo(f"Store: {place_of(store_of(defs))}", err=True)
             yield defs
     finally:
@@ -59,11 +62,11 @@ def run_config(file: Path | None) -> dict[str, Any]:
     return config
 
 
-def _load(folder: Path | None, store: str | None, schema: str | None) -> dg.Definitions:
+def _load(folder: Path | None) -> dg.Definitions:
     from dagster_shared.record import replace
 
-    from quality_pipeline.orchestration.io_manager import StoreIOManager, duckdb_resource
-    from quality_pipeline.orchestration.naming import STORE_KEY, store_of
+    from quality_pipeline.orchestration.io_manager import duckdb_resource
+    from quality_pipeline.orchestration.naming import store_of
     from quality_pipeline.orchestration.pipeline import load_pipeline
     from quality_pipeline.orchestration.workspace import load_workspace
 
@@ -73,7 +76,15 @@ def _load(folder: Path | None, store: str | None, schema: str | None) -> dg.Defi
         defs = load_pipeline(folder)
         offered = {"duckdb": duckdb_resource(store_of(defs), folder)}
         return replace(defs, resources={**offered, **(defs.resources or {})})
-    defs = load_workspace(Path("workspace.yaml").absolute())
+    return load_workspace(Path("workspace.yaml").absolute())
+
+
+def _on_store(defs: dg.Definitions, store: str | None, schema: str | None) -> dg.Definitions:
+    from dagster_shared.record import replace
+
+    from quality_pipeline.orchestration.io_manager import StoreIOManager
+    from quality_pipeline.orchestration.naming import STORE_KEY
+
     resources = dict(defs.resources or {})
     if not (own := resources.get(STORE_KEY)) or not (store or schema):
         return defs
@@ -83,6 +94,22 @@ def _load(folder: Path | None, store: str | None, schema: str | None) -> dg.Defi
         else StoreIOManager(**own.model_dump(by_alias=True) | {"schema": schema})
     )
     return replace(defs, resources={key: chosen if value is own else value for key, value in resources.items()})
+
+
+def _deferring(defs: dg.Definitions, loaded: dg.Definitions | None, from_environment: str | None) -> dg.Definitions:
+    """With the schema that there would be without `--schema`: that of the `loaded` resource, or of the environment."""
+    from dagster_shared.record import replace
+
+    from quality_pipeline.orchestration.io_manager import StoreIOManager
+    from quality_pipeline.orchestration.naming import DEFAULT_STORE_KEY, STORE_KEY, store_of
+
+    if not (chosen := store_of(defs).options.schema):
+        raise ProjectError("--defer reads what a schema lacks from the default one. Name that schema with --schema.")
+    resources = dict(defs.resources or {})
+    own = (loaded.resources or {})[STORE_KEY].schema_ if loaded else None
+    default = next((name for name in (own, from_environment) if name and name != chosen), "")
+    manager = StoreIOManager(**resources[STORE_KEY].model_dump(by_alias=True) | {"schema": default})
+    return replace(defs, resources=resources | {DEFAULT_STORE_KEY: manager})
 
 
 def _set(variables: dict[str, Any]) -> None:

@@ -21,6 +21,7 @@ COMMANDS = {
     "profile": "profile",
     "check": "check",
     "build": "build",
+    "plan": "plan",
     "diff": "diff",
     "sql-checks": "sql_checks",
     "status": "status",

@@ -30,6 +30,9 @@ store = click.option(
     "--store", metavar="URL", help="The store. [default: QUALITY_PIPELINE_STORE, else warehouse.duckdb in the folder]"
 )
 schema = click.option("--schema", metavar="NAME", help="The schema within the store. [env: QUALITY_PIPELINE_SCHEMA]")
+defer = click.option(
+    "--defer", is_flag=True, help="Read the inputs that --schema lacks from the default schema, which is never written."
+)
 wait = click.option(
     "--wait", type=click.FloatRange(0), metavar="SECONDS", help="How long to wait for another writer or client."
 )
@@ -52,11 +55,21 @@ def place_of(opened: Store) -> str:
 
 
 def finish(results: Sequence[TableResult], output_format: str) -> NoReturn:
-    """Print the results alone on standard output, and exit by them. Exit 2 has its cause on standard error."""
+    """Print the results in one of `FORMATS`, and exit by them."""
     module, function = FORMATS[output_format]
+    report = getattr(importlib.import_module(f"quality_pipeline.reports.{module}"), function)(results)
+    finish_with(report, results, output_format)
+
+
+def show(report: str, output_format: str) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a redirected stream may be in an encoding that lacks a character
         sys.stdout.reconfigure(encoding=None if output_format == "text" else "utf-8", errors="backslashreplace")
-    click.echo(getattr(importlib.import_module(f"quality_pipeline.reports.{module}"), function)(results))
+    click.echo(report)
+
+
+def finish_with(report: str, results: Sequence[TableResult], output_format: str) -> NoReturn:
+    """Print the report alone on standard output, and exit by its results. Exit 2 has its cause on standard error."""
+    show(report, output_format)
     code = exit_code(results)
     if code == 2:
         causes = (

@@ -13,6 +13,7 @@ from quality_pipeline.cli import location, options
 @options.folder
 @options.store
 @options.schema
+@options.defer
 @options.select
 @options.partition
 @options.config
@@ -22,6 +23,7 @@ def command(
     folder: Path | None,
     store: str | None,
     schema: str | None,
+    defer: bool,
     select: str | None,
     partition: str | None,
     config: Path | None,
@@ -33,7 +35,7 @@ def command(
     from quality_pipeline.orchestration.steps import BuildOptions
     from quality_pipeline.reports.status import TableStatus, status_json, status_text
 
-    with location.definitions(folder, store, schema, wait) as defs:
+    with location.definitions(folder, store, schema, wait, defer=defer) as defs:
         decisions = forecast(
             defs, BuildOptions(select=select, partitions=partition, run_config=location.run_config(config))
         )

@@ -40,7 +40,7 @@ def compare(engine: Engine, old: Relation | None, new: Relation | None, key: Seq
     keys = [shared[name] for name in key] if all(name in shared for name in key) else []
     diff = replace(diff, key=[column.name for column in keys])
     if not (old and new and old_rows and new_rows and shared):
-        samples = Samples(*(first_rows(engine, side) if side else [] for side in (new, old)))
+        samples = Samples(first_rows(engine, new) if new else [], first_rows(engine, old) if old else [])
         return replace(diff, added=new_rows, removed=old_rows, samples=samples)
     comparison = _Comparison(engine, list(shared.values()), keys)
     return comparison.summary(comparison.unmatched(old, new, max(old_rows, new_rows)), diff)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, Literal
 
+from quality_pipeline.audit.samples import SAMPLE_ROWS
 from quality_pipeline.contracts.redaction import Redactor, Row
 from quality_pipeline.results import CheckResult
 
@@ -72,6 +74,24 @@ class Diff:
         )
         changes = redactor.named({change.column: change for change in self.changed_columns})
         return replace(self, columns=redactor.named(self.columns), changed_columns=[*changes.values()], samples=samples)
+
+    @classmethod
+    def total(cls, diffs: Sequence[Diff]) -> Diff:
+        """Those of a table's partitions as one."""
+        columns: Counter[str] = Counter()
+        for diff in diffs:
+            columns.update(diff.columns)
+        counts = ("old_rows", "new_rows", "added", "removed", "changed")
+        kinds = ("added", "removed", "changed")
+        return cls(
+            key=next((diff.key for diff in diffs if diff.key), []),
+            **{name: sum(getattr(diff, name) for diff in diffs) for name in counts},
+            columns=dict(columns),
+            changed_columns=list(dict.fromkeys(change for diff in diffs for change in diff.changed_columns)),
+            samples=Samples(
+                *([row for d in diffs for row in getattr(d.samples, kind)][:SAMPLE_ROWS] for kind in kinds)
+            ),
+        )
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self) | {"changed_columns": [asdict(c) | {"change": c.change} for c in self.changed_columns]}

@@ -111,6 +111,10 @@ class Engine(ABC):
         A read-only session of a server has no such space, and gives the relation back as it is.
         """
 
+    def allow_staging(self) -> None:
+        """Give a read-only session scratch space from now on, if it has none."""
+        self.stages = True
+
     @abstractmethod
     def load(self, batches: pa.RecordBatchReader, columns: Mapping[str, ColumnType]) -> Relation:
         """Stage rows that another engine streams."""

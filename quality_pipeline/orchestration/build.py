@@ -17,10 +17,19 @@ import dagster as dg
 
 from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate.request import Flags
+from quality_pipeline.orchestration import plain_assets
+from quality_pipeline.orchestration.assets import as_failure
 from quality_pipeline.orchestration.direct_invocation import completed
-from quality_pipeline.orchestration.naming import STORE_KEY, gated, store_of, tags_of
+from quality_pipeline.orchestration.naming import STORE_KEY, gated, tags_of
 from quality_pipeline.orchestration.signals import passing_signals_on
-from quality_pipeline.orchestration.steps import BuildOptions, Step, batches, own_assets_first, refuse_unknown_config
+from quality_pipeline.orchestration.steps import (
+    BuildOptions,
+    Step,
+    batches,
+    own_assets_first,
+    refuse_unknown_config,
+    store_for,
+)
 from quality_pipeline.planning.decision import Decision
 from quality_pipeline.planning.planner import plan, require_sources
 from quality_pipeline.project.sensitivity import Sensitivity
@@ -28,17 +37,20 @@ from quality_pipeline.results import CheckResult, Status, TableResult
 from quality_pipeline.runner.groups import Scope
 from quality_pipeline.runner.observer import Observer
 from quality_pipeline.runner.runner import Runner
+from quality_pipeline.stores.store import Store
 
 
-def run_build(defs: dg.Definitions, order: BuildOptions, observer: Observer | None = None) -> list[TableResult]:
-    """A result for every selected table and partition, in build order."""
-    return _Build(defs, order, observer or Observer()).run()
+def run_build(
+    defs: dg.Definitions, order: BuildOptions, observer: Observer | None = None, store: Store | None = None
+) -> list[TableResult]:
+    """A result for every selected table and partition, in build order. `store` stands in for the definitions' own."""
+    return _Build(defs, order, Runner(store or store_for(defs, order, observer), observer)).run()
 
 
 def forecast(defs: dg.Definitions, order: BuildOptions) -> list[Decision]:
     """What `run_build` would do with each gated table and partition."""
     requests = [step.request for batch in batches(defs, order) for step in batch if step.request]
-    store = store_of(defs)
+    store = store_for(defs, order)
     decisions = plan(requests, store, {})
     if failed := [index for index, decision in enumerate(decisions) if decision.state.failed]:
         with store.session(read_only=True) as session:  # their evidence may be older than a `sensitive` mark
@@ -54,21 +66,22 @@ class _RunnerIOManager(dg.IOManager):
     """The store's resource within a build's own Dagster runs, by which their steps share the build's runner."""
 
     def __init__(self, manager: Any, runner: Runner) -> None:
-        self._manager, self.runner = manager, lambda say: runner
+        self._manager, self._store, self.runner = manager, runner.store, lambda say: runner
 
     def handle_output(self, context: dg.OutputContext, obj: Any) -> None:
         self._manager.handle_output(context, obj)
 
     def load_input(self, context: dg.InputContext) -> Any:
-        return self._manager.load_input(context)
+        with as_failure():
+            return plain_assets.load(context, self._store)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._manager, name)
 
 
 class _Build:
-    def __init__(self, defs: dg.Definitions, order: BuildOptions, observer: Observer) -> None:
-        self._defs, self._order, self._runner = defs, order, Runner(store_of(defs, observer), observer)
+    def __init__(self, defs: dg.Definitions, order: BuildOptions, runner: Runner) -> None:
+        self._defs, self._order, self._runner = defs, order, runner
         self._results, self._report = self._runner.results, self._runner.report
         others = (assets for assets in defs.resolve_asset_graph().assets_defs if not gated(assets))
         self._own_checks = {check for assets in others for check in assets.check_keys}
@@ -120,7 +133,7 @@ class _Build:
                     self._report(decisions[step].result)
                 else:
                     todo.append(step)
-            if not any(map(self._needs_dagster, todo)):
+            if self._order.preview or not any(map(self._needs_dagster, todo)):
                 self._run_directly(todo)
                 continue
             while todo:
@@ -138,7 +151,8 @@ class _Build:
     def _run_directly(self, steps: list[Step]) -> None:
         for step in steps:
             if step.request and not self._is_blocked(step):
-                self._report(self._runner.build(step.request).result)
+                with self._runner.scope.complete(step.request) as request:
+                    self._report(self._runner.build(request).result)
 
     def _run_steps(self, steps: list[Step]) -> list[Step]:
         """Run what can be, and give back the steps that Dagster skipped but may still run."""

@@ -15,6 +15,8 @@ from quality_pipeline.runner.observer import Observer
 from quality_pipeline.stores.store import Store
 
 STORE_KEY = "quality_store"
+# Under `--defer`: the same store in its default schema.
+DEFAULT_STORE_KEY = "quality_default_store"
 TAG_PREFIX = "quality_pipeline/"
 # On runs that nobody asked for by hand: how long a source file must have been left alone before it is read.
 QUIET_TAG = TAG_PREFIX + "quiet_seconds"

@@ -11,20 +11,27 @@ import dagster as dg
 
 from quality_pipeline.errors import ProjectError, did_you_mean
 from quality_pipeline.gate.request import Flags, Request
-from quality_pipeline.orchestration.naming import STORE_KEY, asset_key, gated, store_of
+from quality_pipeline.orchestration.naming import DEFAULT_STORE_KEY, STORE_KEY, asset_key, gated, store_of
 from quality_pipeline.planning.planner import PublishedKeys, due_partitions, published_keys
 from quality_pipeline.project.model import Project, TableSpec
+from quality_pipeline.runner.observer import Observer
+from quality_pipeline.stores.deferred import DeferredStore
+from quality_pipeline.stores.store import Store
 
 
 @dataclass(frozen=True, kw_only=True)
 class BuildOptions:
-    """`select` is in Dagster's selection syntax; `partitions` is KEY or FROM..TO; `run_config` is Dagster's."""
+    """`select` is in Dagster's selection syntax; `partitions` is KEY or FROM..TO; `run_config` is Dagster's.
+
+    A `preview` covers the gated tables alone, and keeps no notebook page.
+    """
 
     select: str | None = None
     partitions: str | None = None
     flags: Flags = field(default_factory=Flags)
     run_config: Mapping[str, Any] = field(default_factory=dict)
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
+    preview: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,15 +48,12 @@ class Step:
 
 def batches(defs: dg.Definitions, order: BuildOptions) -> list[list[Step]]:
     """Steps in build order. A batch's assets share their partitions, and need only themselves and earlier batches."""
-    try:
-        graph = defs.resolve_asset_graph()
-    except dg.DagsterError as error:
-        raise ProjectError(f"Dagster refuses the definitions: {error}") from None
+    graph = _graph(defs)
     chosen = _selected(graph, order.select)
     waiting = [graph.get(key) for key in graph.toposorted_asset_keys if key in chosen]
     if order.partitions and not any(node.partitions_def for node in waiting):
         raise ProjectError("None of the selected tables is partitioned. Leave --partition out.")
-    found, published = [], published_keys(store_of(defs)) if STORE_KEY in (defs.resources or {}) else None
+    found, published = [], published_keys(store_for(defs, order)) if STORE_KEY in (defs.resources or {}) else None
     while waiting:
         batch: list[Any] = []
         later: list[Any] = []
@@ -58,11 +62,28 @@ def batches(defs: dg.Definitions, order: BuildOptions) -> list[list[Step]]:
             ready = node.partitions_def == shared and not any(other.key in node.parent_keys for other in later)
             (batch if ready and not _reads_all_of(node, batch) else later).append(node)
         steps = [step for node in batch for step in _steps(node, order, published)]
+        steps = [step for step in steps if step.request or not order.preview]
         found.append(sorted(steps, key=lambda step: step.partition or ""))
         waiting = later
     if order.partitions and not any(step.partition for batch in found for step in batch):
         raise ProjectError(f"--partition {order.partitions} covers no partition of the selected tables.")
     return found
+
+
+def store_for(defs: dg.Definitions, order: BuildOptions, observer: Observer | None = None) -> Store:
+    """The build's store. Under `--defer`, it takes the inputs that it lacks and will not build from the default one."""
+    store = store_of(defs, observer)
+    if not (default := (defs.resources or {}).get(DEFAULT_STORE_KEY)):
+        return store
+    graph = _graph(defs)
+    built = _selected(graph, order.select)
+    ours = {key: found for key in graph.materializable_asset_keys if (found := gated(graph.get(key).assets_def))}
+    built |= {
+        asset_key(p.tables[name]) for key, (p, table) in ours.items() if key in built for name in table.publish_with
+    }
+    inputs = dg.AssetSelection.assets(*built).upstream().resolve(graph) - built
+    names = (ours[key][1].name if key in ours else "__".join(key.path) for key in inputs)
+    return DeferredStore(store, default.open(store.options.say), names)
 
 
 def own_assets_first(work: list[list[Step]]) -> list[list[Step]]:
@@ -99,6 +120,13 @@ def _reads_all_of(node: Any, others: Iterable[Any]) -> bool:
     return any(other.key in whole for other in others)
 
 
+def _graph(defs: dg.Definitions) -> Any:
+    try:
+        return defs.resolve_asset_graph()
+    except dg.DagsterError as error:
+        raise ProjectError(f"Dagster refuses the definitions: {error}") from None
+
+
 def _selected(graph: Any, select: str | None) -> set[dg.AssetKey]:
     runnable = set(graph.materializable_asset_keys)
     if not select:
@@ -128,7 +156,7 @@ def _steps(node: Any, order: BuildOptions, published: PublishedKeys | None) -> I
     audited = any(child.path[0] == "audited" for child in node.child_keys)
     name = ours[1].name if ours else node.key.to_user_string() + (" (asset)" if audited else "")
     for key in keys:
-        request = Request(*ours, key, order.flags, config, now=order.now) if ours else None
+        request = Request(*ours, key, order.flags, config, now=order.now, preview=order.preview) if ours else None
         yield Step(node.key, key, frozenset(node.parent_keys), op, request, name)
 
 

@@ -58,7 +58,7 @@ def grids(diff: Diff) -> Iterator[Grid]:
     ):
         if sample:
             names = sorted(sample[0], key=lambda name: name not in diff.key)[:SHOWN_COLUMNS]
-            rows = [[cell(row[name]) for name in names] for row in sample]
+            rows = [[cell(row.get(name)) for name in names] for row in sample]
             yield Grid(_sampled(word, len(sample), count), [*map(cell, names)], rows)
 
 

@@ -77,9 +77,8 @@ class Group:
             flags = self.origin.flags if key in covered else Flags(allow_stale=self.origin.flags.allow_stale)
             self.bound |= {(table.name, key)} if bound else set()
             if (table.name, key) not in self.members:
-                self._join(
-                    Request(self.origin.project, table, key, flags, run_id=self.origin.run_id, now=self.origin.now)
-                )
+                run = self.origin
+                self._join(Request(run.project, table, key, flags, run_id=run.run_id, now=run.now, preview=run.preview))
         return len(self.members) > before
 
     def add_from_run(self, table: TableSpec, keys: Iterable[str | None] | None) -> bool:

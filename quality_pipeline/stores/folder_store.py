@@ -69,7 +69,8 @@ class FolderSession(Session):
     def tables(self) -> list[str]:
         entries = self.folder.iterdir() if self.folder.is_dir() else ()
         names = {entry.name.removesuffix(self.suffix) for entry in entries if not entry.name.startswith((RECORDS, "."))}
-        return sorted(name for name in names if self._holds(name))
+        # A subfolder with records of its own is a schema.
+        return sorted(name for name in names if self._holds(name) and not (self.folder / name / RECORDS).is_dir())
 
     def table(self, name: str, wanted: PartitionRange | None = None) -> Relation | None:
         files = self._files(name, wanted.keys if wanted else None)
@@ -147,7 +148,7 @@ class FolderSession(Session):
 class FolderStore(Store):
     """A schema is a subfolder."""
 
-    capabilities = Capabilities(keeps_replaced=True)
+    capabilities = Capabilities(keeps_replaced=True, shared_relations=True)
     sessions: ClassVar[type[FolderSession]]
 
     def __init__(self, url: str, options: StoreOptions) -> None:

@@ -63,11 +63,13 @@ class Capabilities:
     exclusive:     nobody else can write while a session is open.
     keeps_replaced: a commit heeds `Write.keep_as` by itself, more cheaply than by a copy. Otherwise it is never given
                    one, but a further `Write` of the replaced rows.
+    shared_relations: a table's `Relation` can be read in any session of any schema, as it is.
     """
 
     atomic_commit: bool = False
     exclusive: bool = False
     keeps_replaced: bool = False
+    shared_relations: bool = False
 
 
 @dataclass(frozen=True)

@@ -144,19 +144,24 @@ class Postgres(RemoteEngine):
     def stage(self, relation: Relation) -> Relation:
         if not self.stages:
             return relation
-        with self._staging() as name:
-            self.fetch(f"CREATE UNLOGGED TABLE {name} AS SELECT * FROM {relation.sql} AS t")
+        with self._staging() as (create, name):
+            self.fetch(f"{create} {name} AS SELECT * FROM {relation.sql} AS t")
         return Relation(name, relation.columns)
+
+    def allow_staging(self) -> None:
+        """In temporary tables, which need no schema, and no transaction that would hold locks until the end."""
+        self._control("SET default_transaction_read_only = off")
+        self.stages = True
 
     def load(self, batches: pa.RecordBatchReader, columns: Mapping[str, ColumnType]) -> Relation:
         from quality_pipeline.engines.postgres.copy import to_csv
 
         if not self.stages:
             return self._as_literals(batches, columns)
-        with self._staging() as name, self.step() as cursor:
+        with self._staging() as (create, name), self.step() as cursor:
             zone = self.connection.info.parameter_status("TimeZone") or "UTC"
             definitions = ", ".join(f"{POSTGRES.name(n)} {POSTGRES.type(kind)}" for n, kind in columns.items())
-            cursor.execute(f"CREATE UNLOGGED TABLE {name} ({definitions}); SET TimeZone = 'UTC'")
+            cursor.execute(f"{create} {name} ({definitions}); SET TimeZone = 'UTC'")
             SQL_LOG.debug(sql := f"COPY {name} FROM STDIN (FORMAT csv, FREEZE)")
             with cursor.copy(sql) as copy:
                 for chunk in to_csv(batches, columns):
@@ -198,11 +203,13 @@ class Postgres(RemoteEngine):
         return Relation(f"(SELECT * FROM unnest({', '.join(arrays)}) AS t({self.names(columns)}))", columns)
 
     @contextmanager
-    def _staging(self) -> Iterator[str]:
-        assert self._locate
-        name = self._locate(f"_quality_staging_{uuid.uuid4().hex}")
-        self._begin()
-        yield name
+    def _staging(self) -> Iterator[tuple[str, str]]:
+        """The words that create a staging table, and its name."""
+        name = f"_quality_staging_{uuid.uuid4().hex}"
+        if self._locate:
+            name = self._locate(name)
+            self._begin()
+        yield f"CREATE {'UNLOGGED' if self._locate else 'TEMP'} TABLE", name
         self.staged.append(name)
         self.fetch(f"SET default_statistics_target = 5; ANALYZE {name}; RESET default_statistics_target")
 

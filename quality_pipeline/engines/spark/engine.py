@@ -92,6 +92,10 @@ class Spark(RemoteEngine):
         self.fetch(f"CREATE TABLE {name} USING parquet AS SELECT * FROM {relation.sql} AS t")
         return Relation(name, relation.columns)
 
+    def allow_staging(self) -> None:
+        self.catalog.create()
+        self.stages = True
+
     def load(self, batches: pa.RecordBatchReader, columns: Mapping[str, ColumnType]) -> Relation:
         typed = {
             name: (SPARK.cast(f"c{batches.schema.names.index(name)}", kind), kind) for name, kind in columns.items()

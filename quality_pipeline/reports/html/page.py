@@ -17,11 +17,13 @@ from markupsafe import Markup
 from quality_pipeline.contracts.yaml_text import block, portable
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import shown
+from quality_pipeline.reports import diff
 from quality_pipeline.reports.html.model import HEALTH_LABELS, RANKS, TableReport, reports_of
 from quality_pipeline.results import TableResult
 
 if TYPE_CHECKING:
     from quality_pipeline.project.queries import Query
+    from quality_pipeline.reports.plan import PlannedTable
 
 _HERE = Path(__file__).parent
 
@@ -30,6 +32,11 @@ def to_html(results: Sequence[TableResult]) -> str:
     """The page of a check or a build."""
     reports = reports_of(results)
     return _render(reports, reports[0].name if len(reports) == 1 else "", datetime.now(UTC))
+
+
+def plan_page(results: Sequence[TableResult], tables: Sequence[PlannedTable], headline: str) -> str:
+    """The page of a plan."""
+    return _render(reports_of(results), "plan", datetime.now(UTC), plan=tables, headline=headline)
 
 
 def store_page(reports: Sequence[TableReport], title: str, store: str, now: datetime) -> str:
@@ -50,6 +57,9 @@ def _render(reports: Sequence[TableReport], title: str, now: datetime, **more: A
         moment=_moment,
         path=shown,
         code=_code,
+        summary=diff.summary,
+        matching=diff.matching,
+        grids=diff.grids,
         contract=lambda declaration: block(portable(declaration)),
     )
     anchors = {report.name: f"table-{n}" for n, report in enumerate(reports)}
