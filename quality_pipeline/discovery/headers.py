@@ -31,27 +31,28 @@ def header_names(path: Path, read: ReadOptions) -> list[str]:
         rows = max(first_rows(path, read), key=_evenness)
     else:
         return []
-    if not (rows := [[cell.strip() for cell in row] for row in rows if used_width(row)]):
+    width = max(map(len, rows), default=0)
+    lines = [[*map(str.strip, row), *[""] * (width - len(row))] for row in rows]
+    if not (places := [place for place, row in enumerate(lines) if any(row)]):
         return []
-    rows = [[*row, *[""] * (max(map(len, rows)) - len(row))] for row in rows]
+    rows = [lines[place] for place in places]
     at = 0 if read.header_row else _header_at(rows)
-    start, end = _header_span(rows, at)
-    if read.header_rows and read.header_rows != end - start:
-        start = start if read.header_rows > 1 else at
-        end = start + read.header_rows
-    elif not read.header_rows and end - start > 1:
-        raise SettingNeeded(f"{path} has a header of several rows. Give `read.header_rows`.", header_rows=end - start)
+    first, last = _header_span(rows, at)
+    start, height = places[at if read.header_rows == 1 else first], places[last] - places[first] + 1
+    if height > 1 and not read.header_rows:
+        raise SettingNeeded(f"{path} has a header of several rows. Give `read.header_rows`.", header_rows=height)
+    end = start + (read.header_rows or 1)
     if not read.header_row and end - start == 1 and _is_data(rows[at], rows[at + 1 :]):
         raise SettingNeeded(
             f"{path} seems to have no header: its first row looks like the others. Add a line of column names or, "
             "if that row does name the columns, give `read.header_row`."
         )
-    names = (" ".join(parts) for parts in header_parts(rows[start:end]))
+    names = (" ".join(parts) for parts in header_parts(lines[start:end]))
     return list(NameSet(number_repeats([name for name in names if name and "\0" not in name])))
 
 
 def _header_span(rows: Sequence[Row], at: int) -> tuple[int, int]:
-    """The header around row `at`: with headings above it that tell its repeated names apart, and units below it."""
+    """The header's first and last rows: headings that tell the names of row `at` apart, and units below it."""
 
     def names(start: int) -> list[str]:
         return [" ".join(parts) for parts in header_parts(rows[start : at + 1]) if parts]
@@ -63,7 +64,7 @@ def _header_span(rows: Sequence[Row], at: int) -> tuple[int, int]:
     start, end = next(filter(is_distinct, starts), at), at + 1
     while end < min(len(rows), start + MAX_HEADER_ROWS) and header_labels(rows[end - 1], rows[end], rows[end + 1 :]):
         end += 1
-    return start, end
+    return start, end - 1
 
 
 def _evenness(rows: Sequence[Row]) -> int:

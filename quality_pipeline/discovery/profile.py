@@ -134,6 +134,8 @@ def _column(values: Values, inferred: Inferred, rows: int, sensitive: bool) -> C
 
 def _histogram(values: Values, measure: str, moments: bool) -> Histogram | None:
     fetch, number = values.rows.engine.fetch, "epoch(m)" if moments else "CAST(m AS DOUBLE)"
+    if moments:  # few functions take nanoseconds
+        measure = values.rows.engine.dialect.cast(measure, ColumnType(values.type.kind))
     finite = (
         f"(SELECT m, {number} AS x, n FROM (SELECT {measure} AS m, n FROM {values.relation.sql}) WHERE isfinite(m))"
     )

@@ -173,6 +173,7 @@ def verbatim_file(request: Request, decision: Decision, rows: Rows, found: Audit
         found.quarantined
         or found.rows < LARGE_ROWS
         or not isinstance(rows.relation, ParquetFiles)
+        or not rows.origin  # its path adds columns, or some were converted
         or len(decision.stamps) != 1
     ):
         return None

@@ -73,7 +73,10 @@ def _holds(places: list[Path], file: Path) -> bool:
 
 
 def _source_parts(table: TableSpec) -> tuple[str, ...]:
-    return Path(os.path.realpath(table.file.parent / PARTITION_FIELD.sub("*", source_pattern(table, None)))).parts
+    pattern = source_pattern(table, None)
+    path = Path(os.path.realpath(table.file.parent / PARTITION_FIELD.sub("*", pattern)))
+    is_folder = os.path.isdir(path) or (not path.suffix and "*" not in pattern)
+    return (*path.parts, "**") if is_folder else path.parts
 
 
 def _is_source_of(table: TableSpec, target: str, store: Store) -> bool:

@@ -21,7 +21,7 @@ _TOTAL = re.compile(
 )
 _NOTE = re.compile(
     r"(?i)([*†©#]+|\(\w\)|\[\w\]) ?[^\W\d]+ |\W*(sources?|(foot)?notes?|quelle|bron|fuente) ?:"
-    r"|\W*(generated|exported|printed|copyright|last updated|end of)\b|\(?\d+ (rows?|records?)\b"
+    r"|\W*(generated|exported|printed|last updated)(:| on\b| at\b| by\b| \d)|copyright |\(?\d+ (rows?|records?)\b"
 )
 
 
@@ -87,21 +87,32 @@ def _is_data(row: Row, above: Sequence[Row], whole: bool) -> bool:
 
 def _is_labelled(row: Row) -> bool:
     texts = [cell for cell in row if is_text(cell)]
-    return bool(texts) and all(len(text) < 60 and _TOTAL.fullmatch(text) for text in texts)
+    return bool(texts) and (_says_total(texts[0]) or all(len(text) < 60 and _TOTAL.fullmatch(text) for text in texts))
+
+
+def _says_total(cell: str) -> bool:
+    return cell.lower().strip(":* ") in ("total", "totals", "grand total")
 
 
 def _footer_start(rows: Sequence[Row], whole: bool) -> int:
     """The first total or note that no full row follows, or else the number of rows."""
     last_full = next((at for at in reversed(range(len(rows))) if _is_full(rows[at])), len(rows))
     spaced = 0 < last_full < len(rows) and not any(rows[last_full - 1])
-    for at in range(last_full, len(rows)):
-        data = [row for row in rows[:at] if any(row)]
-        set_apart = not spaced and not any(rows[at - 1])
-        if any(rows[at]) and data and _is_total(rows[at], data, whole):
+    body = [row for row in rows[: last_full + 1] if any(row)]
+    for at in (at for at in range(last_full, len(rows)) if any(rows[at])):
+        if (above := [row for row in rows[:at] if any(row)]) and _is_total(rows[at], above, whole):
             return at
-        if any(rows[at]) and at > last_full and _is_note(rows[at], data, set_apart):
+        if at > last_full and _is_note(rows[at], body, set_apart=not spaced and not any(rows[at - 1])):
+            # A rule or a word such as "Footnotes" may lead the notes.
+            while at - 1 > last_full and _is_stray(rows[at - 1], body):
+                at -= 1
             return at
     return len(rows)
+
+
+def _is_stray(row: Row, data: Sequence[Row]) -> bool:
+    """Whether a row has no figure, and leaves other cells blank than any row of the data does."""
+    return not any(map(FIGURE.fullmatch, row)) and all([*map(bool, other)] != [*map(bool, row)] for other in data)
 
 
 def _is_total(row: Row, data: Sequence[Row], whole: bool) -> bool:
@@ -113,7 +124,7 @@ def _is_total(row: Row, data: Sequence[Row], whole: bool) -> bool:
     label = next(at for at, cell in enumerate(row) if is_text(cell))
     if not figures or any(other[label] == row[label] for other in data):  # a category, as in statistics
         return False
-    if row[label].lower().strip(":* ") in ("total", "totals", "grand total") and (has_gap or not whole):
+    if _says_total(row[label]) and (has_gap or (not whole and sum(map(is_text, row)) == 1)):
         return True
     return holds_figures(label, data) or any(_adds_up(at, row, data, whole, labelled=True) for at in figures)
 
@@ -136,11 +147,12 @@ def _adds_up(position: int, row: Row, data: Sequence[Row], whole: bool, *, label
     return False
 
 
-def _is_note(row: Row, data: Sequence[Row], set_apart: bool) -> bool:
+def _is_note(row: Row, data: Sequence[Row], *, set_apart: bool) -> bool:
     filled = [at for at, cell in enumerate(row) if cell]
     first, text = filled[0], row[filled[0]]
     if _NOTE.match(text):
-        return not any(_NOTE.match(other[first]) for other in data) and (not all(row) or len(row) < 3 or set_apart)
+        unlike_data = set_apart or len(filled) <= len(row) / 2 or (":" in text and len(row) < 3)
+        return unlike_data and not any(_NOTE.match(other[first]) for other in data)
     if not is_text(text) or " " not in text or any([*map(bool, other)] == [*map(bool, row)] for other in data):
         return False
     wordy = len(text.split()) > max(len(other[first].split()) for other in data) + 2

@@ -57,8 +57,10 @@ class HeaderSearch:
         """Highest for the header with most of the names, or else for the first that does not start blank."""
         cells = self.merged(rows)
         matches, width = len(self._declared.keys() & set(map(_key, cells))), used_width(cells)
+        if not matches:
+            return 0, used_width(rows[0]) > 0, -row, width
         no_title = used_width(rows[0]) > 1 or self._declared.keys() >= set(map(_key, rows[0][:1]))
-        return (matches, no_title, width, -row) if matches else (0, used_width(rows[0]) > 0, -row, width)
+        return matches, no_title, width, -row
 
     def is_certain(self, rank: tuple[int, ...]) -> bool:
         return rank[0] == len(self._declared) > 1 and bool(rank[1])

@@ -85,7 +85,8 @@ def _opening(path: Path, options: ReadOptions) -> tuple[bytes, str, int]:
     declared = _SEP_LINE.match(head)
     usual = "\t" if path.name.lower().removesuffix(".gz").endswith((".tsv", ".tab")) else ","
     delimiters = options.delimiter or (declared[1].decode() if declared else usual + DELIMITERS.replace(usual, ""))
-    return head, delimiters, 2 if declared else 1
+    absent = [mark for mark in delimiters if mark.encode() not in head]  # these all split alike, so one is enough
+    return head, "".join(mark for mark in delimiters if mark not in absent[1:]), 2 if declared else 1
 
 
 def _head(path: Path, encoding: str | None, lines: int) -> bytes:

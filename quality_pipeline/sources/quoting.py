@@ -135,7 +135,10 @@ class Quoting:
         if not self._backslash and escaped and b'\\"' in escaped[0]:
             fix = "If a backslash escapes the quotes, as Spark and MySQL write them, set `read.escape: backslash`."
             return SettingNeeded(f"{fault} {fix}", escape="backslash")
-        return SourceError(f'{fault} Put the whole cell in quotes, and write each quote inside it as "".')
+        return SettingNeeded(
+            f'{fault} Put the whole cell in quotes, and write each quote inside it as "". '
+            f"If the separator is not {self._mark.decode()!r}, give `read.delimiter`."
+        )
 
 
 quoting = cache(Quoting)

@@ -38,7 +38,8 @@ def looks_like_data(row: Row, data: Sequence[Row], *, set_apart: bool) -> bool:
         return False
     if row[0].startswith("#") and not any(other[0].startswith("#") for other in data):
         return False
-    kinds = [{_kind(other[position]) for other in data} - {None} for position in filled]
+    full = [other for other in data if sum(map(bool, other)) > len(other) / 2] or data  # notes may follow a short table
+    kinds = [{_kind(other[position]) for other in full} - {None} for position in filled]
     alike = sum(not seen or _kind(row[at]) in (None, *seen) for at, seen in zip(filled, kinds, strict=True))
     if set_apart:
         return alike == len(row) > 2

@@ -1,9 +1,11 @@
 """One table and one contract give the oracle's verdicts, in whatever form the table comes."""
 
+import json
 import tempfile
 from pathlib import Path
 
 import polars as pl
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
@@ -20,7 +22,31 @@ def parquet(table, path, **options):
     return path
 
 
+def in_nanoseconds(table):
+    kinds = [pa.timestamp("ns", kind.tz) if pa.types.is_timestamp(kind) else kind for kind in table.schema.types]
+    return table.cast(pa.schema(zip(table.column_names, kinds, strict=True)))
+
+
+def as_pandas_writes(case, folder):
+    """A file a day. A part's integers become floats if one is missing, and so does a column that has no value."""
+    (folder / "job").mkdir()
+    for index, part in enumerate((case.arrow()[:1], case.arrow()[1:])):
+        frame = part.to_pandas()
+        gaps = {name: float("nan") for name in frame if len(frame) and frame[name].isna().all()}
+        frame.assign(**gaps).to_parquet(folder / "job" / f"part-{index}.parquet")
+    return folder / "job"
+
+
+def as_json_array(case, path):
+    path.write_text(json.dumps(case.rows, default=str, indent=1))
+    return path
+
+
 FORMS = {
+    "Arrow in nanoseconds": lambda case, _: in_nanoseconds(case.arrow()),
+    "Parquet in nanoseconds": lambda case, folder: parquet(in_nanoseconds(case.arrow()), folder / "nano.parquet"),
+    "Parquet that drifts": as_pandas_writes,
+    "JSON array": lambda case, folder: as_json_array(case, folder / "data.json"),
     "Arrow": lambda case, _: case.arrow(),
     "pandas": lambda case, _: case.arrow().to_pandas(),
     "Polars": lambda case, _: pl.from_arrow(case.arrow()),

@@ -204,6 +204,9 @@ def test_a_suggestion_always_passes_its_own_rows(tmp_path, rows, separator):
         ("T\n,A,,B,\nx,lo,hi,lo,hi\nq,1,2,3,4\n", {"header_rows": 2}, ["x", "A lo", "A hi", "B lo", "B hi"], 1),
         ('id,item\n1,"3\\" wide, steel"\n', {"escape": "backslash"}, ["id", "item"], 1),
         ("day;a;b\n2024-01-01;3\n2024-01-02;4\n2024-01-03;5;6\n", {"short_rows": "pad"}, ["day", "a", "b"], 3),
+        ("name,weight\n\n,kg\nAnn,60\nBo,70\n", {"header_rows": 3}, ["name", "weight kg"], 2),
+        ("item,n\npen,2\nPrinted shirt,\n", {}, ["item", "n"], 2),
+        ("id,unit,n\na,EUR,2\nb,EUR,3\nTotal,EUR,5\n", {"footer_rows": 1}, ["id", "unit", "n"], 2),
         ("id,note,note\n1,a,b\n", {}, ["id", "note", "note_2"], 1),
     ],
 )
@@ -238,3 +241,10 @@ def test_a_sheet_of_notes_is_no_table(tmp_path):
     book.save(tmp_path / "t.xlsx")
     found, _ = profiled(tmp_path / "t.xlsx")
     assert (found["read"], "`Sheet` holds notes" in found["contract"]) == ({"sheet": "Sales"}, True)
+
+
+def test_typed_values_that_a_contracts_types_cannot_hold_are_not_changed_in_silence(tmp_path):
+    wide = pa.array([Decimal("1" * 20 + "." + "1" * 23)], pa.decimal256(76, 38))
+    pq.write_table(pa.table({"wide": wide, "at": pa.array([1], pa.timestamp("ns", "UTC"))}), tmp_path / "t.parquet")
+    _, columns = profiled(tmp_path / "t.parquet")
+    assert (columns["wide"]["type"], "keeps six" in columns["at"]["note"]) == ("string", True)

@@ -6,6 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from quality_pipeline.errors import SourceError
+from quality_pipeline.gate.recording import LARGE_ROWS
 from quality_pipeline.sources.files import find_files
 from quality_pipeline_tests.folders import Folder
 
@@ -78,3 +79,22 @@ def test_a_delta_log_that_cannot_be_followed_is_an_error(read, tmp_path):
     deltalake.write_deltalake(tmp_path / "mapped", table, configuration={"delta.columnMapping.mode": "name"})
     with pytest.raises(SourceError, match="uses columnMapping"):
         read("mapped")
+
+
+@pytest.mark.integration
+def test_an_export_may_not_land_in_a_source_folder(tmp_path):
+    folder = Folder(tmp_path).write({"t.yml": "source: sales\nexport: sales/out/t.csv\ncolumns: {id: {}}"})
+    write(tmp_path / "sales", "csv", a=1)
+    assert "matches the source" in folder.cli("build").output
+    assert not (tmp_path / "sales/out").exists()
+
+
+@pytest.mark.integration
+def test_a_large_file_is_published_with_the_column_of_its_path(tmp_path):
+    (part := tmp_path / "sales/region=eu").mkdir(parents=True)
+    pq.write_table(pa.table({"id": range(LARGE_ROWS)}), part / "a.parquet")
+    folder = Folder(tmp_path / "p", f"parquet:///{tmp_path}/out").write(
+        {"t.yml": "source: ../sales\nextra_columns: keep"}
+    )
+    assert folder.outcomes() == {"t": "published"}
+    assert list(folder.store.table("t").columns) == ["id", "region"]

@@ -57,6 +57,7 @@ def test_titles_are_passed_over(cells, title):
         (",Total,100.5", 1),
         ("Grand total,,100.5\n,,\n", 1),
         (",,100.5\n", 1),
+        ("-----\nFootnotes\n1 - as they were at the till\n", 3),
         ("\nSource: the shop\n* without tax\n", 2),
         (",Total,100.5\n,,\nPrices may change at any time,,\n", 2),
     ],
