@@ -39,8 +39,13 @@ def source_files(table: TableSpec, window: Window | None) -> list[Path]:
     return find_files(source_pattern(table, window), table.file.parent)
 
 
+def source_path(table: TableSpec, window: Window | None) -> Path:
+    """Where the files are expected, for messages."""
+    return Path(os.path.normpath(table.file.parent / source_pattern(table, window)))
+
+
 def no_such_file(table: TableSpec, window: Window | None) -> SourceError:
-    path = Path(os.path.normpath(table.file.parent / source_pattern(table, window)))
+    path = source_path(table, window)
     fix = "Add it, or set `if_absent: empty` if a partition may have none" if window else "Correct `source`"
     return SourceError(f"{shown(table.file)}: no file matches {shown(path)}. {fix}.")
 
@@ -65,7 +70,7 @@ def stamp(files: Sequence[Path], known: Mapping[str, list[str]]) -> Stamps:
     stamps = {}
     for file in files:
         try:
-            status, (before, digest) = _status(file), known.get(str(file), ("", ""))
+            status, (before, digest) = file_status(file), known.get(str(file), ("", ""))
             if status != before:
                 settled = time.time() - file.stat().st_ctime > CLOCK_SECONDS
                 digest = _remembered(file.absolute(), status) if settled else _digest(file)
@@ -92,12 +97,12 @@ def _remembered(file: Path, status: str) -> str:
 def refuse_if_touched(stamps: Stamps) -> None:
     """A file may be scanned once to audit it and again to publish it, so both must have seen the same bytes."""
     for name, (status, _) in stamps.items():
-        if not os.path.exists(name) or _status(Path(name)) != status:
+        if not os.path.exists(name) or file_status(Path(name)) != status:
             raise SourceError(f"{shown(Path(name))} changed while it was being read. Build again when it is complete.")
 
 
-def _status(file: Path) -> str:
-    # Tools can set mtime back, but not ctime.
+def file_status(file: Path) -> str:
+    """A text that changes whenever the file is written. Tools can set mtime back, but not ctime."""
     found = file.stat()
     return f"{found.st_size}-{found.st_mtime_ns}-{found.st_ctime_ns}"
 

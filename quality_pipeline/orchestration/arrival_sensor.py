@@ -13,10 +13,12 @@ from quality_pipeline.orchestration import settings
 from quality_pipeline.orchestration.jobs import MAX_RUNS, Pipeline, impatient_store
 from quality_pipeline.orchestration.naming import STORE_KEY
 from quality_pipeline.planning.arrivals import ArrivalCursor, arrivals
-from quality_pipeline.planning.run_planning import PlannedRun, RunPlanner, read_states
+from quality_pipeline.planning.run_planning import Part, PlannedRun, RunPlanner, read_states
+from quality_pipeline.planning.waiting import awaited, passed_over
 from quality_pipeline.stores.waiting import StoreBusy
 
 STORE_SECONDS = 2
+MAX_NOTES = 5
 _UNDER_WAY = [
     dg.DagsterRunStatus.QUEUED,
     dg.DagsterRunStatus.STARTING,
@@ -48,27 +50,30 @@ def arrival_sensor(pipeline: Pipeline, jobs: Sequence[Any]) -> dg.SensorDefiniti
 
 def _tick(pipeline: Pipeline, context: dg.SensorEvaluationContext) -> dg.SensorResult:
     cursor = json.loads(context.cursor or "{}")
-    memory, store = ArrivalCursor(**cursor.get("memory", {})), impatient_store(context, STORE_SECONDS)
+    memory, store = ArrivalCursor(**cursor.get("files", {})), impatient_store(context, STORE_SECONDS)
     planner = RunPlanner(pipeline.project, store, read_states(pipeline.project, store), datetime.now(UTC))
     arrived = arrivals(planner, memory, settings.quiet_seconds())
     behind = planner.behind()
     # A run that dies leaves all this as it was, and so is not started again and again.
     situation = digest(
-        [(part.label, content) for part, content in arrived.items()],
+        [(part.label, status) for part, status in arrived.items()],
         [part.label for part in behind],
         sorted(state.attempted_at for states in planner.states.values() for state in states.values()),
     )
     runs: list[PlannedRun] = []
     if situation != cursor.get("situation"):
-        new = [part for part, content in arrived.items() if memory.offered.get(part.label) != content]
-        memory.offered = {part.label: content for part, content in arrived.items()}
-        runs = planner.runs([*arrived, *planner.waiting_for(new), *planner.outdated(behind)], list(pipeline.job_names))[
-            :MAX_RUNS
-        ]
+        wanted = [*arrived, *planner.waiting_for(memory.offer(arrived)), *planner.outdated(behind)]
+        runs = planner.runs(wanted, list(pipeline.job_names))[:MAX_RUNS]
     for part in (part for run in runs for part in run.parts if part in arrived):
-        memory.launched[part.label] = [arrived[part], planner.state(part).attempted_at]
+        memory.launch(planner.state(part), arrived[part])
     return dg.SensorResult(
         run_requests=pipeline.requests(runs),
-        skip_reason=None if runs else "Nothing new can be built.",
-        cursor=json.dumps({"memory": asdict(memory), "situation": situation}),
+        skip_reason=None if runs else _why_idle(planner, behind),
+        cursor=json.dumps({"files": asdict(memory), "situation": situation}, separators=(",", ":")),
     )
+
+
+def _why_idle(planner: RunPlanner, behind: Sequence[Part]) -> str:
+    notes = [*passed_over(planner.project, planner.now), *awaited(planner, settings.quiet_seconds(), behind)]
+    more = [f"And {len(notes) - MAX_NOTES} more."] if len(notes) > MAX_NOTES else []
+    return " ".join(["Nothing new can be built.", *map(str, notes[:MAX_NOTES]), *more])

@@ -98,7 +98,7 @@ class RunPlanner:
 
     def waiting_for(self, parts: Iterable[Part]) -> list[Part]:
         """The parents that were rejected as they would orphan rows, which these parts' new rows may mend."""
-        reached = {part.table for part in self._with_downstream(set(parts))}
+        reached = {part.table for part in self.with_downstream(set(parts))}
         return [
             part
             for name in dict.fromkeys(name for table in reached for name in table.parents)
@@ -118,7 +118,7 @@ class RunPlanner:
     def runs(self, wanted: Iterable[Part], calendars: Sequence[Calendar]) -> list[PlannedRun]:
         """The first wave for `wanted`, its downstream, and the parents that these need and that were never built."""
         wanted = set(wanted)
-        todo = self._unblocked(self._with_parents(self._with_downstream(wanted)), wanted)
+        todo = self._unblocked(self._with_parents(self.with_downstream(wanted)), wanted)
         listed = _by_table(todo)
         places = {(calendar_of(part.table), part.key) for part in todo} - {(None, None)}
         if len(places) == 1 and (place := places.pop())[0] in calendars:
@@ -132,7 +132,8 @@ class RunPlanner:
                 runs.setdefault(place, PlannedRun(*place, [])).parts.append(part)
         return list(runs.values())
 
-    def _with_downstream(self, wanted: set[Part]) -> set[Part]:
+    def with_downstream(self, wanted: set[Part]) -> set[Part]:
+        """The parts, and those that read them, however indirectly."""
         found = _by_table(wanted)
         for name, table in self.project.tables.items():
             if any(parent in found for parent in table.dependencies):

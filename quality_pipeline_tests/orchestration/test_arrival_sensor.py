@@ -1,11 +1,17 @@
+import json
+import re
+import shutil
 import subprocess
 import sys
+from datetime import date, timedelta
 
 import dagster as dg
 import pytest
 
 from quality_pipeline.planning import arrivals
-from quality_pipeline_tests.orchestration.daemon import SALES, asked, day
+from quality_pipeline_tests.conftest import ROOT
+from quality_pipeline_tests.folders import Folder
+from quality_pipeline_tests.orchestration.daemon import SALES, Daemon, asked, day
 
 SHOP = {"sales.yml": SALES, "total.sql": "SELECT sum(amount) AS total FROM sales"}
 FIRST = [[("2024-01-01", ["sales", "total"])]]
@@ -140,3 +146,68 @@ def test_a_store_that_is_held_skips_the_tick(automated, monkeypatch):
         client.stdout.readline()
         assert daemon.sense() == [] and daemon.said == "The store is in use."
     assert daemon.settle() == FIRST
+
+
+def test_an_idle_tick_names_what_is_awaited_and_what_is_passed_over(automated):
+    calendar = "{timezone: Europe/Amsterdam, partitions: {every: day, column: day, start: 2024-01-01}}"
+    folder, daemon = automated(
+        {
+            "sales.yml": SALES.replace("start: 2024-01-01", "start: 2024-01-01, end: 2024-01-02"),
+            "clean.sql": "SELECT * FROM sales",
+            "clean.yml": calendar,
+            "total.sql": "SELECT sum(amount) AS total FROM clean",
+        }
+        | day("2024-01-02", 2)
+        | day("2024-01-03", 3)
+    )
+    daemon.settle()
+    assert f"Passing over {folder.path}/inbox/2024-01-03.csv: sales ends at 2024-01-02." in daemon.said
+    missing = f"Waiting for sales[2024-01-01]: no file matches {folder.path}/inbox/2024-01-01.csv."
+    assert daemon.said.endswith(f"{missing} This holds up clean, total.")
+    folder.write(day("2024-01-01", -1))
+    daemon.settle()
+    assert daemon.said.endswith("sales[2024-01-01]: the last attempt was rejected. This holds up clean, total.")
+    folder.write(day("2024-01-01", 1))
+    daemon.settle()
+    assert "Waiting" not in daemon.said and folder.rows("total") == [(3,)]
+
+
+@pytest.mark.integration
+def test_the_cursor_of_an_earlier_release_is_replaced(automated):
+    _, daemon = automated(SHOP | day("2024-01-01", 5))
+    memory = {"stamps": {"a.csv": ["1-2-3", "ab"]}, "launched": {"sales[2024-01-01]": ["ab", ""]}, "offered": {}}
+    daemon.cursors["arrivals"] = json.dumps({"memory": memory, "situation": "cd"})
+    assert daemon.settle() == FIRST and "a.csv" not in daemon.cursors["arrivals"]
+
+
+@pytest.mark.slow
+@pytest.mark.integration
+def test_the_cursor_stays_small_however_many_files_wait_fail_or_are_touched(automated):
+    keys = [str(date(2024, 1, 1) + timedelta(days=n)) for n in range(240)]
+    folder, daemon = automated({"sales.yml": SALES.replace("Europe/Amsterdam", "UTC")})
+    good, bad = ({k: v for key in keys[n::2] for k, v in day(key, 1 - 2 * n).items()} for n in (0, 1))
+    folder.write(good | bad)
+    assert len(daemon.sense()) == 240 and len(daemon.cursors["arrivals"]) < 8000
+    folder.build()
+    daemon.settle()
+    folder.write(good)
+    assert daemon.settle() == [] and len(daemon.cursors["arrivals"]) < 10_000
+    folder.write(day(keys[0], 7) | day(keys[1], 7) | day(keys[100], 7))
+    assert daemon.settle() == [[(key, ["sales"]) for key in (keys[0], keys[1], keys[100])]]
+
+
+@pytest.mark.slow
+@pytest.mark.integration
+def test_the_next_days_file_in_the_shipped_pipeline_is_built(tmp_path, monkeypatch):
+    monkeypatch.setenv("QUALITY_PIPELINE_QUIET_SECONDS", "0")
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    folder = Folder(shutil.copytree(ROOT / "quality_pipeline/pipelines/orders", tmp_path / "a/b/orders"))
+    folder.build()
+    header, *lines = (tmp_path / "data/orders/2024-04-01.csv").read_text().splitlines()
+    rows = [re.sub(r"^(\d)", r"99\1", line).replace("2024-04-01", "2024-04-02") for line in lines]
+    with dg.DagsterInstance.ephemeral() as instance:
+        daemon = Daemon(folder, instance)
+        assert daemon.settle() == [] and "Waiting for raw_orders[2024-04-02]" in daemon.said
+        (tmp_path / "data/orders/2024-04-02.csv").write_text("\n".join([header, *rows]))
+        daemon.settle()
+    assert str(folder.rows("daily_revenue")[-1][0]).startswith("2024-04-02")

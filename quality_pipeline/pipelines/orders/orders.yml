@@ -1,6 +1,6 @@
 description: One row per order.
 timezone: Europe/Amsterdam
-partitions: {every: day, column: ordered_at, start: 2024-03-28, end: 2024-04-01}
+partitions: {every: day, column: ordered_at, start: 2024-03-28}
 schedule: "0 6 * * *"  # files are loaded as they arrive; this retries failures and applies changes of code
 extra_columns: fail
 columns:
