@@ -12,8 +12,10 @@ import dagster as dg
 
 from quality_pipeline.errors import ProjectError, did_you_mean
 from quality_pipeline.gate.request import Request
+from quality_pipeline.names import NameMap
 from quality_pipeline.orchestration.naming import asset_key, gated, op_name
 from quality_pipeline.orchestration.steps import BuildOptions, batches
+from quality_pipeline.project.model import Project, TableSpec
 
 
 def requests_of(defs: dg.Definitions, order: BuildOptions) -> list[Request]:
@@ -21,14 +23,17 @@ def requests_of(defs: dg.Definitions, order: BuildOptions) -> list[Request]:
     return [step.request for batch in batches(defs, order) for step in batch if step.request]
 
 
+def table_named(defs: dg.Definitions, name: str) -> tuple[Project, TableSpec]:
+    """One gated table, by its name in any letter case."""
+    tables = NameMap((ours[1].name, ours) for ours in map(gated, defs.resolve_asset_graph().assets_defs) if ours)
+    if name not in tables:
+        raise ProjectError(f"There is no table `{name}`. {did_you_mean(name, tables)}")
+    return tables[name]
+
+
 def selection_of(defs: dg.Definitions, name: str) -> str:
     """One gated table, in Dagster's selection syntax."""
-    assets = defs.resolve_asset_graph().assets_defs
-    keys = {ours[1].name: each.key for each in assets if (ours := gated(each))}
-    for table, key in keys.items():
-        if table.lower() == name.lower():
-            return f'key:"{key.to_user_string()}"'
-    raise ProjectError(f"There is no table `{name}`. {did_you_mean(name, keys)}")
+    return f'key:"{asset_key(table_named(defs, name)[1]).to_user_string()}"'
 
 
 @contextmanager

@@ -15,7 +15,9 @@ from quality_pipeline.gate.inputs import TableInput, reading
 from quality_pipeline.names import same_name
 from quality_pipeline.results import TableResult
 from quality_pipeline.runner.observer import Observer
+from quality_pipeline.runner.version_diff import warnings_of
 from quality_pipeline.stores.store import Store
+from quality_pipeline.stores.versions import Part
 
 
 @dataclass(frozen=True)
@@ -59,10 +61,11 @@ class CandidateDiffs(Observer):
         with suppress(QueryError), reading(self.published, table.contract.timezone) as reader:
             old = reader.rows(TableInput.of(table, request.window)) if reader.exists(table.name) else None
             diff = compare(reader.engine, old, next(written, attempt.audit.accepted), key_of(table.contract))
-            diff = diff.redacted(attempt.redactor, attempt.result.checks)
-            if old:
-                before = reader.state(table.name, request.key).attempt
-                diff = diff.redacted(reader.redactor(request.project, table), before.checks if before else ())
+            quarantining = {rule.name for rule in table.rules if rule.on_failure == "quarantine"}
+            diff = diff.redacted(attempt.redactor, [c for c in attempt.result.checks if c.name not in quarantining])
+            if old and (redactor := reader.redactor(request.project, table)).withholds_errors:
+                state = reader.state(table.name, request.key)
+                diff = diff.redacted(redactor, warnings_of(reader, table, [Part(state, state.version)]))
             self._diffs[table.name, request.key] = diff
 
     def of(self, result: TableResult) -> Diff | None:

@@ -14,6 +14,7 @@ from quality_pipeline.results import CheckResult, TableResult
 if TYPE_CHECKING:
     from quality_pipeline.reports.html.calendar import Month
     from quality_pipeline.reports.html.trends import Trend
+    from quality_pipeline.runner.version_diff import VersionDiff
 
 Health = Literal["failed", "error", "waiting", "warned", "unbuilt", "passed", "closed"]
 # Worst first, each with the word that the page has for it.
@@ -110,6 +111,7 @@ class TableReport:
     redactor: Redactor = field(default_factory=Redactor)
     gaps: list[str] = field(default_factory=list)
     quarantine: Quarantine | None = None
+    latest_change: VersionDiff | None = None
     calendar: list[Month] = field(default_factory=list)
     trends: list[Trend] = field(default_factory=list)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import cache
@@ -13,6 +13,9 @@ from itertools import repeat
 from quality_pipeline.audit.quarantine import FAILED_CHECKS
 from quality_pipeline.audit.samples import first_rows
 from quality_pipeline.contracts.redaction import Redactor
+from quality_pipeline.diff.model import Diff
+from quality_pipeline.errors import QualityPipelineError
+from quality_pipeline.gate.inputs import reading
 from quality_pipeline.planning.planner import due_partitions
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.project.sensitivity import Sensitivity
@@ -20,6 +23,7 @@ from quality_pipeline.reports.html.calendar import calendar_of
 from quality_pipeline.reports.html.model import Health, Quarantine, TableReport, findings_of, health_of, worst
 from quality_pipeline.reports.html.records import PartitionGroup, groups_of, histories_of
 from quality_pipeline.reports.html.trends import trends_of
+from quality_pipeline.runner.version_diff import VersionDiff, diff_versions
 from quality_pipeline.stores.records import HistoryRow, State, StateSummary
 from quality_pipeline.stores.store import QUARANTINE_PARTITION, PartitionRange, Session, Store, quarantine_name
 
@@ -34,7 +38,7 @@ def read_reports(projects: Iterable[Project], store: Store, now: datetime) -> li
         gc.disable()  # the records are many and hold no cycles: looking for some would take a quarter of the time
         stack.callback(gc.enable)
         session = stack.enter_context(store.session(read_only=True)) if store.exists() else None
-        reader = _ReportReader(session, now)
+        reader = _ReportReader(store, session, now)
         tables = [(project, table) for project in projects for table in project.tables.values()]
         histories = histories_of(session, [table.name for _, table in tables]) if session else repeat(())
         return [reader.report(project, table, next(histories)) for project, table in tables]
@@ -43,8 +47,8 @@ def read_reports(projects: Iterable[Project], store: Store, now: datetime) -> li
 class _ReportReader:
     """Makes the reports of a store's tables, which must be asked for in build order."""
 
-    def __init__(self, session: Session | None, now: datetime) -> None:
-        self._session, self._now = session, now
+    def __init__(self, store: Store, session: Session | None, now: datetime) -> None:
+        self._store, self._session, self._now = store, session, now
         self._sensitivity = cache(lambda project: Sensitivity.in_store(project, session))
         # Of each table: the failed tables that block it, itself included, and which of its partitions they block.
         self._blocked: dict[str, tuple[list[str], set[str | None]]] = {}
@@ -92,6 +96,7 @@ class _ReportReader:
             redactor=redactor,
             gaps=sorted(key for key, health in healths.items() if key and health == "unbuilt") if results else [],
             quarantine=self._quarantine(table, redactor, published),
+            latest_change=self._latest_change(project, table, published),
             calendar=calendar_of({k: s for k, s in healths.items() if k}, partitions.every) if partitions else [],
             trends=trends_of((row for row in history if healths.get(row.partition_key) != "closed"), table, redactor),
         )
@@ -110,6 +115,22 @@ class _ReportReader:
         causes = list(dict.fromkeys(causes))
         self._blocked[table.name] = ([*causes, *([table.name] if failed else [])], failed | waiting)
         return causes
+
+    def _latest_change(
+        self, project: Project, table: TableSpec, published: Sequence[StateSummary]
+    ) -> VersionDiff | None:
+        """None if what the latest publish replaced is no longer kept."""
+        if not published or not self._session:
+            return None
+        latest = max(published, key=lambda summary: (summary.published_at, summary.partition or ""))
+        state = self._session.states(table.name, [latest.partition]).get(latest.partition)
+        if state and state.log.earlier:
+            with suppress(QualityPipelineError), reading(self._store, table.contract.timezone) as reader:
+                return diff_versions(reader, project, table, latest.partition)
+        elif state and state.publish and state.publish.number == state.log.first:
+            diff = Diff(new_rows=latest.rows, added=latest.rows)
+            return VersionDiff(latest.partition, None, state.publish.number, diff)
+        return None
 
     def _quarantine(self, table: TableSpec, redactor: Redactor, published: Sequence[StateSummary]) -> Quarantine | None:
         counts = {summary.partition: summary.quarantined for summary in published if summary.quarantined}
