@@ -12,6 +12,7 @@ from dataclasses import fields
 from typing import Any
 
 from quality_pipeline.contracts.model import COLUMN_SETTINGS, EXTRA_COLUMNS, ContractKeys
+from quality_pipeline.contracts.ownership import ALERT_ON, OWNER
 from quality_pipeline.contracts.partitions import KEY_FORMATS
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.rule import ON_FAILURE, Rule
@@ -49,6 +50,19 @@ _FOREIGN_KEY = _mapping({"columns": _SCALARS, "table": _SCALAR, "to": _SCALARS},
 # key: (the shape of its value, what it means). A key that is not here takes any value.
 _KEYS: dict[str, tuple[Schema, str]] = {
     "description": (_SCALAR, "For readers of the catalogue and the report."),
+    "owner": (
+        {"type": "string", "pattern": f"^({OWNER})$"},
+        "A team's name or an e-mail address. Alerts go to QUALITY_PIPELINE_NOTIFY_<OWNER> where that is set.",
+    ),
+    "tags": (_SCALARS, "Names to find and select the table by."),
+    "alert_on": (
+        {"anyOf": [{"enum": list(ALERT_ON)}, {"type": "array", "items": {"enum": list(ALERT_ON)}}]},
+        "What sends an alert besides a failure.",
+    ),
+    "vars": (
+        {"type": "object", "additionalProperties": {"anyOf": [_SCALAR, _mapping({"text": _SCALAR}, ("text",))]}},
+        "Values that the table's SELECT and SQL checks use as $name, and that run configuration can change.",
+    ),
     "source": (
         {"anyOf": [{"type": "string"}, _SOURCE]},
         "A file, folder or glob, relative to this file, or a database's table.",

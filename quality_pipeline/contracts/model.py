@@ -13,11 +13,13 @@ from typing import TYPE_CHECKING, Any, TypedDict, Unpack
 from zoneinfo import ZoneInfo
 
 from quality_pipeline.contracts.declaration import Allowance, Node, as_text
+from quality_pipeline.contracts.ownership import Ownership
 from quality_pipeline.contracts.partitions import Partitions
 from quality_pipeline.contracts.reading import PARTITION_FIELD, ReadOptions, parse_source
 from quality_pipeline.contracts.rule import ON_FAILURE
 from quality_pipeline.contracts.rules import COLUMN_RULES, RuleReader, complete
 from quality_pipeline.contracts.types import MOMENTS, NUMBERS, ColumnType
+from quality_pipeline.contracts.variables import Variable, keeping_text, parse_variables
 from quality_pipeline.contracts.yaml_file import YamlFile
 from quality_pipeline.errors import ContractError
 from quality_pipeline.names import NameMap, NameSet
@@ -57,6 +59,10 @@ class ContractKeys(TypedDict, total=False):
     """A contract's top-level keys, which are the same in YAML and in Python."""
 
     description: str
+    owner: str
+    tags: Sequence[str]
+    alert_on: Sequence[str]
+    vars: Mapping[str, Any]
     source: Any
     external: bool
     export: str | os.PathLike[str] | Mapping[str, Any] | Sequence[str | os.PathLike[str] | Mapping[str, Any]]
@@ -103,7 +109,9 @@ class Contract:
     """
 
     def __init__(self, **keys: Unpack[ContractKeys]) -> None:
-        self._declare(as_text(keys), None, None)
+        given = keys.get("vars")
+        texts = [name for name, value in given.items() if isinstance(value, str)] if isinstance(given, Mapping) else []
+        self._declare(keeping_text(as_text(keys), texts), None, None)
 
     @classmethod
     def load(cls, path: str | os.PathLike[str], table: str | None = None) -> Contract:
@@ -116,7 +124,8 @@ class Contract:
                 from quality_pipeline.contracts.odcs.document import read_document
 
                 name, declaration = read_document(declaration, file.nulls, table, name)
-            contract._declare(declaration, file.path, name)
+            texts = {keys[-1] for keys in file.quoted if keys[:1] == ("vars",) or keys[:2] == ("<<", "vars")}
+            contract._declare(keeping_text(declaration, texts), file.path, name)
         except ContractError as error:
             raise file.placed(error) from None
         return contract
@@ -138,6 +147,8 @@ class Contract:
         self.declaration: dict[str, Any] = declaration or {}
         self.path, self.name = path, name
         self.description = keys["description"].text(blank=True) if "description" in keys else None
+        self.ownership = Ownership.parse(keys)
+        self.vars = parse_variables(keys["vars"]) if "vars" in keys else NameMap[Variable]()
         self.timezone = keys["timezone"].parsed(_timezone) if "timezone" in keys else None
         for key in ("partitions", "schedule"):
             if key in keys and not self.timezone:

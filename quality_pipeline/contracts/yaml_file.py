@@ -25,6 +25,7 @@ class YamlFile:
         self._lines: dict[KeyPath, int] = {}
         self._values = 0
         self.nulls: set[KeyPath] = set()  # the scalars that other tools read as null
+        self.quoted: set[KeyPath] = set()
         try:
             with path.open("rb") as file:
                 content = file.read(MAX_BYTES + 1)
@@ -70,6 +71,8 @@ class YamlFile:
         if isinstance(node, yaml.ScalarNode):
             if not node.style and node.value in ("", "~", "null", "Null", "NULL"):
                 self.nulls.add(path)
+            if node.style:
+                self.quoted.add(path)
             return node.value
         if isinstance(node, yaml.SequenceNode):
             return [self._plain(item, (*path, index)) for index, item in enumerate(node.value)]

@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 # A contract's keys that change neither rows nor verdicts, and those that change only verdicts. Any other key is taken
 # to change the rows, so that a new one is safe before it is listed.
 _INERT = {"description", "sensitive", "export", "schedule", "keep_versions", "publish_with"}
+_INERT |= {"owner", "tags", "alert_on", "vars"}  # a variable counts as configuration of the SQL that uses it
 _OF_RULES = {*COLUMN_RULES, "on_failure", "max_quarantined", "checks"}
 
 
