@@ -22,6 +22,10 @@ if TYPE_CHECKING:
     from quality_pipeline.orchestration.io_manager import DuckDBResource as DuckDBResource
     from quality_pipeline.orchestration.io_manager import StoreIOManager as StoreIOManager
     from quality_pipeline.orchestration.jobs import job as job
+    from quality_pipeline.orchestration.operations import drop as drop
+    from quality_pipeline.orchestration.operations import rollback as rollback
+    from quality_pipeline.orchestration.operations import versions as versions
+    from quality_pipeline.orchestration.operations import waive as waive
     from quality_pipeline.orchestration.pipeline import load_pipeline as load_pipeline
     from quality_pipeline.orchestration.schedules import schedule as schedule
     from quality_pipeline.project.decorators import check as check
@@ -47,6 +51,7 @@ _HOMES = {
     "TableResult": "results",
     "check": "project.decorators",
     "distinct_values_in_column": "audit.probes",
+    "drop": "orchestration.operations",
     "duplicates_in_column": "audit.probes",
     "exists_row_where": "audit.probes",
     "job": "orchestration.jobs",
@@ -54,10 +59,13 @@ _HOMES = {
     "nulls_in_columns": "audit.probes",
     "open_store": "stores.urls",
     "range_in_column": "audit.probes",
+    "rollback": "orchestration.operations",
     "run_sql_checks": "sql_checks.run",
     "schedule": "orchestration.schedules",
     "table": "project.decorators",
     "validate": "audit.validate",
+    "versions": "orchestration.operations",
+    "waive": "orchestration.operations",
 }
 __all__ = list(_HOMES)
 

@@ -40,6 +40,8 @@ select = click.option(
     "--select", metavar="QUERY", help="The tables, in Dagster's selection syntax: orders, +orders+, ..."
 )
 partition = click.option("--partition", metavar="KEY|FROM..TO", help="The partitions. [default: all that are due]")
+one_partition = click.option("--partition", metavar="KEY", help="Only this partition.")
+reason = click.option("--reason", metavar="TEXT", required=True, help="Why. It is kept in the history.")
 config = click.option("--config", type=click.Path(path_type=Path), help="A YAML file of Dagster run configuration.")
 notify = notifying.option
 output_format = click.option(

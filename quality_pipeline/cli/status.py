@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from datetime import UTC, datetime
 from pathlib import Path
 
 import click
@@ -32,12 +33,18 @@ def command(
 ) -> None:
     """Say what `build` would run and why, and which rejections stand. Nothing is written."""
     from quality_pipeline.orchestration.build import forecast
+    from quality_pipeline.orchestration.naming import projects_of, store_of
     from quality_pipeline.orchestration.steps import BuildOptions
     from quality_pipeline.reports.status import TableStatus, status_json, status_text
+    from quality_pipeline.runner.housekeeping import leftovers
 
     with location.definitions(folder, store, schema, wait, defer=defer) as defs:
         decisions = forecast(
             defs, BuildOptions(select=select, partitions=partition, run_config=location.run_config(config))
         )
+        left = leftovers(projects_of(defs), store_of(defs), datetime.now(UTC))
     statuses = [TableStatus.of(decision) for decision in decisions]
-    click.echo(status_json(statuses) if output_format == "json" else status_text(statuses))
+    if output_format == "json":
+        click.echo(status_json(statuses, left.undeclared))
+    else:
+        click.echo("\n".join(filter(None, (status_text(statuses), left.notice))))

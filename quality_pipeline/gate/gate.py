@@ -27,17 +27,19 @@ from quality_pipeline.gate.recording import (
     writes_of,
 )
 from quality_pipeline.gate.request import Decision, Request
+from quality_pipeline.gate.restoring import judge_earlier
 from quality_pipeline.gate.source_files import refuse_if_touched
 from quality_pipeline.gate.targets import refuse_unsafe_target
 from quality_pipeline.gate.versioning import versioned
+from quality_pipeline.gate.waivers import content_of
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import shown
 from quality_pipeline.project.sensitivity import Sensitivity
 from quality_pipeline.results import Outcome, TableResult
 from quality_pipeline.sources.rows import LOCATORS, Rows
 from quality_pipeline.stores.marks import Marks
-from quality_pipeline.stores.records import ABSENT, Version
-from quality_pipeline.stores.store import Change, Store
+from quality_pipeline.stores.records import ABSENT, State, Version
+from quality_pipeline.stores.store import QUARANTINE_PARTITION, Change, Slice, Store, Write, quarantine_name
 
 PREVIEW_ROWS = 10
 
@@ -51,6 +53,7 @@ class Attempt:
     exception: what the table's own code raised.
     rows, audit: the rows that came in and their audit. They can be read until the transaction ends.
     redactor:  what may be shown of those rows. `result` and `preview` have passed through it.
+    state:     the records of the table or partition once `change` is committed.
     replaces_rows: published rows give way to other ones.
     """
 
@@ -65,13 +68,16 @@ class Attempt:
     audit: Audit | None = None
     redactor: Redactor = HIDE_ALL
     replaces_rows: bool = False
+    state: State | None = None
 
 
 def attempt(request: Request, decision: Decision, reader: Reader) -> Attempt:
     """Carry out a decision, short of changing the store."""
     gate = _Gate(request, decision, reader)
     try:
-        return replace(gate.run(), redactor=gate.redactor)
+        done = gate.run()
+        states = (state for state in (done.change.states if done.change else ()) if state.partition == request.key)
+        return replace(done, redactor=gate.redactor, state=next(states, decision.state))
     except (OwnCodeError, QualityPipelineError) as error:
         return crashed(request, error, decision.reason, gate.redactor)
 
@@ -124,14 +130,36 @@ class _Gate:
             state = replace(decision.state, version=confirmed(request, decision, self.reader))
             return replace(nothing, change=Change(states=with_whole_table(request, self.reader, state)))
         if decision.action == "close":
-            absent = replace(ABSENT, published_at=request.now.isoformat())
-            return self._recorded(replace(self._result("published"), rows=0), absent)
+            return self._close()
+        if decision.earlier:
+            refuse_unsafe_target(request, self.reader)
+            rows, found = judge_earlier(request, self.reader, decision.earlier)
+            self.redactor = found.redactor
+            return self._verdict(rows, found)
         if decision.action == "inspect" or request.table.contract.external:
             # Rows that readers already see cannot be set aside, so a rule that would do that blocks.
             rows, found = self._judge_published([rule.without_quarantine() for rule in request.table.contract.rules])
             outcome: Outcome = "checked" if found.passed or decision.action == "inspect" else "rejected"
             return replace(self._recorded(self._result(outcome, found), version, found), rows=rows)
         return (decision.action != "build" and self._audit_again()) or self._build()
+
+    def _close(self) -> Attempt:
+        """Only a rollback closes a partition that has rows, and it takes them away."""
+        request, decision, name = self.request, self.decision, self.request.table.name
+        absent = replace(ABSENT, published_at=request.now.isoformat())
+        if not request.undo or not decision.state.holds_rows or not request.key:
+            return self._recorded(replace(self._result("published"), rows=0), absent)
+        done = self._recorded(replace(self._result("published"), rows=0), self._without_rows(absent))
+        part = slice_of(request, self.reader.rows(TableInput.of(request.table, request.window)))
+        assert done.change and part
+        aside = Slice(part.key, QUARANTINE_PARTITION, part.key)
+        change = replace(done.change, writes=[Write(name, None, part), Write(quarantine_name(name), None, aside)])
+        return replace(done, change=versioned(change, request, decision, self.reader), replaces_rows=True)
+
+    def _without_rows(self, absent: Version) -> Version:
+        """A closed partition's version, which remembers the source that it stays closed for."""
+        decision, pipeline = self.decision, self.request.table.pipeline
+        return replace(absent, checksum=0, pipeline=pipeline, fingerprint=decision.fingerprint, files=decision.stamps)
 
     def _audit_again(self) -> Attempt | None:
         """None if the rules would now quarantine published rows, which only a build can do."""
@@ -158,9 +186,20 @@ class _Gate:
         self.redactor = self.reader.redactor(request.project, request.table, Marks(columns, rows.sensitive))
         found = judge(request, self.reader, rows, self.redactor, closed=decision.closed)
         if self._was_pruned(found):
-            reason = "its source has fewer rows now; the published ones stay until --partition or --force"
-            self.decision = replace(decision, action="audit", reason=reason, kept=True)
-            return self.run()
+            return self._keep("its source has fewer rows now; the published ones stay until --partition or --force")
+        if self._was_rolled_back(found):
+            return self._keep(str(decision.state.rollback))
+        return self._verdict(rows, found)
+
+    def _keep(self, reason: str) -> Attempt:
+        """Turn the candidate down, and judge the published rows instead."""
+        self.decision = replace(self.decision, action="audit", reason=reason, kept=True)
+        if (version := self.decision.state.version) and version.absent:
+            return self._recorded(replace(self._result("unchanged"), rows=0), self._without_rows(version))
+        return self.run()
+
+    def _verdict(self, rows: Rows, found: Audit) -> Attempt:
+        request, decision = self.request, self.decision
         if not found.passed:
             done = self._recorded(self._result("rejected", found), decision.state.version, found)
         elif request.window and not slice_of(request, found.accepted):  # empty, and without its columns
@@ -168,6 +207,14 @@ class _Gate:
         else:
             done = self._accepted(rows, found)
         return replace(done, audited="candidate", rows=rows, audit=found)
+
+    def _was_rolled_back(self, found: Audit) -> bool:
+        """Whether the candidate has rows that a rollback took away, and what it put in their place is still there."""
+        state = self.decision.state
+        if not state.rollback or not state.version or self.request.flags.force:
+            return False
+        stands = state.version.absent or self.reader.exists(state.table, state.partition)
+        return stands and content_of(found) in state.rollback.contents
 
     def _was_pruned(self, found: Audit) -> bool:
         """Whether a database has lost rows of a partition that has ended. The store may have their only copy."""
@@ -197,10 +244,11 @@ class _Gate:
     def _accepted(self, rows: Rows, found: Audit) -> Attempt:
         request, decision, result = self.request, self.decision, self._result("published", found)
         version = new_version(request, decision, found)
-        stamps = decision.stamps if isinstance(request.table.contract.source, FileSource) else {}
+        from_files = isinstance(request.table.contract.source, FileSource) and not decision.earlier
+        stamps = decision.stamps if from_files else {}
         changed = version.content != (decision.state.version or Version()).content
         change = Change(
-            writes_of(request, found, verbatim_file(request, decision, rows, found)),
+            writes_of(request, found, verbatim_file(request, decision, rows, found) if from_files else None),
             with_whole_table(request, self.reader, attempted(request, decision.state, result, version, self.redactor)),
             history_of(request, result, found, new_rows=changed),
             [lambda: refuse_if_touched(stamps)],
@@ -232,6 +280,7 @@ class _Gate:
     def _recorded(self, result: TableResult, version: Version | None, found: Audit | None = None) -> Attempt:
         """An attempt that changes no rows."""
         state = attempted(self.request, self.decision.state, result, version, self.redactor)
+        state = replace(state, rejected_content=content_of(found) if found and result.outcome == "rejected" else "")
         external = self.request.table.contract.external
         states = [state] if external else with_whole_table(self.request, self.reader, state)
         change = Change(states=states, history=history_of(self.request, result, found))

@@ -18,6 +18,7 @@ from quality_pipeline.gate.checks import run_checks
 from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.metric_history import observations
 from quality_pipeline.gate.request import Request
+from quality_pipeline.gate.waivers import with_waivers
 from quality_pipeline.names import NameSet, same_name
 from quality_pipeline.project.model import Check, TableSpec, shown
 from quality_pipeline.sources.rows import Rows
@@ -75,7 +76,9 @@ def judge(
     kept = found.rows - found.quarantined
     files = {rule.name: rule.file if isinstance(rule, Check) else table.contract.path for rule in table.rules}
     checks = [*found.checks, *run_checks(request, reader, found.accepted, kept, redactor)]
-    return replace(found, checks=[replace(check, file=shown(files.get(check.name) or table.file)) for check in checks])
+    checks = [replace(check, file=shown(files.get(check.name) or table.file)) for check in checks]
+    found = replace(found, checks=checks)
+    return found if found.passed else with_waivers(found, reader.state(table.name, request.key).waivers)
 
 
 def slice_of(request: Request, rows: Relation) -> Slice | None:

@@ -16,14 +16,14 @@ from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.results import TableResult
 from quality_pipeline.sources.rows import Rows
-from quality_pipeline.stores.records import State, Version
+from quality_pipeline.stores.records import EarlierVersion, State, Version
 
 if TYPE_CHECKING:
     from quality_pipeline.project.queries import Query
 
 # These parts of a fingerprint decide the verdict alone. All others decide the rows.
 ROW_RULES, CHECKS, OTHER_PARTITIONS = "row rules", "checks", "other partitions"
-Action = Literal["build", "audit", "recheck", "inspect", "close", "touch", "skip", "block"]
+Action = Literal["build", "restore", "audit", "recheck", "inspect", "close", "touch", "skip", "block"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +41,16 @@ class Flags:
 
 
 @dataclass(frozen=True)
+class Undo:
+    """A rollback under way. By table: the version that it goes back `to`, and its `latest` when that was chosen."""
+
+    to: Mapping[str, int]
+    latest: Mapping[str, int]
+    reason: str
+    user: str
+
+
+@dataclass(frozen=True)
 class Request:
     """One table or partition to bring up to date, with all that this needs besides a store.
 
@@ -49,6 +59,7 @@ class Request:
     In a sandbox, `override` makes the candidate in the place of the table's source or body, and `limit` cuts it short.
     Rows that are `assumed` are a test's premise, so they may orphan others. A `preview` keeps no notebook page.
     `replaced_later` are the partitions that the same commit has yet to replace, so their keys do not count.
+    `undo` is the rollback that the commit makes, of this table or of one that it reads.
     """
 
     project: Project
@@ -64,6 +75,7 @@ class Request:
     assumed: bool = False
     preview: bool = False
     replaced_later: tuple[str, ...] = ()
+    undo: Undo | None = None
 
     @property
     def key(self) -> str | None:
@@ -122,6 +134,7 @@ class Decision:
     action: `build` makes the rows. `audit` judges the published rows by all checks, and `recheck` by those that see
             the whole table; `inspect` only tells their verdicts. `close` records that the partition has no source, and
             `touch` that the files were touched but hold the same bytes. `skip` and `block` do nothing.
+            `restore` publishes an `earlier` version again.
     state:  its records before. `fingerprint` and `stamps` are of what it would be built from now.
     closed: an input's partition has no source, so this one may be empty.
     kept:   the published rows cannot be made again. `altered`: someone else has changed them.
@@ -137,6 +150,7 @@ class Decision:
     kept: bool = False
     altered: bool = False
     outdated: bool = True
+    earlier: EarlierVersion | None = None
 
     @property
     def result(self) -> TableResult:

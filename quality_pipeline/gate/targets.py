@@ -49,7 +49,7 @@ def refuse_unsafe_target(request: Request, reader: Reader) -> None:
             )
     if change:
         raise StoreError(
-            f"{table.name} {change}. To build it afresh, drop it first: qp.open_store(URL).drop({table.name!r})."
+            f"{table.name} {change}. To build it afresh, drop it first: `quality-pipeline drop {table.name}`."
         )
 
 

@@ -99,7 +99,7 @@ def _run(context: dg.AssetExecutionContext, request: Request) -> Iterator[Any]:
         fail(result)
 
 
-def step_runner(context: dg.AssetExecutionContext) -> Runner:
+def step_runner(context: dg.AssetExecutionContext | dg.OpExecutionContext) -> Runner:
     runner: Runner = getattr(context.resources, STORE_KEY).runner(context.log.warning)
     return runner
 

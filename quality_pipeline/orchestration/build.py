@@ -20,7 +20,7 @@ from quality_pipeline.gate.request import Flags
 from quality_pipeline.orchestration import plain_assets
 from quality_pipeline.orchestration.assets import as_failure
 from quality_pipeline.orchestration.direct_invocation import completed
-from quality_pipeline.orchestration.naming import STORE_KEY, gated, tags_of
+from quality_pipeline.orchestration.naming import STORE_KEY, gated, projects_of, store_of, tags_of
 from quality_pipeline.orchestration.signals import passing_signals_on
 from quality_pipeline.orchestration.steps import (
     BuildOptions,
@@ -35,6 +35,7 @@ from quality_pipeline.planning.planner import plan, require_sources
 from quality_pipeline.project.sensitivity import Sensitivity
 from quality_pipeline.results import CheckResult, Status, TableResult
 from quality_pipeline.runner.groups import Scope
+from quality_pipeline.runner.housekeeping import tidy
 from quality_pipeline.runner.observer import Observer
 from quality_pipeline.runner.runner import Runner
 from quality_pipeline.stores.store import Store
@@ -44,7 +45,10 @@ def run_build(
     defs: dg.Definitions, order: BuildOptions, observer: Observer | None = None, store: Store | None = None
 ) -> list[TableResult]:
     """A result for every selected table and partition, in build order. `store` stands in for the definitions' own."""
-    return _Build(defs, order, Runner(store or store_for(defs, order, observer), observer)).run()
+    results = _Build(defs, order, Runner(store or store_for(defs, order, observer), observer)).run()
+    if not store and any(result.outcome != "crashed" for result in results):  # else the store may be out of reach
+        tidy(projects_of(defs), store_of(defs, observer), order.now)
+    return results
 
 
 def forecast(defs: dg.Definitions, order: BuildOptions) -> list[Decision]:

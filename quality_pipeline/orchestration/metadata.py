@@ -44,6 +44,10 @@ def of_publish(attempt: Attempt, store: Store) -> dict[str, Any]:
         - result.quarantined,
         "quarantined": result.quarantined,
     }
+    if attempt.state and attempt.state.publish and not attempt.request.table.contract.external:
+        metadata["version"] = attempt.state.publish.number
+    if attempt.state and attempt.state.overrides:
+        metadata["overrides"] = "\n".join(attempt.state.overrides)
     if version and version.columns:
         metadata["dagster/column_schema"] = _schema(table, version.types, attempt.redactor)
     if attempt.preview:

@@ -33,6 +33,11 @@ def gated(definition: dg.AssetsDefinition) -> tuple[Project, TableSpec] | None:
     return GATED_OPS.get(node) if isinstance(node, dg.OpDefinition) else None
 
 
+def projects_of(defs: dg.Definitions) -> list[Project]:
+    """The projects behind the gated tables."""
+    return list(dict.fromkeys(found[0] for found in map(gated, defs.resolve_asset_graph().assets_defs) if found))
+
+
 def store_of(defs: dg.Definitions, observer: Observer | None = None) -> Store:
     if STORE_KEY not in (defs.resources or {}):
         raise ProjectError("The definitions have no gated table. Add `qp.load_pipeline(folder)` to them.")

@@ -7,10 +7,10 @@ from datetime import datetime
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.table_rules import Fresh
-from quality_pipeline.errors import StoreError
+from quality_pipeline.errors import ProjectError, StoreError
 from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.judging import sees_whole_table
-from quality_pipeline.gate.request import CHECKS, OTHER_PARTITIONS, ROW_RULES, Action, Decision, Request
+from quality_pipeline.gate.request import CHECKS, OTHER_PARTITIONS, ROW_RULES, Action, Decision, Request, Undo
 from quality_pipeline.gate.source_files import Stamps, database_files, source_files, source_store, stamp
 from quality_pipeline.planning import fingerprints, integrity
 from quality_pipeline.planning.blocking import PlannedStates, obstacle, planned_for
@@ -30,6 +30,8 @@ def decide(request: Request, reader: Reader, planned: PlannedStates | None = Non
             f"{table.name} in {reader.transaction.store.url} belongs to {owner}. Rename one of the two tables, use "
             "another --schema, or pass --adopt (in Dagster, the run tag quality_pipeline/adopt=true) to move it here."
         )
+    if request.undo and table.name in request.undo.to:
+        return _for_rollback(request, request.undo, reader, state)
     waiting = [(source, planned_for(source, planned or {})) for group in request.inputs() for source in group]
     for source, ahead in waiting:
         if reason := obstacle(source, ahead, reader, request):
@@ -41,16 +43,34 @@ def decide(request: Request, reader: Reader, planned: PlannedStates | None = Non
     return _by_fingerprint(request, reader, state)
 
 
+def _for_rollback(request: Request, undo: Undo, reader: Reader, state: State) -> Decision:
+    """The earlier rows get the fingerprint of those that they replace, so that a build sees nothing to do."""
+    table, version, number = request.table, state.version or Version(), undo.to[request.table.name]
+    stored = reader.session.states(table.name, [None]).get(None)
+    if not stored or stored.last_number != undo.latest[table.name]:
+        raise StoreError(f"{table.name} has just been published again. Look at its versions, then roll it back.")
+    reason, earlier = f"rolled back to version {number}: {undo.reason}", None
+    for each in state.log.earlier:
+        earlier = each if each.publish.number <= number < each.replaced_by and not each.version.absent else earlier
+    action: Action = "restore" if earlier else "close"
+    return Decision(action, reason, state, version.fingerprint, version.files, earlier=earlier)
+
+
 def _by_fingerprint(request: Request, reader: Reader, state: State) -> Decision:
     table, version = request.table, state.version or Version()
     stamps, volatile_reason = _source(request, reader, version)
     exists = state.holds_rows and reader.exists(table.name, state.partition)
     may_be_empty, no_source = _closed(request, reader, stamps)
-    if no_source and not exists:
+    if no_source and (not exists or (request.undo and table.body)):  # what a rollback removes, it removes downstream
         closed = version.absent and not state.failed
         return Decision("skip" if closed else "close", "closed: it has no source", state, outdated=not closed)
 
     fingerprint, changed = fingerprints.compare(request, reader, stamps, state)
+    if request.undo and "configuration" in changed and "code" not in changed and exists:
+        raise ProjectError(f"{state.label} was built with another run configuration. Give the rollback that one.")
+    if state.rollback and version.absent and not (request.flags.force or state.failed or volatile_reason):
+        if set(changed) <= set(_VERDICT_PARTS):
+            return Decision("skip", str(state.rollback), state, fingerprint, stamps, outdated=False)
     altered = exists and bool(integrity.altered(reader, table, [state]))
     kept = reason_to_keep(request, version, stamps, volatile_reason, no_source=no_source) if exists else None
     if kept:
@@ -67,6 +87,7 @@ def _by_fingerprint(request: Request, reader: Reader, state: State) -> Decision:
         action, reason = _for_rebuildable(
             request, state, exists, altered, None if settled else volatile_reason, changed
         )
+    reason = str(state.rollback) if state.rollback and action != "build" else reason
     current = version.fingerprint_format == FORMAT and version.pipeline == table.pipeline and stamps == version.files
     return Decision(
         "touch" if action == "skip" and not current else action,

@@ -45,8 +45,8 @@ def if_refused(group: Group, attempts: Sequence[Attempt], broken: Sequence[Orpha
 def _rejected_for(attempt: Attempt, broken: Sequence[Orphans]) -> Attempt:
     request = attempt.request
     checks = [found.check for found in broken if found.parent.name == request.table.name]
-    if not checks or not attempt.replaces_rows or not attempt.audit:
+    if not checks or not attempt.replaces_rows:
         return attempt
     result = replace(attempt.result, outcome="rejected", checks=[*attempt.result.checks, *checks])
-    history = history_of(request, result, replace(attempt.audit, checks=result.checks))
+    history = history_of(request, result, attempt.audit and replace(attempt.audit, checks=result.checks))
     return replace(attempt, result=result, change=Change(history=history), preview=[])

@@ -177,7 +177,7 @@ class Runner:
 
     def _decide(self, request: Request, reader: Reader) -> Decision:
         decision = decide(request, reader, self.blocked)
-        if decision.action in ("build", "audit", "recheck"):
+        if decision.action in ("build", "restore", "audit", "recheck"):
             if reason := unaudited(request, reader, self._verified, self._reported):
                 return Decision("block", reason, decision.state)
         return decision
@@ -196,7 +196,7 @@ class Runner:
         """In a commit of their own: crashes, and the `rejections` of a commit that was called off."""
         transaction.rollback()
         with suppress(QualityPipelineError):  # the store itself may be what failed
-            for attempt in attempts:
+            for attempt in (attempt for attempt in attempts if not attempt.request.undo):  # which changes nothing
                 request, result = attempt.request, attempt.result
                 if (result.outcome == "crashed" and not attempt.change) or (
                     result.outcome == "rejected" and rejections
@@ -204,6 +204,7 @@ class Runner:
                     state = Reader(transaction).state(*request.place)
                     history = attempt.change.history if attempt.change else history_of(request, result, None)
                     recorded = attempted(request, state, result, state.version, attempt.redactor)
+                    recorded = replace(recorded, rejected_content=(attempt.state or recorded).rejected_content)
                     transaction.stage(Change(states=[recorded], history=history))
             transaction.commit()
 
@@ -217,7 +218,7 @@ def _made_by_this_run(request: Request, reader: Reader) -> Attempt | None:
         return None
     audited = "candidate" if state.attempt.outcome == "published" else "published table"
     redactor = reader.redactor(request.project, request.table)
-    return Attempt(request, state.attempt, state.version, audited=audited, redactor=redactor)
+    return Attempt(request, state.attempt, state.version, audited=audited, redactor=redactor, state=state)
 
 
 def _timed(attempt: Attempt, seconds: float) -> Attempt:

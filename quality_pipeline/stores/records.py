@@ -209,6 +209,13 @@ class State:
         """Of a table, the highest version number that it has used."""
         return self.log.last or int(self.holds_rows)
 
+    @property
+    def overrides(self) -> list[str]:
+        """In words: the rollback that stands, and the waivers of the published rows or of the rejected ones."""
+        contents = {self.version and self.version.content, self.failed and self.rejected_content}
+        waivers = [f"{waiver.check} {waiver}" for waiver in self.waivers if waiver.content in contents]
+        return [*([str(self.rollback)] if self.rollback else []), *waivers]
+
     def unpublished(self) -> State:
         """For when the table is found gone: nothing is published, and a rejection still stands."""
         return replace(self, version=None, attempt=self.attempt if self.failed else None)
@@ -226,6 +233,7 @@ class HistoryRow(NamedTuple):
     """One check or measure of one audit. `kind` is `check`, `rows`, `quarantined`, `missing_share` or `steady`.
 
     `table_name` is in lower case. A `steady` row is a published value that such a rule may learn from.
+    A row of the kind `rollback` or `waiver` has in its `status` who made it and why.
     """
 
     format: int
@@ -262,7 +270,8 @@ class HistoryFilter:
             wanted.append(f"coalesce(partition_key, '') IN ({keys})" if keys else "FALSE")
         if self.notable:
             wanted.append("kind <> 'steady'")
-            wanted.append("(kind = 'rows' OR value <> 0 OR failed_rows > 0 OR (kind = 'check' AND value = 0))")
+            always = "kind IN ('rows', 'rollback', 'waiver')"
+            wanted.append(f"({always} OR value <> 0 OR failed_rows > 0 OR (kind = 'check' AND value = 0))")
         columns = ", ".join(map(dialect.name, HISTORY_COLUMNS))
         rows = f"SELECT {columns} FROM {source} AS t WHERE {' AND '.join(wanted) or 'TRUE'} ORDER BY audited_at"
         return f"SELECT * FROM ({rows} DESC LIMIT {self.last}) AS t ORDER BY audited_at" if self.last else rows

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -89,6 +89,12 @@ class SqlSession(Session):
 
     def summaries(self, table: str) -> dict[StateSummary, Callable[[], State]]:
         return {load_summary(text): partial(load_state, text) for text in self._states_as_json(table)}
+
+    def table_states(self, expected: Iterable[str] = ()) -> list[State]:
+        if STATE_TABLE not in self._catalog():
+            return []
+        rows = self._fetch(f"SELECT state FROM {self._qualified(STATE_TABLE)} WHERE partition_key = ''")
+        return [load_state(text) for (text,) in rows]
 
     def _states_as_json(self, table: str, keys: Sequence[str | None] | None = None) -> list[str]:
         if STATE_TABLE not in self._catalog() or keys == []:

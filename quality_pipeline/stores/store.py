@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -19,6 +19,7 @@ from quality_pipeline.engines.handle import OpenTables, Table
 from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import StoreError, did_you_mean
+from quality_pipeline.names import NameSet
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State, StateSummary, VersionLog
 
 if TYPE_CHECKING:
@@ -194,6 +195,11 @@ class Session(ABC):
     @abstractmethod
     def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
         """A table's states by partition: all of them, or those of `keys` that exist."""
+
+    def table_states(self, expected: Iterable[str] = ()) -> list[State]:
+        """The state of each table, without its partitions'. Of the `expected` ones, also where the rows are gone."""
+        names = NameSet([*expected, *self.tables()])
+        return [state for name in names for state in self.states(name, [None]).values()]
 
     def summaries(self, table: str) -> dict[StateSummary, Callable[[], State]]:
         """The summary of each of a table's states, with a function that gives the state, which may cost more."""

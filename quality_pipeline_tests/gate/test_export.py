@@ -151,7 +151,7 @@ def test_a_build_exports_partitions_whole_and_none_while_one_is_blocked(tmp_path
 @pytest.mark.integration
 def test_a_job_exports_after_its_table(tmp_path):
     defs = qp.load_pipeline(Folder(tmp_path).write(DAYS).path)
-    (job,) = defs.jobs
+    job = defs.jobs[0]
     assert dg.AssetKey(["export", "days_csv"]) in defs.resolve_asset_graph().get(dg.AssetKey("days")).child_keys
     assert defs.resolve_job_def(job.name).execute_in_process(partition_key="2024-01-01").success
     assert (tmp_path / "out/days.csv").read_text() == "day,n\n2024-01-01,1\n"

@@ -22,10 +22,11 @@ def test_every_job_is_described_tagged_for_its_resources_and_runs_in_one_process
     own = qp.job(defs, "own", select="rates", description="Fetches the rates.", tags={"team": "shop"})
     repository = dg.Definitions.merge(defs, dg.Definitions(jobs=[own], resources={"api": "x"})).get_repository_def()
     jobs = [job for job in repository.get_all_jobs() if not job.name.startswith("__")]
-    assert len(jobs) == 4 and repository.get_job("own").tags["team"] == "shop"
+    assert len(jobs) == 6 and repository.get_job("own").tags["team"] == "shop"
     for job in jobs:
         assert job.description and job.executor_def.name == "in_process"
-        assert {"api", "quality_store"} <= job.required_resource_keys
+        builds_assets = not job.name.endswith(("_rollback", "_expire_versions"))
+        assert ({"api", "quality_store"} if builds_assets else {"quality_store"}) <= job.required_resource_keys
         assert {f"resource/{key}": "true" for key in job.required_resource_keys}.items() <= job.run_tags.items()
 
 
@@ -34,21 +35,27 @@ def test_folders_of_one_name_merge(tmp_path):
     loaded = [qp.load_pipeline(tmp_path / side / "depot", f"parquet:///{tmp_path}") for side in ("north", "south")]
     defs = dg.Definitions.merge(*loaded)
     dg.Definitions.validate_loadable(defs)
-    assert [job.name for job in defs.jobs] == ["depot_tables", "south_depot_tables"]
+    assert [job.name for job in defs.jobs] == [
+        "depot_tables",
+        "depot_rollback",
+        "south_depot_tables",
+        "south_depot_rollback",
+    ]
 
 
 def test_linked_folders_share_their_jobs(tmp_path):
     files = {"bronze/a.sql": "SELECT 1 AS a", "silver/b.sql": "SELECT a FROM a", "apart/c.sql": "SELECT 1 AS c"}
     defs = qp.load_pipeline(Folder(tmp_path).write(files).path)
-    tables = {job.name: defs.resolve_job_def(job.name).asset_layer.executable_asset_keys for job in defs.jobs}
+    tables = {job.name: defs.resolve_job_def(job.name).asset_layer.executable_asset_keys for job in defs.jobs[:-1]}
     assert tables == {"apart_tables": {dg.AssetKey("c")}, "bronze_tables": {dg.AssetKey("a"), dg.AssetKey("b")}}
 
 
 @pytest.mark.parametrize("file", ["local.yaml", "dagster.yaml"])
 def test_the_instance_settings_limit_the_tag_that_every_job_has(tmp_path, file):
-    (job,) = qp.load_pipeline(Folder(tmp_path).write({"a.sql": "SELECT 1 AS a"}).path).jobs
+    jobs = qp.load_pipeline(Folder(tmp_path).write({"a.sql": "SELECT 1 AS a"}).path).jobs
     settings = yaml.safe_load((ROOT / "deploy" / file).read_text())
-    assert {limit["key"] for limit in settings["concurrency"]["runs"]["tag_concurrency_limits"]} & job.tags.keys()
+    limited = {limit["key"] for limit in settings["concurrency"]["runs"]["tag_concurrency_limits"]}
+    assert jobs and all(limited & job.tags.keys() for job in jobs)
     assert settings["telemetry"] == {"enabled": False}
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, Literal
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.project.model import TableSpec
 from quality_pipeline.results import CheckResult, TableResult
+from quality_pipeline.stores.records import HistoryRow
 
 if TYPE_CHECKING:
     from quality_pipeline.reports.html.calendar import Month
@@ -114,6 +115,7 @@ class TableReport:
     latest_change: VersionDiff | None = None
     calendar: list[Month] = field(default_factory=list)
     trends: list[Trend] = field(default_factory=list)
+    overrides: list[HistoryRow] = field(default_factory=list)
 
 
 def reports_of(results: Sequence[TableResult]) -> list[TableReport]:

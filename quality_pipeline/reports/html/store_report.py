@@ -28,6 +28,7 @@ from quality_pipeline.stores.records import HistoryRow, State, StateSummary
 from quality_pipeline.stores.store import QUARANTINE_PARTITION, PartitionRange, Session, Store, quarantine_name
 
 QUARANTINE_ROWS = 10
+OVERRIDES = ("rollback", "waiver")
 # A warning this much older than the table's latest partition is no longer among what is wrong now.
 RECENT = timedelta(days=7)
 
@@ -53,7 +54,9 @@ class _ReportReader:
         # Of each table: the failed tables that block it, itself included, and which of its partitions they block.
         self._blocked: dict[str, tuple[list[str], set[str | None]]] = {}
 
-    def report(self, project: Project, table: TableSpec, history: Iterable[HistoryRow]) -> TableReport:
+    def report(self, project: Project, table: TableSpec, history: Sequence[HistoryRow]) -> TableReport:
+        overrides = [row for row in history if row.kind in OVERRIDES]
+        history = [row for row in history if row.kind not in OVERRIDES]
         session, partitions = self._session, table.contract.partitions
         recorded = groups_of(session, table.name) if session else []
         whole = next((group.state.version for group in recorded if not group.keys), None)
@@ -99,6 +102,7 @@ class _ReportReader:
             latest_change=self._latest_change(project, table, published),
             calendar=calendar_of({k: s for k, s in healths.items() if k}, partitions.every) if partitions else [],
             trends=trends_of((row for row in history if healths.get(row.partition_key) != "closed"), table, redactor),
+            overrides=overrides[::-1],
         )
 
     def _mark_waiting(self, project: Project, table: TableSpec, healths: dict[str | None, Health]) -> list[str]:

@@ -1,0 +1,47 @@
+"""`quality-pipeline drop`."""
+
+from __future__ import annotations
+
+import json
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from quality_pipeline.cli import location, options
+from quality_pipeline.errors import QualityPipelineError
+
+
+@click.command("drop")
+@click.argument("table")
+@options.folder
+@click.option("--versions", is_flag=True, help="Remove only the table's earlier versions.")
+@click.option("--yes", is_flag=True, help="Do not ask first.")
+@options.store
+@options.schema
+@options.wait
+@options.text_or_json
+def command(
+    table: str,
+    folder: Path | None,
+    versions: bool,
+    yes: bool,
+    store: str | None,
+    schema: str | None,
+    wait: float | None,
+    output_format: str,
+) -> None:
+    """Remove TABLE with its quarantine and its versions, even if the pipeline no longer declares it."""
+    from quality_pipeline.orchestration.naming import projects_of, store_of
+    from quality_pipeline.runner.dropping import Dropped, drop
+
+    def confirm(foreseen: Dropped) -> None:
+        with suppress(click.Abort):  # nobody is there to answer
+            if yes or click.confirm(f"Drop {foreseen}? This cannot be undone.", err=True):
+                return
+        raise QualityPipelineError("Nothing was dropped. Answer yes, or pass --yes.")
+
+    with location.definitions(folder, store, schema, wait) as defs:
+        dropped = drop(projects_of(defs), store_of(defs), table, versions_only=versions, confirm=confirm)
+    options.show(json.dumps(asdict(dropped)) if output_format == "json" else f"Dropped {dropped}.", output_format)
