@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -14,14 +14,14 @@ from quality_pipeline.audit.planner import Planner
 from quality_pipeline.audit.quarantine import Quarantine
 from quality_pipeline.audit.samples import SampleFormat
 from quality_pipeline.audit.scope import Columns
-from quality_pipeline.audit.table_checks import judge_measures, judge_schema
+from quality_pipeline.audit.table_checks import WholeTable, judge_schema
 from quality_pipeline.audit.verdicts import Verdicts, of_measure, verdict
 from quality_pipeline.audit.violations import Plan
 from quality_pipeline.contracts.key_rules import References, Unique
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.row_rules import RowRule, Type
-from quality_pipeline.contracts.rule import EvaluationTime, Rule
+from quality_pipeline.contracts.rule import EvaluationTime, Observation, Rule
 from quality_pipeline.contracts.table_rules import TableRule
 from quality_pipeline.contracts.types import NULL, STRING
 from quality_pipeline.engines.engine import Engine, Relation
@@ -39,6 +39,7 @@ class Audit:
     quarantine:   the rows that were set aside, with their original values and `_failed_checks`.
     failing_rows: the same for every row that broke a rule, tolerated or not, with its position in the input.
     measures:     the table-wide rules' numbers, by check name.
+    group_measures: those of each group, for `steady` with `by`.
     missing:      each column's number of missing values.
     """
 
@@ -50,6 +51,7 @@ class Audit:
     quarantine: Relation | None
     failing_rows: Callable[[], Relation]
     measures: Mapping[str, float]
+    group_measures: Mapping[str, Sequence[Observation]]
     missing: Mapping[str, int]
     redactor: Redactor
 
@@ -69,7 +71,8 @@ def audit(rows: Rows, contract: Contract, context: AuditContext, rules: Iterable
     table = conform(rows, contract.columns, contract.read, contract.timezone, engine=engine, known=context.known_types)
     came = [binding.name for binding in table.bindings.values() if binding.source]
     redactor = context.redactor or Redactor.of(contract).given(came)
-    columns = Columns(engine.dialect, table.bindings, table.unusable)
+    time = EvaluationTime(context.now or datetime.now(UTC), contract.timezone, context.window, context.history)
+    columns = Columns(engine.dialect, table.bindings, table.unusable, time=time)
     scanner, verdicts = table_scanner(table, columns), Verdicts(redactor)
     quarantine, samples = Quarantine(scanner), SampleFormat(table, contract)
     planner = Planner(rows, columns, quarantine, contract, context)
@@ -93,8 +96,10 @@ def audit(rows: Rows, contract: Contract, context: AuditContext, rules: Iterable
     table_wide = [rule for rule in rules if isinstance(rule, TableRule)]
     while context.closed and not size and table_wide:
         verdicts.add(verdict(table_wide.pop(), "passed", "not judged: the partition is closed"))
-    time = EvaluationTime(context.now or datetime.now(UTC), contract.timezone, context.window, context.history)
-    measures = judge_measures(table_wide, engine.scanner(survivors), size - quarantined, columns, time, verdicts)
+    whole = WholeTable(
+        engine, survivors, size - quarantined, columns, contract, context, None if quarantined else planner.origin
+    )
+    whole.judge(table_wide, verdicts)
     for rule in rules:
         with verdicts.catching(rule):
             if rule.key == "schema":
@@ -120,7 +125,8 @@ def audit(rows: Rows, contract: Contract, context: AuditContext, rules: Iterable
         accepted=engine.pick(survivors, {b.name: STRING if b.type == NULL else b.type for b in kept}),
         quarantine=quarantine.rows(kept) if quarantined else None,
         failing_rows=lambda: quarantine.failing_rows(failing, table.bindings.values()),
-        measures={rule.name: number for rule, number in measures.items() if not redactor.hides_measure(rule)},
+        measures={rule.name: number for rule, number in whole.measures.items() if not redactor.hides_measure(rule)},
+        group_measures=whole.group_measures,
         missing=redactor.named(missing),
         redactor=redactor,
     )

@@ -2,13 +2,17 @@
 
 from __future__ import annotations
 
-from quality_pipeline.contracts.types import DATE, FLOAT, INTEGER, MOMENTS, NUMBERS, TIMESTAMP, ColumnType
+from quality_pipeline.contracts.types import DATE, FLOAT, INTEGER, MOMENTS, NUMBERS, TIME, TIMESTAMP, ColumnType
 from quality_pipeline.engines.dialect import Dialect
 
 _HOUR = "INTERVAL '1' HOUR"
+# As Polars keeps every time of day.
+TIME_NS = ColumnType("other", native="TIME_NS")
 
 
 def same_kind(one: ColumnType, other: ColumnType) -> bool:
+    if (one, other) == (TIME_NS, TIME):
+        return True
     return one == other or any(one.kind in family and other.kind in family for family in (NUMBERS, MOMENTS))
 
 
@@ -21,6 +25,9 @@ def cast(dialect: Dialect, value: str, found: ColumnType, wanted: ColumnType, *,
         return value
     if wanted.kind in NUMBERS:
         return _number(dialect, value, found, wanted)
+    if found == TIME_NS:
+        micro = dialect.cast(value, TIME)
+        return f"CASE WHEN {dialect.cast(micro, TIME_NS)} = {value} THEN {micro} END"
     if found.precision:  # nanoseconds
         found, beyond = ColumnType(found.kind), f"(epoch_ns({value}) % 1000 + 1000) % 1000"
         make = "make_timestamp" if found == TIMESTAMP else "make_timestamptz"

@@ -26,6 +26,8 @@ class AuditContext:
     closed:        the partition may be empty, and then has no row-count, `fresh` or `metric` verdict.
     count_missing: also count each column's missing values.
     history:       the earlier values of a rule's measure.
+    counterparts:  the table that a metric's `equals` names; by default as `parents` gives it.
+    published:     the rows that `drift` compares with, in `engine`, if there are any.
     """
 
     table: str
@@ -39,3 +41,5 @@ class AuditContext:
     closed: bool = False
     count_missing: bool = False
     history: History | None = None
+    counterparts: Callable[[str, Contract], Rows] | None = None
+    published: Callable[[], Relation | None] = lambda: None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 from quality_pipeline.audit.conform import conform
@@ -17,12 +18,16 @@ from quality_pipeline.sources.rows import LOCATORS, Rows
 
 
 def find_parent(rule: References, contract: Contract, context: AuditContext) -> Rows:
-    """A parent that is a file is read as the child is, but for the settings that belong to one file."""
+    return context.parents(rule.table, reading_of(rule.to, contract))
+
+
+def reading_of(columns: Iterable[str], contract: Contract) -> Contract:
+    """Another table that is a file is read as the contract's own is, but for the settings that belong to one file."""
     read = {
         k: v for k, v in (contract.declaration.get("read") or {}).items() if k not in ("header_row", "sheet", "records")
     }
     read |= {"header_rows": 1, "footer_rows": 0}  # no setting could answer a doubt about a parent's rows
-    return context.parents(rule.table, Contract(columns={name: {} for name in rule.to}, read=read))
+    return Contract(columns={name: {} for name in NameSet(columns)}, read=read)
 
 
 def parent_keys(rule: References, parent: Rows, child: Columns, contract: Contract, engine: Engine) -> tuple[str, str]:

@@ -17,6 +17,8 @@ from quality_pipeline.contracts.types import (
     FLOAT,
     MOMENTS,
     NUMBERS,
+    TIME,
+    TIME_OF_DAY,
     TIMESTAMP,
     TIMESTAMPTZ,
     TRUE_WORDS,
@@ -63,6 +65,8 @@ class Parser:
             parsed = self._number(without_unit(value, unit) if unit else value, kind)
         elif kind.kind in MOMENTS:
             parsed = self._moment(value, kind, spelling)
+        elif kind == TIME:
+            parsed = self._time(value, spelling)
         elif kind.kind == "boolean":
             true, false = (", ".join(map(_text, words)) for words in (TRUE_WORDS, FALSE_WORDS))
             parsed = f"CASE WHEN lower({value}) IN ({true}) THEN TRUE WHEN lower({value}) IN ({false}) THEN FALSE END"
@@ -108,6 +112,16 @@ class Parser:
         if not files:
             return None
         return "TRUE" if len(files) == len(self.delimiters) else f"t.{FILE} IN ({', '.join(map(_text, files))})"
+
+    def _time(self, value: str, spelling: str | None) -> str:
+        iso = f"CASE WHEN {_matches(value, TIME_OF_DAY)} THEN {DUCKDB.try_cast(value, TIME)} END"
+        if not spelling:
+            return iso
+        # strptime reads "infinity" whatever the format.
+        spelt = (
+            f"CASE WHEN regexp_matches({value}, '[0-9]') THEN {DUCKDB.try_cast(_strptime(value, spelling), TIME)} END"
+        )
+        return f"coalesce({spelt}, {iso})" if self.iso_dates else spelt
 
     def _moment(self, value: str, kind: ColumnType, spelling: str | None) -> str:
         def as_kind(moment: str, found: ColumnType) -> str:
@@ -207,7 +221,9 @@ def hint(values: Iterable[object], kind: ColumnType, spelling: str | None) -> st
         return "A date with a time of day needs `type: timestamp`."
     if seen(r"(?i)n/?a|#n/a|null|none|nil|\\N|[-.?]"):
         return "If a word such as NA stands for a missing value, list it under `read.missing`."
-    if kind.kind in MOMENTS and spelling:
+    if kind == TIME and not spelling:
+        return 'A time is read as 13:45 or 13:45:00. For another spelling set `format`, such as "%I:%M %p".'
+    if kind.kind in (*MOMENTS, "time") and spelling:
         return f'The column\'s `format` is "{spelling}".'
     if kind.kind in MOMENTS:
         return 'Dates are read as ISO 8601 (2024-01-31). For another spelling set `format`, such as "%d/%m/%Y".'

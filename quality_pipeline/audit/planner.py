@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 from quality_pipeline.audit import violations
 from quality_pipeline.audit.context import AuditContext
@@ -29,8 +30,13 @@ class Planner:
     ) -> None:
         self._columns, self._quarantine, self._contract, self._context = columns, quarantine, contract, context
         self._table, self._engine = quarantine.scanner, quarantine.scanner.engine
-        self._input = Columns(rows.engine.dialect, columns.bindings, columns.unusable, over_input=True)
+        self._input = replace(columns, dialect=rows.engine.dialect, over_input=True)
         self._origin = Relation(rows.origin or rows.engine.dialect.name(context.table), {})
+
+    @property
+    def origin(self) -> tuple[str, Columns]:
+        """The input as a user can reach it, and the columns as SQL over that."""
+        return self._origin.sql, self._input
 
     def plan(self, rules: Iterable[Rule], verdicts: Verdicts) -> list[Plan]:
         plans = []
@@ -43,7 +49,7 @@ class Planner:
         if isinstance(rule, References):
             return self._references(rule)
         if isinstance(rule, Unique):
-            return self._unique(rule)
+            return self._unique(rule.given(self._columns.bindings))
         if isinstance(rule, RowRule | Type):
             violation, shown = violations.of_row(rule, self._columns), violations.of_row(rule, self._input)
         else:
@@ -76,10 +82,11 @@ class Planner:
         earlier = [plan.shown for plan in self._quarantine.plans]
         shown = violations.of_unique(rule, self._input, [], f"NOT {any_of(earlier)}" if earlier else "TRUE")
         origin = marked(self._origin, earlier)
-        self._table.opposites[all_of(rule.judged(columns))] = [columns.missing(part) for part in rule.parts]
+        if not rule.expressions:
+            self._table.opposites[all_of(rule.judged(columns))] = [columns.missing(part) for part in rule.parts]
         if not others:  # only the rows whose key's hash repeats need be compared
             rows = rows.where(violation.judged)
-            hashed = columns.dialect.hash([columns.or_null(part) for part in rule.parts])
+            hashed = columns.dialect.hash(rule.key_values(columns))
             if not (repeated := self._engine.repeated(rows, hashed, self._table.count("TRUE"))):
                 return Plan(rule, Violation(violation.judged, "FALSE"), shown, origin)
             rows = rows.where(repeated)

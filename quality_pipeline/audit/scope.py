@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from quality_pipeline.audit.conform import Binding, is_present
 from quality_pipeline.contracts.partitions import Window
+from quality_pipeline.contracts.rule import EvaluationTime
 from quality_pipeline.contracts.types import FLOAT, STRING, TIMESTAMPTZ, ColumnType, Value
 from quality_pipeline.engines.dialect import DUCKDB, Dialect
+from quality_pipeline.engines.engine import Relation
 from quality_pipeline.errors import QueryError, did_you_mean
 from quality_pipeline.names import NameMap
 
@@ -25,6 +28,13 @@ class Columns:
     bindings: NameMap[Binding]
     unusable: NameMap[str]
     over_input: bool = False
+    time: EvaluationTime = field(default_factory=lambda: EvaluationTime(datetime.now(UTC)))
+
+    @classmethod
+    def of(cls, dialect: Dialect, stored: Relation) -> Columns:
+        """Those of a table that has its types already."""
+        bindings = (Binding(name, name, kind, kind, f"t.{dialect.name(name)}") for name, kind in stored.columns.items())
+        return cls(dialect, NameMap((binding.name, binding) for binding in bindings), NameMap())
 
     @property
     def usable(self) -> list[str]:

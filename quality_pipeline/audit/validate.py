@@ -14,6 +14,7 @@ from typing import Any
 from quality_pipeline.audit.audit import Audit, audit
 from quality_pipeline.audit.context import AuditContext
 from quality_pipeline.contracts.key_rules import References
+from quality_pipeline.contracts.metric import counterparts
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.engines.duckdb.engine import DuckDB
@@ -38,7 +39,7 @@ def validate(
 ) -> TableResult:
     """Audit a pandas, Polars or Arrow frame, a file, a glob, a list of files, or a store's table called `name`.
 
-    `references` has the parents of `references` rules by name, each a frame or a path; a store's other tables need
+    `references` has the tables that `references` and `equals` name, each a frame or a path; a store's other tables need
     not be given. `name` is the table's own, by default that of the contract's file. `now` is the moment from which
     `fresh` measures. `failed_rows` is a .csv or .parquet file to write every failing row to.
     """
@@ -69,6 +70,15 @@ def validate(
         rows = read_marked_table(session, name, contract) if session else read_data(engine.local, data, contract, name)
         marked = [*rows.sensitive, *(_referring_to_marks(StoreMarks(session), contract) if session else ())]
         redactor = Redactor.of(contract, marked).given(rows.relation.columns)
+        compared = counterparts(contract.rules)
+        if compared:
+            marks = StoreMarks(session) if session else None
+            hidden = {
+                rule for rule, other in compared.items() if marks and marks.of_table(other.table).among(other.columns)
+            }
+            redactor = replace(
+                redactor, rules={r.name: r for r in contract.rules}, hidden_counterparts=frozenset(hidden)
+            )
         found = audit(rows, contract, AuditContext(table=name, parents=parent, now=now, redactor=redactor))
         if failed_rows:
             write_failed_rows(found, Path(failed_rows))
@@ -87,6 +97,7 @@ def _input_paths(data: Any, name: str, parents: Mapping[str, Any], contract: Con
     paths = [contract.path] if contract.path else []
     if isinstance(data, Store):
         tables = [name, *(rule.table for rule in contract.rules if isinstance(rule, References))]
+        tables += [other.table for other in counterparts(contract.rules).values()]
         paths += [path for table in tables for path in data.paths(table)]
     return paths + [path for each in (data, *parents.values()) for path in _files(each)]
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from quality_pipeline.contracts.redaction import Redactor
+from quality_pipeline.contracts.redaction import HIDE_ALL, Redactor
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.errors import QueryError
 from quality_pipeline.results import CheckResult, Status
@@ -27,7 +27,8 @@ class Verdicts(dict[str, CheckResult]):
         try:
             yield
         except QueryError as error:
-            self.add(verdict(rule, "error", self._redactor.error(error)))
+            redactor = HIDE_ALL if self._redactor.hides_counterpart(rule) else self._redactor
+            self.add(verdict(rule, "error", redactor.error(error)))
 
 
 def verdict(rule: Rule, status: Status, message: str, **evidence: Any) -> CheckResult:
@@ -38,9 +39,11 @@ def of_measure(rule: Rule, passed: bool, message: str) -> CheckResult:
     return verdict(rule, "passed" if passed else "warned" if rule.on_failure == "warn" else "failed", message)
 
 
-def of_count(rule: Rule, phrase: str, failing: int, judged: int | None, **evidence: Any) -> CheckResult:
+def of_count(
+    rule: Rule, phrase: str, failing: int, judged: int | None, unit: str | None = "rows", **evidence: Any
+) -> CheckResult:
     """`judged` is None where only the number of failing rows is known."""
-    rows = f"{failing:,} rows" if judged is None else f"{failing:,} of {judged:,} rows"
+    rows = f"{failing:,} {unit}" if judged is None else f"{failing:,} of {judged:,} {unit}"
     return _counted(rule, f"{rows} {phrase}", failing, judged, evidence)
 
 

@@ -108,7 +108,7 @@ def of_unique(
 ) -> Violation:
     """`order` decides which copy is first. `others` has the published rows of the other partitions."""
     mark, judged = f"_qp_copies_{_tag(rule)}", judged_by(rule, columns, among)
-    key = [columns.or_null(part) for part in rule.parts]
+    key = rule.key_values(columns)
     group = f"PARTITION BY {', '.join([f'CASE WHEN {judged} THEN 1 END', *key])}"
     copies = f"count(*) OVER ({group})"
     if rule.keep_first:
@@ -116,7 +116,7 @@ def of_unique(
     join = ""
     if others:
         stored = columns.published()
-        theirs = [stored.or_null(part) for part in rule.parts]
+        theirs = rule.key_values(stored)
         parts = ", ".join(f"{value} AS k{index}" for index, value in enumerate(theirs))
         taken = f"SELECT DISTINCT {parts}, {columns.dialect.hash(theirs)} AS h FROM {others} AS t"
         # The hash gives every engine an equality to join on; the parts then decide.

@@ -115,7 +115,10 @@ class Node:
         return Allowance(Decimal(match[1] or match[2]), percent=bool(match[2]))
 
     def duration(self) -> timedelta:
-        match = re.fullmatch(r"([0-9]{1,5}(?:\.[0-9]+)?) ?([smhdw])", self.text())
-        if not match:
-            self.fail(f"`{self.value}` is not a duration. Write a number and s, m, h, d or w, as in 2d.")
-        return timedelta(**{_UNITS[match[2]]: float(match[1])})
+        return self.parsed(parse_duration)
+
+
+def parse_duration(text: str) -> timedelta:
+    if not (match := re.fullmatch(r"([0-9]{1,5}(?:\.[0-9]+)?) ?([smhdw])", text)):
+        raise ValueError(f"`{text}` is not a duration. Write a number and s, m, h, d or w, as in 2d.")
+    return timedelta(**{_UNITS[match[2]]: float(match[1])})

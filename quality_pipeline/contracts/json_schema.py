@@ -17,6 +17,7 @@ from quality_pipeline.contracts.partitions import KEY_FORMATS
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.rule import ON_FAILURE, Rule
 from quality_pipeline.contracts.rules import CHECK_RULES, COLUMN_RULES, COMMON_OPTIONS
+from quality_pipeline.contracts.table_rules import MeasureRule
 from quality_pipeline.contracts.types import KINDS
 
 Schema = dict[str, Any]
@@ -117,21 +118,43 @@ _KEYS: dict[str, tuple[Schema, str]] = {
     "parse": (_FLAG, "Parse the text columns of typed input, such as Parquet, by their declared types."),
     "type": (_TYPE, "Every value can take this type without loss."),
     "required": (_FLAG, "The value is never missing."),
-    "min": (_SCALAR, "At least this."),
-    "max": (_SCALAR, "At most this."),
+    "min": (_SCALAR, "At least this: a value, or a time such as `now - 2d`."),
+    "max": (_SCALAR, "At most this: a value, or a time such as `today`."),
     "above": (_SCALAR, "More than this."),
     "below": (_SCALAR, "Less than this."),
     "allowed": ({"type": "array"}, "The value is one of these."),
+    "forbidden": ({"type": "array"}, "The value is none of these."),
     "min_length": (_COUNT, "At least this many characters."),
     "max_length": (_COUNT, "At most this many characters."),
     "pattern": (_SCALAR, "The whole value matches this regular expression."),
     "expect": (_SCALAR, "A SQL condition that no row breaks."),
-    "metric": (_SCALAR, "A SQL aggregate, with bounds beside it."),
+    "metric": (_SCALAR, "A SQL aggregate, with bounds or `equals` beside it."),
+    "by": (_SCALARS, "Judge each group of the rows that share their values of these columns."),
+    "equals": (
+        _mapping(
+            {"table": _SCALAR, "metric": _SCALAR, "where": _SCALAR, "by": _SCALARS, "within": _SCALAR}, ("table",)
+        ),
+        "Another table's metric, which this one equals to within an amount or a percentage.",
+    ),
+    "no_gaps": (
+        _mapping({"column": _SCALAR, "step": _SCALAR, "by": _SCALARS}, ("column", "step")),
+        "Neighbouring values are at most a step apart, such as 1, 1d or 1mo.",
+    ),
+    "increasing": (
+        _mapping({"column": _SCALAR, "along": _SCALAR, "by": _SCALARS, "strict": _FLAG}, ("column", "along")),
+        "In the order of `along`, no value is below the one before.",
+    ),
+    "no_overlap": (
+        _mapping({"from": _SCALAR, "to": _SCALAR, "by": _SCALARS}, ("from", "to")),
+        "No period starts before an earlier one has ended.",
+    ),
+    "drift": (_SCALAR, "A column that is distributed as in the published rows. It warns by default."),
+    "within": ({"type": "string"}, "How far a share of the values may move. 10% by default."),
     "steady": (_SCALAR, "A SQL aggregate that stays within the range of its own history. It warns by default."),
     "since": (_SCALAR, "The date of a lasting change: from then on, `steady` forgets what came before."),
-    "rows": (_mapping({"min": _COUNT, "max": _COUNT}), "Bounds on the number of rows."),
+    "rows": (_mapping({"min": _COUNT, "max": _COUNT, "by": _SCALARS}), "Bounds on the number of rows."),
     "fresh": (
-        _mapping({"column": _SCALAR, "within": {"type": "string"}}, ("column", "within")),
+        _mapping({"column": _SCALAR, "within": {"type": "string"}, "by": _SCALARS}, ("column", "within")),
         "The column's newest value is within a duration such as 2d.",
     ),
 }
@@ -140,7 +163,7 @@ _ON_COLUMN: dict[str, tuple[Schema, str]] = {
     "references": ({"type": "string"}, "Every value is in TABLE.COLUMN."),
 }
 _AS_CHECK: dict[str, tuple[Schema, str]] = {
-    "unique": (_SCALARS, "No two rows share all of these columns."),
+    "unique": (_SCALARS, "No two rows share all of these columns or SQL expressions."),
     "references": (_FOREIGN_KEY, "Every row has a match in another table."),
 }
 
@@ -149,6 +172,7 @@ def schema_text() -> str:
     columns = {key: _column_rule(key, kind) for key, kind in COLUMN_RULES.items()} | _keys(COLUMN_SETTINGS)
     checks = [
         _mapping({key: _rule(key, kind, _AS_CHECK), **_keys((*COMMON_OPTIONS, *kind.options))}, (key,))
+        | ({"dependencies": {"tolerance": ["by"]}} if issubclass(kind, MeasureRule) else {})
         for key, kind in CHECK_RULES.items()
     ]
     keys = _keys(ContractKeys.__annotations__) | {

@@ -2,11 +2,18 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any
+import re
+from collections.abc import Container, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any, Self
 
 from quality_pipeline.contracts.row_rules import CountingRule
-from quality_pipeline.contracts.rule import Declared, Scope
+from quality_pipeline.contracts.rule import Declared, Scope, parse_expression
+from quality_pipeline.errors import ContractError
+
+if TYPE_CHECKING:
+    from quality_pipeline.contracts.expressions import Expression
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,10 +29,14 @@ class KeyRule(CountingRule):
 
 @dataclass(frozen=True, kw_only=True)
 class Unique(KeyRule):
-    """`unique`: no two rows share a key. A wholly missing key is skipped; otherwise missing parts are equal."""
+    """`unique`: no two rows share a key. A wholly missing key is skipped; otherwise missing parts are equal.
+
+    `expressions` has those of the parts that are SQL, such as `lower(email)`.
+    """
 
     options = ("where", "tolerance", "keep")
     keep_first: bool = False
+    expressions: Mapping[str, Expression] = field(default_factory=dict, compare=False)
 
     @classmethod
     def arguments(cls, key: str, declared: Declared) -> dict[str, Any] | None:
@@ -33,7 +44,30 @@ class Unique(KeyRule):
             return None
         keep = declared.options["keep"].choice(("first", "none")) if "keep" in declared.options else "none"
         parts = (declared.column,) if declared.column else declared.value.texts()
-        return {"parts": tuple(dict.fromkeys(parts)), "keep_first": keep == "first"}
+        expressions = {}
+        for node in () if declared.column else declared.value.items():
+            if node.text() not in declared.types and re.search(r"(?i)[-+*/%|:(\[]|^case ", node.text()):
+                with suppress(ContractError):  # it may be the name of a column that is not declared
+                    expressions[node.text()] = parse_expression(node)
+        return {"parts": tuple(dict.fromkeys(parts)), "keep_first": keep == "first", "expressions": expressions}
+
+    def given(self, columns: Container[str]) -> Self:
+        """For a table with these columns: a part that names one, such as `first-name`, is no expression."""
+        return replace(self, expressions={part: sql for part, sql in self.expressions.items() if part not in columns})
+
+    @property
+    def subjects(self) -> tuple[str, ...]:
+        read = (self.expressions[part].columns if part in self.expressions else (part,) for part in self.parts)
+        return tuple(dict.fromkeys(name for names in read for name in names))
+
+    @property
+    def reads_clock(self) -> bool:
+        return super().reads_clock or any(sql.reads_clock for sql in self.expressions.values())
+
+    def key_values(self, scope: Scope) -> list[str]:
+        """The SQL of each part, which is NULL where that is missing."""
+        computed = self.expressions
+        return [scope.expression(computed[part]) if part in computed else scope.or_null(part) for part in self.parts]
 
     @property
     def promise(self) -> str:
@@ -44,7 +78,8 @@ class Unique(KeyRule):
         return f"share their {' and '.join(self.parts)} with {'an earlier' if self.keep_first else 'another'} row"
 
     def judged(self, scope: Scope) -> list[str]:
-        return [f"({' OR '.join(super().judged(scope))})"]
+        present = [f"{value} IS NOT NULL" for value in self.key_values(scope)] if self.expressions else None
+        return [f"({' OR '.join(present or super().judged(scope))})"]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -44,6 +44,7 @@ class Column(TypedDict, total=False):
     above: Any
     below: Any
     allowed: Any
+    forbidden: Any
     min_length: Any
     max_length: Any
     pattern: Any
@@ -254,11 +255,13 @@ def _column(name: str, keys: Mapping[str, Node]) -> ColumnSpec:
         node = node.mapping(("value", "name", "description", "on_failure"), required=("value",))["value"]
     kind = node.parsed(ColumnType.named) if node else None
     if "format" in keys:
-        if not kind or kind.kind not in MOMENTS:
-            keys["format"].fail("`format` spells dates and times. Give the column a date or timestamp `type`.")
+        if not kind or kind.kind not in (*MOMENTS, "time"):
+            keys["format"].fail("`format` spells dates and times. Give the column a date or timestamp `type`, or time.")
         directives = re.findall(r"%-?(.?)", keys["format"].text())
         if not directives or not set(directives) <= set("aAbBcdfgGhHIjmMnpSTuUVwWxXyYzZ%"):
             keys["format"].fail('this is not a strptime format. Write it as in "%d/%m/%Y" or "%Y-%m-%d %H:%M".')
+        if kind.kind == "time" and not set(directives) <= set("fHIMnpSTX%"):
+            keys["format"].fail("a time has no date or zone, so this would lose one. Use a timestamp `type`.")
     if "unit" in keys:
         if not kind or kind.kind not in NUMBERS:
             keys["unit"].fail("a `unit` stands beside a number. Give the column an integer, float or decimal `type`.")

@@ -7,11 +7,12 @@ from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from quality_pipeline.contracts.key_rules import References
+from quality_pipeline.contracts.metric import Metric
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.row_rules import Allowed, Bound, Expect, Pattern, RowRule
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.rules import COMMON_OPTIONS
-from quality_pipeline.contracts.table_rules import AggregateRule, Metric, TableRule
+from quality_pipeline.contracts.table_rules import AggregateRule, TableRule
 from quality_pipeline.errors import QueryError
 from quality_pipeline.names import NameSet, same_name
 from quality_pipeline.results import MASK, CheckResult, TableResult
@@ -36,6 +37,7 @@ class Redactor:
     holds_sensitive: some column, perhaps one that is not known yet, is sensitive.
     shown_names:     the columns that may be named, where a PIVOT made names of sensitive values. None if all.
     shown_checks:    the SQL and Python checks that read no sensitive value. None if all of them.
+    hidden_counterparts: the rules whose `equals` reads a sensitive column of another table.
     """
 
     rules: Mapping[str, Rule] = field(default_factory=dict)
@@ -45,6 +47,7 @@ class Redactor:
     holds_sensitive: bool = False
     shown_names: NameSet | None = None
     shown_checks: frozenset[str] | None = None
+    hidden_counterparts: frozenset[str] = frozenset()
 
     @classmethod
     def of(cls, contract: Contract, marked: Iterable[str] = ()) -> Redactor:
@@ -138,8 +141,16 @@ class Redactor:
             checks.append(CheckResult(name=name, rule=key, column=column, status="warned", failed_rows=1))
         return self.rows([row], checks)[0]
 
+    def hides_counterpart(self, rule: Rule | None) -> bool:
+        """Whether the rule's `equals` may give away a value of the table that it names, which may be this one."""
+        if not isinstance(rule, Metric) or not rule.equals:
+            return False
+        return rule.name in self.hidden_counterparts or not self.sensitive.isdisjoint(rule.equals.columns)
+
     def hides_measure(self, rule: Rule | None) -> bool:
         """Whether a table-wide rule's number may give a value away. A rule that is gone may have measured anything."""
+        if self.hides_counterpart(rule):
+            return True
         if isinstance(rule, AggregateRule) and _reads_unnamed_columns(rule):
             return self.holds_sensitive
         if isinstance(rule, TableRule):
@@ -177,7 +188,7 @@ class Redactor:
 
     def checks(self, checks: Sequence[CheckResult], *, errors_redacted: bool = True) -> list[CheckResult]:
         """The results of one audit. Without `errors_redacted`, error texts did not pass through `error` either."""
-        if self.shown is None and self.shown_checks is None:
+        if self.shown is None and self.shown_checks is None and not self.hidden_counterparts:
             return list(checks)
         signs = self.suspicious(checks)
         # The SQL of a `unique` rule repeats the conditions of the rules that quarantined before it.
@@ -201,7 +212,11 @@ class Redactor:
             return replace(check, message=WITHHELD) if self.withholds_errors and not errors_redacted else check
         if check.rule == "schema" and check.status != "passed" and self.shown_names is not None:
             return replace(check, message=f"The columns are not as declared. {WITHHELD}")
-        if check.sample:
+        if self.hides_counterpart(rule):
+            check = replace(check, sample=[])
+        elif isinstance(rule, TableRule):
+            check = replace(check, sample=[self._evidence(rule, row, signs) for row in check.sample])
+        elif check.sample:
             check = replace(check, sample=self.rows(check.sample, signs))
         if not counted and self.hides_measure(rule):
             promise = f"{'' if check.status == 'passed' else 'not true: '}{self.describe(rule)} " if rule else ""
@@ -211,9 +226,17 @@ class Redactor:
         if counted and rule and self.hides_terms(rule):
             held = "; they are quarantined" if rule.on_failure == "quarantine" else ""
             note = f"; the tolerance is {rule.tolerance}" if rule.tolerance else held
-            broken = f"{check.failed_rows:,} of the rows break {_title(rule)}"
+            unit = rule.unit if isinstance(rule, TableRule) else "rows"
+            broken = f"{check.failed_rows:,} of the {unit} break {_title(rule)}"
             return replace(check, message=broken + note if check.failed_rows else self.describe(rule), sql=None)
         return check
+
+    def _evidence(self, rule: TableRule, row: Row, signs: list[CheckResult]) -> Row:
+        """An offender of a table-wide rule: values of columns, and under names with `_` what is derived from them."""
+        derived = {name for name in row if name.startswith("_") and name not in rule.columns}
+        (own,) = self.rows([{name: value for name, value in row.items() if name not in derived}], signs)
+        own |= {name: MASK if self.hides_measure(rule) else row[name] for name in derived}
+        return {name: own[name] for name in row if name in own}
 
     @property
     def withholds_errors(self) -> bool:

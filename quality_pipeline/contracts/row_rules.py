@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from quality_pipeline.contracts.declaration import Node
+from quality_pipeline.contracts.moments import Moment
 from quality_pipeline.contracts.rule import Declared, Rule, Scope, parse_expression
-from quality_pipeline.contracts.types import KINDS, MOMENTS, NUMBERS, ColumnType
+from quality_pipeline.contracts.types import KINDS, MOMENTS, ORDERED, ColumnType
 from quality_pipeline.errors import QueryError
 
 if TYPE_CHECKING:
@@ -64,14 +65,15 @@ class ValueRule(RowRule):
             declared.value.fail(f"`{key}` does not apply to a {kind} column, only to {', '.join(cls.fits)}.")
         return kind
 
-    def literal(self, scope: Scope, text: str) -> str:
+    def literal(self, scope: Scope, term: str | Moment) -> str:
         kind = scope.type(self.column)
         if kind.kind == "null":
             return "NULL"
         if kind.kind not in self.fits:
             raise QueryError(f"`{self.key}` does not apply to {self.column}, which holds {kind}. Give it a `type`.")
         try:
-            return scope.literal(kind.value(text), self.column)
+            value = kind.value(term) if isinstance(term, str) else term.value(kind, scope.time)
+            return scope.literal(value, self.column)
         except ValueError as error:
             raise QueryError(f"{self.column} holds {kind}, and {error}") from None
 
@@ -103,14 +105,21 @@ class Required(RowRule):
 class Bound(ValueRule):
     """`min`, `max`, `above` or `below`: the value is on the right side of a bound."""
 
-    fits = NUMBERS + MOMENTS
+    fits = ORDERED
     bound: str
+    relative: Moment | None = None
 
     @classmethod
     def arguments(cls, key: str, declared: Declared) -> dict[str, Any]:
-        if kind := cls.declared_type(key, declared):
+        kind = cls.declared_type(key, declared)
+        relative = declared.value.parsed(Moment.relative) if not kind or kind.kind in MOMENTS else None
+        if kind and not relative:
             declared.value.parsed(kind.value)
-        return {"bound": declared.value.text()}
+        return {"bound": declared.value.text(), "relative": relative}
+
+    @property
+    def reads_clock(self) -> bool:
+        return bool(self.relative) or super().reads_clock
 
     @property
     def promise(self) -> str:
@@ -121,7 +130,7 @@ class Bound(ValueRule):
         return f"are {BOUNDS[self.key][3]} {self.bound}"
 
     def violates(self, scope: Scope) -> str:
-        return f"{scope.value(self.column)} {BOUNDS[self.key][0]} {self.literal(scope, self.bound)}"
+        return f"{scope.value(self.column)} {BOUNDS[self.key][0]} {self.literal(scope, self.relative or self.bound)}"
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -150,6 +159,22 @@ class Allowed(ValueRule):
 
     def violates(self, scope: Scope) -> str:
         return f"NOT {scope.is_in(self.column, [self.literal(scope, text) for text in self.values])}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Forbidden(Allowed):
+    """`forbidden`: the value is none of a list."""
+
+    @property
+    def promise(self) -> str:
+        return f"{self.column} is none of {len(self.values)} forbidden values"
+
+    @property
+    def violation_phrase(self) -> str:
+        return "have a forbidden value"
+
+    def violates(self, scope: Scope) -> str:
+        return scope.is_in(self.column, [self.literal(scope, text) for text in self.values])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -260,8 +285,8 @@ class Type(CountingRule):
 
     @property
     def promise(self) -> str:
-        return f"{self.column} is of type {self.type}"
+        return f"{self.column} is of type {self.type.spelling}"
 
     @property
     def violation_phrase(self) -> str:
-        return f"are not of type {self.type}"
+        return f"are not of type {self.type.spelling}"

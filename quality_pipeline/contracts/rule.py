@@ -24,8 +24,11 @@ ON_FAILURE = ("block", "quarantine", "warn")
 class Scope(Protocol):
     """A table's columns as SQL for one engine. An unusable column raises QueryError."""
 
+    @property
+    def time(self) -> EvaluationTime: ...
     def type(self, column: str) -> ColumnType: ...
     def value(self, column: str) -> str: ...
+    def or_null(self, column: str) -> str: ...
     def present(self, column: str) -> str: ...
     def missing(self, column: str) -> str: ...
     def literal(self, value: Value, column: str) -> str: ...
@@ -37,11 +40,16 @@ class Scope(Protocol):
 
 
 class Observation(NamedTuple):
-    """An earlier value of a rule's measure. `when` is the start of its partition, or else the time of its audit."""
+    """An earlier value of a rule's measure. `when` is the start of its partition, or else the time of its audit.
+
+    `group` tells the groups of a rule with `by` apart. An `old` value shows only what recurs each month.
+    """
 
     when: datetime
     value: float
     flagged: bool
+    group: str = ""
+    old: bool = False
 
 
 History = Callable[["Rule"], Sequence[Observation]]

@@ -8,11 +8,24 @@ from decimal import Decimal
 from typing import Any
 
 from quality_pipeline.contracts.declaration import Node
+from quality_pipeline.contracts.drift import Drift
 from quality_pipeline.contracts.key_rules import References, Unique
-from quality_pipeline.contracts.row_rules import BOUNDS, Allowed, Bound, Expect, Length, Pattern, Required, Type
+from quality_pipeline.contracts.metric import Metric
+from quality_pipeline.contracts.row_rules import (
+    BOUNDS,
+    Allowed,
+    Bound,
+    Expect,
+    Forbidden,
+    Length,
+    Pattern,
+    Required,
+    Type,
+)
 from quality_pipeline.contracts.rule import ON_FAILURE, Declared, Rule, check_name, parse_expression
+from quality_pipeline.contracts.sequence_rules import Increasing, NoGaps, NoOverlap
 from quality_pipeline.contracts.steady import Steady
-from quality_pipeline.contracts.table_rules import Fresh, Metric, RowCount
+from quality_pipeline.contracts.table_rules import Fresh, RowCount, TableRule
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.errors import did_you_mean
 from quality_pipeline.names import NameMap, same_name
@@ -55,6 +68,7 @@ COLUMN_RULES: dict[str, type[Rule]] = {
     "required": Required,
     **dict.fromkeys(BOUNDS, Bound),
     "allowed": Allowed,
+    "forbidden": Forbidden,
     "min_length": Length,
     "max_length": Length,
     "pattern": Pattern,
@@ -69,6 +83,10 @@ CHECK_RULES: dict[str, type[Rule]] = {
     "metric": Metric,
     "fresh": Fresh,
     "steady": Steady,
+    "drift": Drift,
+    "no_gaps": NoGaps,
+    "increasing": Increasing,
+    "no_overlap": NoOverlap,
     "unenforced": Unenforced,
 }
 
@@ -136,6 +154,10 @@ class RuleReader:
             description=options["description"].text() if "description" in options else None,
             **{"column": column, **arguments},
         )
+        if isinstance(rule, TableRule) and rule.tolerance and not rule.unit:
+            options["tolerance"].fail(
+                "a `tolerance` counts groups, and this rule has no `by`. Widen its bounds instead."
+            )
         if isinstance(rule, Unique) and rule.keep_first and rule.on_failure != "quarantine":
             options["keep"].fail("`keep: first` sets the later copies aside. Add `on_failure: quarantine`.")
         own_table = isinstance(rule, References) and same_name(rule.table, self.table or "")
@@ -147,7 +169,8 @@ class RuleReader:
         kind = self.types[column]
         plain = [rule for rule in rules if not rule.where]
         limits: dict[str, object] = {rule.key: rule.length for rule in plain if isinstance(rule, Length)}
-        limits |= {rule.key: kind.value(rule.bound) for rule in plain if isinstance(rule, Bound) and kind}
+        fixed = (rule for rule in plain if isinstance(rule, Bound) and not rule.relative)
+        limits |= {rule.key: kind.value(rule.bound) for rule in fixed if kind}
         for low, high in (("min", "max"), ("min_length", "max_length")):
             try:
                 if limits[low] > limits[high]:  # type: ignore[operator]
@@ -159,7 +182,7 @@ class RuleReader:
 def complete(declared: list[Rule], on_failure: str, *, partitioned: bool) -> tuple[Rule, ...]:
     """The declared rules with the built-in ones, each under a name of its own."""
     rules: list[Rule] = [BuiltIn(key="schema", name="schema", text="the columns and their types are as declared")]
-    if not any(isinstance(rule, RowCount) and not rule.where for rule in declared):
+    if not any(isinstance(rule, RowCount) and not rule.where and not rule.by for rule in declared):
         severity = "warn" if on_failure == "warn" else "block"
         rules.append(RowCount(key="rows", name="rows", bounds=(("min", Decimal(1)),), on_failure=severity))
     if partitioned:

@@ -1,39 +1,75 @@
-"""Rules that judge one measure of the rows that would be published. They cannot quarantine."""
+"""Rules that judge the rows that would be published, as a whole or in groups. They cannot quarantine."""
 
 from __future__ import annotations
 
 import math
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, timedelta
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any, ClassVar
 from zoneinfo import ZoneInfo
 
+from quality_pipeline.contracts.declaration import Node
+from quality_pipeline.contracts.moments import Moment
 from quality_pipeline.contracts.row_rules import BOUNDS
-from quality_pipeline.contracts.rule import Declared, EvaluationTime, Rule, Scope, parse_expression
-from quality_pipeline.contracts.types import MOMENTS, parse_number
+from quality_pipeline.contracts.rule import Declared, EvaluationTime, Rule, Scope
+from quality_pipeline.contracts.types import DATE, MOMENTS, TIMESTAMPTZ, ColumnType, Value
 from quality_pipeline.errors import QueryError
 
 if TYPE_CHECKING:
     from quality_pipeline.contracts.expressions import Expression
 
-Bounds = tuple[tuple[str, Decimal], ...]
+# Each bound under its key in `BOUNDS`: as it is declared, and as a value to compare with.
+Bounds = tuple[tuple[str, Decimal | Moment], ...]
+Limits = list[tuple[str, Value]]
 # Clocks and zones may put a new row this far ahead. A later one is a plan or a placeholder, and shows no recent load.
 MAX_AHEAD = timedelta(days=1)
 
 
 @dataclass(frozen=True, kw_only=True)
 class TableRule(Rule):
-    """A rule that judges one aggregate of the whole table."""
+    """A rule that judges the table as a whole, or each group of the rows that share their values of `by`."""
 
-    options: ClassVar[tuple[str, ...]] = ("where",)
+    options: ClassVar[tuple[str, ...]] = ("where", "by", "tolerance")
     quarantines = False
+    by: tuple[str, ...] = ()
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(self.by + super().columns))
 
     @property
     def reveals(self) -> tuple[str, ...]:
-        """The columns whose values the measure may give away."""
+        """The columns whose values its measure may give away."""
         return self.subjects
+
+    @property
+    def unit(self) -> str | None:
+        """What the rule counts as `failed_rows`, if anything."""
+        return "groups" if self.by else None
+
+    @property
+    def violation_phrase(self) -> str:
+        """What the offenders do, to complete "2 of 12 groups ..."."""
+        return f"by {' and '.join(self.by)} break the rule that {self.promise}"
+
+    def describe(self) -> str:
+        return self.description or super().describe() + (f", for each {' and '.join(self.by)}" if self.by else "")
+
+
+def grouping(declared: Declared, inner: Mapping[str, Node] | None = None) -> tuple[str, ...]:
+    """The columns of `by`, which stands beside the rule or among its `inner` keys."""
+    nodes = [keys["by"] for keys in (declared.options, inner or {}) if "by" in keys]
+    if len(nodes) > 1:
+        nodes[1].fail("`by` is given twice. Keep one.")
+    return tuple(dict.fromkeys(nodes[0].texts())) if nodes else ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeasureRule(TableRule):
+    """A rule that judges one aggregate."""
 
     @abstractmethod
     def measure(self, scope: Scope, time: EvaluationTime) -> str:
@@ -43,9 +79,13 @@ class TableRule(Rule):
     def judge(self, value: Any, time: EvaluationTime) -> tuple[bool, str]:
         """Whether the measure passes, and a sentence that says so. Raises QueryError if that cannot be told."""
 
+    def limits(self, kind: ColumnType, time: EvaluationTime) -> Limits:
+        """The bounds on a measure of this type, by which SQL judges each group."""
+        return []
+
 
 @dataclass(frozen=True, kw_only=True)
-class AggregateRule(TableRule):
+class AggregateRule(MeasureRule):
     """A rule whose measure is SQL that the user wrote."""
 
     aggregate: Expression
@@ -71,84 +111,49 @@ class AggregateRule(TableRule):
         return Decimal(f"{value:.12g}") if isinstance(value, float) and value % 1 else Decimal(value)
 
 
-def _within(value: Decimal, bounds: Bounds) -> bool:
-    return all(BOUNDS[key][1](value, bound) for key, bound in bounds)
+def within(value: Any, limits: Limits) -> bool:
+    return all(BOUNDS[key][1](value, bound) for key, bound in limits)
 
 
-def _denoised(value: float, bounds: Bounds) -> Decimal:
-    """A float without the noise that comes of adding in another order. Within that noise of a bound, it is the bound.
-
-    Noise starts at the thirteenth digit, but is never half a cent while a float still tells cents apart.
-    """
-    noise = max(min(abs(value) * 5e-12, 0.004), 2 * math.ulp(value))
-    for _, bound in bounds:
-        if abs(value - float(bound)) <= noise and (value % 1 or bound != bound.to_integral() or value == float(bound)):
-            return bound
-    if not value % 1:
-        return Decimal(value)
-    shortened = (Decimal(f"{value:.{digits}g}") for digits in range(12, 18))
-    return next(number for number in shortened if abs(float(number) - value) <= noise)
-
-
-def _spell(bounds: Bounds) -> str:
-    return " and ".join(f"{BOUNDS[key][2]} {bound:,f}" for key, bound in bounds)
+def spell(bounds: Bounds) -> str:
+    return " and ".join(
+        f"{BOUNDS[key][2]} {format(bound, ',f' if isinstance(bound, Decimal) else '')}" for key, bound in bounds
+    )
 
 
 @dataclass(frozen=True, kw_only=True)
-class RowCount(TableRule):
+class RowCount(MeasureRule):
     """`rows`: the number of rows is within bounds."""
 
     bounds: Bounds
 
     @classmethod
     def arguments(cls, key: str, declared: Declared) -> dict[str, Any]:
-        limits = {key: Decimal(node.whole()) for key, node in declared.value.mapping(("min", "max")).items()}
+        keys = declared.value.mapping(("min", "max", "by"))
+        limits = {key: Decimal(node.whole()) for key, node in keys.items() if key != "by"}
         if not limits:
             declared.value.fail("give `min`, `max` or both.")
         limits = {"min": Decimal(0 if "where" in declared.options or limits.get("max") == 0 else 1)} | limits
         if limits["min"] > limits.get("max", limits["min"]):
             declared.value.fail("`min` is above `max`, so no table could pass.")
-        return {"bounds": tuple(limits.items())}
+        return {"bounds": tuple(limits.items()), "by": grouping(declared, keys)}
 
     @property
     def promise(self) -> str:
-        return f"the number of rows is {_spell(self.bounds)}"
+        return f"the number of rows is {spell(self.bounds)}"
 
     def measure(self, scope: Scope, time: EvaluationTime) -> str:
         return "count(*)"
 
+    def limits(self, kind: ColumnType, time: EvaluationTime) -> Limits:
+        return [(key, bound) for key, bound in self.bounds if isinstance(bound, Decimal)]
+
     def judge(self, value: Any, time: EvaluationTime) -> tuple[bool, str]:
-        return _within(value, self.bounds), f"{value:,} rows; expected {_spell(self.bounds)}"
+        return within(value, self.limits(ColumnType.of(value), time)), f"{value:,} rows; expected {spell(self.bounds)}"
 
 
 @dataclass(frozen=True, kw_only=True)
-class Metric(AggregateRule):
-    """`metric`: an aggregate is within bounds. Missing values are skipped; with nothing to measure it fails."""
-
-    options = ("where", *BOUNDS)
-    bounds: Bounds
-
-    @classmethod
-    def arguments(cls, key: str, declared: Declared) -> dict[str, Any]:
-        bounds = tuple((key, node.parsed(parse_number)) for key, node in declared.options.items() if key in BOUNDS)
-        if not bounds:
-            declared.value.fail("a metric needs a bound beside it: `min`, `max`, `above` or `below`.")
-        return {"aggregate": parse_expression(declared.value, aggregate=True), "bounds": bounds}
-
-    @property
-    def promise(self) -> str:
-        return f"{self.aggregate.text} is {_spell(self.bounds)}"
-
-    def judge(self, value: Any, time: EvaluationTime) -> tuple[bool, str]:
-        if (number := self.number(value)) is None:
-            return False, f"{self.aggregate.text} has nothing to measure"
-        if isinstance(value, float) and math.isfinite(value):
-            number = _denoised(value, self.bounds)
-        return _within(number, self.bounds), f"{self.aggregate.text} is {number:,f}; expected {_spell(self.bounds)}"
-
-
-@dataclass(frozen=True, kw_only=True)
-class Fresh(TableRule):
+class Fresh(MeasureRule):
     """`fresh`: the newest value up to a day ahead is recent. A date counts for its whole day; with none it fails."""
 
     column: str
@@ -157,14 +162,14 @@ class Fresh(TableRule):
 
     @classmethod
     def arguments(cls, key: str, declared: Declared) -> dict[str, Any]:
-        keys = declared.value.mapping(("column", "within"), required=("column", "within"))
+        keys = declared.value.mapping(("column", "within", "by"), required=("column", "within"))
         kind = declared.types.get(keys["column"].text())
         if kind and kind.kind not in MOMENTS:
             keys["column"].fail(f"`fresh` needs a date or timestamp column, not {kind}.")
         if kind and kind.kind != "timestamptz" and not declared.timezone:
             keys["column"].fail(f"a {kind} has no zone. Give the contract a `timezone`, such as UTC.")
-        within = keys["within"]
-        return {"column": keys["column"].text(), "within": within.duration(), "within_text": within.text()}
+        span = {"within": keys["within"].duration(), "within_text": keys["within"].text()}
+        return {"column": keys["column"].text(), "by": grouping(declared, keys), **span}
 
     @property
     def reads_clock(self) -> bool:
@@ -184,13 +189,18 @@ class Fresh(TableRule):
         limit = {"date": local.date(), "timestamp": local, "timestamptz": latest}[kind]
         return f"max(CASE WHEN {value} <= {scope.literal(limit, self.column)} THEN {value} END)"
 
-    def judge(self, value: Any, time: EvaluationTime) -> tuple[bool, str]:
-        if value is None:
-            return False, f"{self.column} has no value to measure (those over a day ahead do not count)"
+    def limits(self, kind: ColumnType, time: EvaluationTime) -> Limits:
+        if kind.kind not in MOMENTS:
+            return []
         oldest = (min(time.now, time.window.end) if time.window else time.now) - self.within
-        if getattr(value, "tzinfo", None) is None:
+        if kind != TIMESTAMPTZ:
             if not time.timezone:
                 raise QueryError(f"{self.column} has no zone. Give the contract a `timezone`.")
             oldest = oldest.astimezone(ZoneInfo(time.timezone)).replace(tzinfo=None)
-        passed = value >= (oldest if isinstance(value, datetime) else oldest.date())
+        return [("min", oldest.date() if kind == DATE else oldest)]
+
+    def judge(self, value: Any, time: EvaluationTime) -> tuple[bool, str]:
+        if value is None:
+            return False, f"{self.column} has no value to measure (those over a day ahead do not count)"
+        passed = within(value, self.limits(ColumnType.of(value), time))
         return passed, f"the newest {self.column} is {value}; expected one within {self.within_text}"

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import re
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import date, datetime, time
 from decimal import Decimal, InvalidOperation
 
 from quality_pipeline.errors import did_you_mean
 
-Value = str | bool | float | Decimal | date | datetime
+Value = str | bool | float | Decimal | date | datetime | time
 
 NUMBERS = ("integer", "float", "decimal")
 MOMENTS = ("date", "timestamp", "timestamptz")
-KINDS = ("string", *NUMBERS, "boolean", *MOMENTS)
+KINDS = ("string", *NUMBERS, "boolean", *MOMENTS, "time")
+# The kinds whose values are in the same order on every engine.
+ORDERED = (*NUMBERS, *MOMENTS, "time")
 TRUE_WORDS = ("true", "t", "yes", "y", "1")
 FALSE_WORDS = ("false", "f", "no", "n", "0")
+TIME_OF_DAY = r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,6}0*)?)?"
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,19 @@ class ColumnType:
     scale: int = 0
     native: str = ""
 
+    def __post_init__(self) -> None:
+        # Engines and records know a time of day by its DuckDB name.
+        if self.kind == "time" or self.native == "TIME":
+            object.__setattr__(self, "kind", "time")
+            object.__setattr__(self, "native", "TIME")
+
     def __str__(self) -> str:
         return f"decimal({self.precision},{self.scale})" if self.kind == "decimal" else self.native or self.kind
+
+    @property
+    def spelling(self) -> str:
+        """As a contract writes it."""
+        return "time" if self.kind == "time" else str(self)
 
     @property
     def is_nested(self) -> bool:
@@ -55,6 +69,14 @@ class ColumnType:
         return cls(name)
 
     @classmethod
+    def of(cls, value: object) -> ColumnType:
+        """The type of a value that an engine gave. Any exact number is taken for an integer."""
+        if isinstance(value, datetime):
+            return TIMESTAMPTZ if value.tzinfo else TIMESTAMP
+        kinds = {float: FLOAT, int: INTEGER, bool: INTEGER, Decimal: INTEGER, date: DATE, time: TIME}
+        return kinds.get(type(value), STRING)
+
+    @classmethod
     def recorded(cls, text: str) -> ColumnType:
         """The inverse of `str`, for types kept in a store's records."""
         return cls.named(text) if text in KINDS or text.startswith("decimal(") else cls("other", native=text)
@@ -72,7 +94,9 @@ class ColumnType:
             return text.lower() in TRUE_WORDS
         if self.kind in MOMENTS:
             return self._moment(text)
-        raise ValueError(f"`{text}` is not a value of type {self}.")
+        if self.kind == "time" and re.fullmatch(TIME_OF_DAY, text, re.ASCII):
+            return time.fromisoformat(text if text[2] == ":" else f"0{text}")
+        raise ValueError(f"`{text}` is not a value of type {self.spelling}.")
 
     def _moment(self, text: str) -> date:
         try:
@@ -96,4 +120,4 @@ def parse_number(text: str) -> Decimal:
 
 STRING, INTEGER, FLOAT, BOOLEAN = (ColumnType(kind) for kind in ("string", "integer", "float", "boolean"))
 DATE, TIMESTAMP, TIMESTAMPTZ = (ColumnType(kind) for kind in MOMENTS)
-NULL = ColumnType("null")
+TIME, NULL = ColumnType("time"), ColumnType("null")

@@ -44,6 +44,13 @@ def usual_range(history: Values, season: Hashable, *, whole: bool = False) -> tu
     return min(low, centre - least), max(high, centre + least)
 
 
+def recurring_range(spikes: Sequence[float], usual: tuple[float, float]) -> tuple[float, float]:
+    """Where the next of these spikes is expected: around them, as widely for their size as the `usual` values vary."""
+    reach, centre = (usual[1] - usual[0]) / 2, abs(usual[1] + usual[0]) / 2
+    share = min(max(reach / centre, 2 * LEAST_CHANGE), 0.5) if centre else 0.5
+    return min(spikes) - abs(min(spikes)) * share, max(spikes) + abs(max(spikes)) * share
+
+
 def _adjusted(history: Values, season: Hashable) -> tuple[float, list[float]]:
     """What is usual in `season`, and how far each value lies above what the others of its own season make usual."""
     seasons: dict[Hashable, dict[int, float]] = {}

@@ -27,7 +27,7 @@ ROWS_PER_BUCKET, MOST_BUCKETS = 8, 2**20
 def key_of(contract: Contract) -> tuple[str, ...]:
     """The columns of the first `unique` rule that holds for every row, preferring one that is enforced."""
     rules = [rule for rule in contract.rules if isinstance(rule, Unique) and not rule.where]
-    keys = [rule.parts for rule in sorted(rules, key=lambda rule: rule.on_failure == "warn")]
+    keys = [rule.parts for rule in sorted(rules, key=lambda rule: (bool(rule.expressions), rule.on_failure == "warn"))]
     return keys[0] if keys else ()
 
 

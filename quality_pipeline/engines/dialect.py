@@ -9,11 +9,11 @@ import glob
 import os
 import re
 from collections.abc import Callable, Mapping, Sequence
-from datetime import date, datetime
+from datetime import date, datetime, time
 from decimal import Decimal
 from typing import TYPE_CHECKING, ClassVar
 
-from quality_pipeline.contracts.types import DATE, FLOAT, STRING, TIMESTAMP, TIMESTAMPTZ, ColumnType, Value
+from quality_pipeline.contracts.types import DATE, FLOAT, STRING, TIME, TIMESTAMP, TIMESTAMPTZ, ColumnType, Value
 
 if TYPE_CHECKING:
     from quality_pipeline.contracts.expressions import Expression
@@ -58,8 +58,8 @@ class Dialect:
             return self.cast(self.text(repr(value)), FLOAT)
         if isinstance(value, datetime):
             return self.cast(self.text(value.isoformat(" ")), TIMESTAMPTZ if value.tzinfo else TIMESTAMP)
-        if isinstance(value, date):
-            return self.cast(self.text(value.isoformat()), DATE)
+        if isinstance(value, date | time):
+            return self.cast(self.text(value.isoformat()), DATE if isinstance(value, date) else TIME)
         return f"{Decimal(value):f}"
 
     def in_range(self, value: str, start: Value, end: Value) -> str:

@@ -1,22 +1,27 @@
-"""The earlier values that a `steady` rule may learn from, read from the store's history."""
+"""What rules learn from: the earlier values of `steady` in the store's history, and the published rows for `drift`."""
 
 from __future__ import annotations
 
-from datetime import timedelta
+from dataclasses import replace
+from datetime import datetime, timedelta
 from itertools import groupby
 from zoneinfo import ZoneInfo
 
 from quality_pipeline.contracts.partitions import Partitions, Window
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.rule import Observation, Rule
-from quality_pipeline.contracts.steady import Steady
+from quality_pipeline.contracts.steady import MAX_GROUPS, Steady, same_days
+from quality_pipeline.engines.engine import Relation
 from quality_pipeline.errors import QueryError
+from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.request import Request
-from quality_pipeline.stores.records import HistoryFilter
+from quality_pipeline.stores.records import HistoryFilter, HistoryRow
 from quality_pipeline.stores.store import Session
 
 # How many days, months or runs a rule looks back: eight of each weekday.
 LOOKBACK = 56
+# How many partitions `drift` looks back: four of each weekday, so that its time does not grow with the table.
+DRIFT_PARTITIONS = 28
 
 
 def observations(request: Request, session: Session, redactor: Redactor, rule: Rule) -> list[Observation]:
@@ -24,25 +29,65 @@ def observations(request: Request, session: Session, redactor: Redactor, rule: R
     assert isinstance(rule, Steady)
     table, partitions, window = request.table, request.table.contract.partitions, request.window
     if redactor.hides_measure(rule):
+        label = rule.label + (f" by {', '.join(rule.by)}" if rule.by else "")
         raise QueryError(
-            f"{rule.label} is sensitive, so it is kept in no history. Use a count or `metric`, or give its columns "
+            f"{label} is sensitive, so it is kept in no history. Use a count or `metric`, or give its columns "
             "`sensitive: false`."
         )
+    wanted = HistoryFilter(kind="steady", name=None if rule.by else rule.series)
+
+    def read(wanted: HistoryFilter) -> list[list[HistoryRow]]:
+        """The rule's values of each audit: one, or one for each group."""
+        audits: dict[object, list[HistoryRow]] = {}
+        for row in session.history(table.name, wanted):
+            if row.name.startswith(rule.series):
+                audits.setdefault((row.partition_key, row.audited_at), []).append(row)
+        return [own if rule.by else own[-1:] for own in audits.values()]
+
     if partitions and window:
-        starts = {earlier.key: earlier.start for earlier in earlier_windows(partitions, window)}
-        wanted = HistoryFilter(kind="steady", name=rule.series, keys=list(starts))
-        latest = {row.partition_key: row for row in session.history(table.name, wanted)} if starts else {}
-        rows = [(start, latest[key]) for key, start in starts.items() if key in latest]
+        recent = {earlier.key: earlier.start for earlier in earlier_windows(partitions, window)}
+        starts = {earlier.key: earlier.start for earlier in _months_before(partitions, window)} | recent
+        latest = {own[0].partition_key: own for own in read(replace(wanted, keys=list(starts)))} if starts else {}
+        found = sorted((start, key not in recent, latest[key]) for key, start in starts.items() if key in latest)
     else:
-        # Others write an external table, so nothing tells its versions apart: an equal value counts once a day.
-        repeats = 24 if table.contract.external else 1
-        wanted = HistoryFilter(kind="steady", name=rule.series, keys=[None], last=LOOKBACK * repeats)
+        # Others write an external table, so nothing tells its versions apart: equal values count once a day.
+        last = LOOKBACK * (MAX_GROUPS * 2 if rule.by else 24)
         runs = groupby(
-            session.history(table.name, wanted),
-            lambda row: (row.audited_at.date(), row.value) if table.contract.external else row.audited_at,
+            read(replace(wanted, keys=[None], last=last)),
+            lambda own: (
+                (own[0].audited_at.date(), {row.name: row.value for row in own})
+                if table.contract.external
+                else own[0].audited_at
+            ),
         )
-        rows = [(row.audited_at, row) for _, (row, *_) in runs][-LOOKBACK:]
-    return [Observation(when, row.value, row.status != "passed") for when, row in rows if row.value is not None]
+        audits = [own for _, (own, *_) in runs]
+        found = [(own[0].audited_at, place < len(audits) - LOOKBACK, own) for place, own in enumerate(audits)]
+    return [
+        Observation(when, row.value, row.status != "passed", row.name.removeprefix(rule.series), old)
+        for when, old, own in found
+        for row in own
+        if row.value is not None
+    ]
+
+
+def published_before(request: Request, reader: Reader) -> Relation | None:
+    """The published rows that `drift` compares with: the table's, or those of the partitions before this one."""
+    table, partitions, window = request.table, request.table.contract.partitions, request.window
+    sources = [] if table.contract.external else [TableInput.of(table, window)]
+    if partitions and window:
+        start = max(window.start - (window.end - window.start) * DRIFT_PARTITIONS, partitions.first.start)
+        if earlier := partitions.between(start, window.start) if start < window.start else []:
+            sources.insert(0, TableInput.of(table, Window(window.key, earlier[0].start, window.start)))
+    found = (source for source in sources if table.contract.external or reader.versions(source))
+    return next(map(reader.rows, found), None) if reader.exists(table.name) else None
+
+
+def _months_before(partitions: Partitions, window: Window) -> list[Window]:
+    """The same day, and hour, of the last few months."""
+    local = window.start.astimezone(ZoneInfo(partitions.timezone))
+    days = [day for month in same_days(local.date()) for day in month] if partitions.every != "month" else []
+    found = (partitions.containing(datetime.combine(day, local.timetz())) for day in days)
+    return [earlier for earlier in found if earlier.end > partitions.start]
 
 
 def earlier_windows(partitions: Partitions, window: Window) -> list[Window]:

@@ -163,6 +163,13 @@ def history_of(
             for rule in steady
             if isfinite(found.measures[rule.name])
         ]
+        rows += [
+            row("steady", rule.series + seen.group, seen.value, "warned" if seen.flagged else "passed")
+            for rule in request.table.rules
+            if isinstance(rule, Steady)
+            for seen in found.group_measures.get(rule.name, ())
+            if isfinite(seen.value)
+        ]
     return rows
 
 

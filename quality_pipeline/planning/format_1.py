@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from dataclasses import MISSING, fields, replace
 from typing import Any
 
-from quality_pipeline.contracts import key_rules, row_rules, rules, steady, table_rules
+from quality_pipeline.contracts import key_rules, metric, row_rules, rules, steady, table_rules
 from quality_pipeline.contracts.declaration import Allowance
 from quality_pipeline.contracts.model import ColumnSpec
 from quality_pipeline.contracts.reading import ReadOptions
@@ -39,7 +39,7 @@ _REPRS: dict[type, str] = {
     rules.BuiltIn: f"BuiltIn {_RULE} text",
     rules.Unenforced: f"Unenforced {_RULE} text",
     table_rules.RowCount: f"RowCount {_RULE} bounds",
-    table_rules.Metric: f"Metric {_RULE} aggregate bounds",
+    metric.Metric: f"Metric {_RULE} aggregate bounds",
     table_rules.Fresh: f"Fresh {_RULE} within within_text",
     steady.Steady: f"Steady {_RULE} aggregate since",
 }

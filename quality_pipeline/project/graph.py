@@ -11,6 +11,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from quality_pipeline.contracts.key_rules import References
+from quality_pipeline.contracts.metric import counterparts
 from quality_pipeline.contracts.rule import check_name
 from quality_pipeline.errors import ProjectError, did_you_mean
 from quality_pipeline.names import NameMap, NameSet, same_name
@@ -36,7 +37,12 @@ def load_project(folder: str | os.PathLike[str]) -> Project:
         inputs = [_find(tables, name, table.file).name for name in (table.body.inputs if table.body else ())]
         referenced = (rule.table for rule in table.contract.rules if isinstance(rule, References))
         parents = [_find(tables, name, table.contract_file).name for name in referenced if not same_name(name, key)]
-        tables[key] = replace(table, inputs=tuple(NameSet(inputs)), parents=tuple(NameSet(parents)))
+        compared = [
+            _find(tables, o.table, table.contract_file).name for o in counterparts(table.contract.rules).values()
+        ]
+        tables[key] = replace(
+            table, inputs=tuple(NameSet(inputs)), parents=tuple(NameSet(parents)), counterparts=tuple(compared)
+        )
     ancestors: dict[str, set[str]] = {}
     for table in _in_order(tables):
         ancestors[table.name] = {table.name}.union(*(ancestors[name] for name in table.dependencies))

@@ -48,6 +48,7 @@ class TableSpec:
     body: Query | Function | None = None
     inputs: tuple[str, ...] = ()
     parents: tuple[str, ...] = ()
+    counterparts: tuple[str, ...] = ()
     checks: tuple[Check, ...] = ()
     publish_with: tuple[str, ...] = ()
     description: str | None = None
@@ -67,9 +68,9 @@ class TableSpec:
 
     @property
     def check_inputs(self) -> tuple[str, ...]:
-        """The other tables that its SQL and Python checks read."""
+        """The other tables that its SQL and Python checks read, and the `counterparts` that `equals` names."""
         names = (name for check in self.checks for name in check.tables.values())
-        return tuple(dict.fromkeys(name for name in names if name != self.name))
+        return tuple(dict.fromkeys(name for name in (*names, *self.counterparts) if name != self.name))
 
     @property
     def dependencies(self) -> tuple[str, ...]:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from weakref import WeakKeyDictionary
 
 from quality_pipeline.contracts.key_rules import References
+from quality_pipeline.contracts.metric import counterparts
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.names import NameMap, NameSet
 from quality_pipeline.project.functions import Function
@@ -90,6 +91,11 @@ class Sensitivity:
             holds_sensitive=own.is_sensitive(None),
             shown_names=NameSet(table.contract.columns) if own.pivoted else None,
             shown_checks=shown_checks if holding else None,
+            hidden_counterparts=frozenset(
+                name
+                for name, other in counterparts(table.contract.rules).items()
+                if any(map(self._columns[self._project.table(other.table).name].is_sensitive, other.columns))
+            ),
         )
 
     def _marks(self, table: TableSpec) -> Marks:

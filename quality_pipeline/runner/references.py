@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from zoneinfo import ZoneInfo
 
+from quality_pipeline.audit.scope import Columns
 from quality_pipeline.contracts.key_rules import References, Unique
 from quality_pipeline.contracts.partitions import Partitions
 from quality_pipeline.engines.engine import Engine, Relation
@@ -70,7 +71,9 @@ def key_holders(attempt: Attempt, reader: Reader) -> list[str]:
     for rule in rules:
         with suppress(QueryError):  # the rejection stands
             others = reader.rows(TableInput(request.table)).where(f"NOT {own.condition(engine.dialect)}")
-            held = others.where(_has_match(engine, others, rule.parts, found.accepted, rule.parts))
+            theirs, ours = (_with_key(engine, rows, rule) for rows in (others, found.accepted))
+            names = [name for name in ours.columns if name not in found.accepted.columns]
+            held = theirs.where(_has_match(engine, theirs, names, ours, names))
             keys.update(_partitions_of(engine, held, partitions))
     return sorted(keys - {own.key})
 
@@ -145,6 +148,14 @@ class _WithOldRows(Reader):
     def rows(self, source: TableInput) -> Relation:
         rows = super().rows(source)
         return self.engine.union([rows, self._replaced]) if source.table is self._table else rows
+
+
+def _with_key(engine: Engine, rows: Relation, rule: Unique) -> Relation:
+    """The rows with a further column for each part of the rule's key, which may be an expression."""
+    columns = Columns.of(engine.dialect, rows)
+    values = rule.given(columns.bindings).key_values(columns)
+    outputs = ", ".join(f"{value} AS _qp_key_{index}" for index, value in enumerate(values))
+    return engine.relation(f"(SELECT t.*, {outputs} FROM {rows.sql} AS t)")
 
 
 def _has_match(engine: Engine, rows: Relation, columns: Sequence[str], other: Relation, theirs: Sequence[str]) -> str:

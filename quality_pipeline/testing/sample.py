@@ -16,6 +16,7 @@ import dagster as dg
 from quality_pipeline.audit.windows import within
 from quality_pipeline.contracts.declaration import Allowance
 from quality_pipeline.contracts.key_rules import References
+from quality_pipeline.contracts.metric import Metric
 from quality_pipeline.contracts.reading import TableSource
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.table_rules import TableRule
@@ -23,6 +24,7 @@ from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import source_store
+from quality_pipeline.names import NameSet
 from quality_pipeline.orchestration.direct_invocation import requests_of, selection_of
 from quality_pipeline.orchestration.naming import store_of
 from quality_pipeline.orchestration.steps import BuildOptions
@@ -116,6 +118,8 @@ def _relaxed(rule: R, table: TableSpec, cut: Collection[str]) -> R:
         unfair = rule.table.lower() in map(str.lower, cut)
     elif isinstance(rule, Check) and len(read := set(rule.tables.values())) > 1:
         unfair = any(name in cut for name in read)
+    elif isinstance(rule, Metric) and rule.equals:
+        unfair = not NameSet(cut).isdisjoint((table.name, rule.equals.table))
     else:
         unfair = table.name in cut and (isinstance(rule, TableRule) or bool(rule.tolerance and rule.tolerance.percent))
     return replace(rule, on_failure="warn") if unfair else rule

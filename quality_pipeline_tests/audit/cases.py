@@ -12,7 +12,7 @@ from decimal import Decimal
 import pyarrow as pa
 from hypothesis import strategies as st
 
-from quality_pipeline_tests.audit.oracle import CONDITIONS, METRICS
+from quality_pipeline_tests.audit.oracle import CONDITIONS, EXPRESSIONS, LATEST, METRICS, RELATIVE
 
 NAN = float("nan")
 NOW = datetime(2024, 4, 2, 12, tzinfo=UTC)
@@ -94,6 +94,9 @@ def _column(draw, name, conditions):
     kind, literals, _ = COLUMNS[name]
     literal = st.sampled_from(literals)
     rules = {"required": st.just(True), "unique": st.just(True), "allowed": st.lists(literal, min_size=1, max_size=3)}
+    rules["forbidden"] = rules["allowed"]
+    if kind in ("date", "timestamp", "timestamptz"):
+        literal = st.sampled_from([*literals, *RELATIVE])
     if kind == "string":
         rules[draw(st.sampled_from(["min_length", "max_length"]))] = st.integers(1, 3)
         rules |= {"pattern": st.sampled_from(PATTERNS), "references": st.just("parent.label")}
@@ -110,7 +113,8 @@ def _column(draw, name, conditions):
 
 @st.composite
 def _check(draw, names, conditions):
-    counting = [{"expect": draw(st.sampled_from(conditions))}, {"unique": draw(_some(names, 3))}]
+    parts = [*names, *(text for text, (name, _) in EXPRESSIONS.items() if name in ("id", *names))]
+    counting = [{"expect": draw(st.sampled_from(conditions))}, {"unique": draw(_some(parts, 3))}]
     if {"qty", "order"} <= set(names):
         counting.append({"references": {"columns": ["qty", "order"], "table": "parent", "to": ["key", "label"]}})
     metrics = [text for text, (name, _) in METRICS.items() if name in ("id", *map(str.lower, names))]
@@ -127,12 +131,57 @@ def _check(draw, names, conditions):
 
 
 @st.composite
-def cases(draw, columns=tuple(COLUMNS)):
-    """A `Case` over some of `columns`. Each row also has an `id`, its position, so that none is blank."""
+def _table_wide_check(draw, names, conditions):
+    """A rule about groups, neighbouring rows or another table."""
+
+    def one(choices):
+        return draw(st.sampled_from(list(choices)))
+
+    known, by = ["id", *map(str.lower, names)], draw(_some(names, 2))
+    numbers = ["id", *(name for name in names if name in ("qty", "Ratio", "unit price"))]
+    moments = [name for name in names if name in ("day", "at", "seenAt")]
+    metric = one(text for text, (name, _) in METRICS.items() if name in known)
+    pairs = [(name, theirs) for name, theirs in (("qty", "key"), ("order", "label")) if name in names]
+    equals = {"table": "parent", "metric": "sum(key)", "within": one([0, 1, "50%"])}
+    some_by = one([{}, {"by": by}])
+    checks = [
+        {"rows": {"min": 2, "max": 3}, "by": by},
+        {"metric": metric, one(["min", "max", "above", "below"]): one([0, 0.1, 1, 2]), "by": by},
+        {"metric": metric, "equals": equals},
+        *({"metric": metric, "equals": equals | {"by": [theirs]}, "by": [name]} for name, theirs in pairs),
+        {"no_gaps": {"column": one(numbers), "step": one([1, 2])}, **some_by},
+        {
+            "increasing": {
+                "column": one(numbers + moments),
+                "along": one(numbers + moments),
+                "strict": one([True, False]),
+            },
+            **some_by,
+        },
+        {"no_overlap": {"from": one(numbers[:2]), "to": numbers[:2][-1]}, **some_by},
+    ]
+    for name in moments[:1]:
+        latest = next(text for text, column in LATEST.items() if column == name.lower())
+        checks += [
+            {"fresh": {"column": name, "within": "1d"}, "by": by},
+            {"metric": latest, one(["min", "below"]): one([*RELATIVE, *COLUMNS[name][1]]), **some_by},
+            {"no_gaps": {"column": name, "step": one(["1d", "2d", *["1h"] * (name != "day")])}, **some_by},
+        ]
+    check = one(checks)
+    return check | draw(_options(conditions, counts="by" in check or "metric" not in check, quarantines=False))
+
+
+@st.composite
+def cases(draw, columns=tuple(COLUMNS), table_wide=1):
+    """A `Case` over some of `columns`. Each row also has an `id`, its position, so that none is blank.
+
+    It has `table_wide` checks about groups, neighbouring rows or another table.
+    """
     names = draw(_some(columns, 4))
     known = {"id", *map(str.lower, names)}
     conditions = [text for text, (needs, _) in CONDITIONS.items() if known.issuperset(needs)]
     checks = draw(st.lists(_check(names, conditions), max_size=3))
+    checks += [draw(_table_wide_check(names, conditions)) for _ in range(table_wide)]
     contract = {
         "timezone": draw(st.sampled_from(["UTC", "Europe/Amsterdam", "America/Los_Angeles"])),
         "max_quarantined": draw(st.sampled_from([1, "50%", "100%"])),

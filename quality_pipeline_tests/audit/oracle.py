@@ -3,11 +3,13 @@
 It reads the contracts that `cases` draws, in which every rule is a mapping with its own `on_failure`.
 """
 
+import math
 import operator
 import re
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from fractions import Fraction
+from itertools import pairwise
 from zoneinfo import ZoneInfo
 
 MISFIT = object()
@@ -35,7 +37,16 @@ METRICS = {
     "avg(qty)": ("qty", lambda values: Fraction(sum(values), len(values)) if values else None),
     "max(ratio)": ("ratio", lambda values: max(values, default=None)),
     'count(distinct "order")': ("order", lambda values: len(set(values))),
+    "count(*)": ("id", len),
 }
+# Metrics that take dates for bounds.
+LATEST = {"max(day)": "day", 'max("at")': "at", "max(seenAt)": "seenat"}
+# A part of a `unique` key: (the column that it reads, the same over a present value)
+EXPRESSIONS = {'lower("order")': ("order", str.lower), "id % 3": ("id", lambda id: id % 3), "abs(qty)": ("qty", abs)}
+# A bound: (whether it starts from midnight, the days that it adds)
+RELATIVE = {"now": (False, 0), "now - 2d": (False, -2), "today": (True, 0), "today - 2d": (True, -2)}
+STEPS = {"1h": timedelta(hours=1), "1d": timedelta(days=1), "2d": timedelta(days=2)}
+TABLE_WIDE = ("rows", "metric", "fresh", "no_gaps", "increasing", "no_overlap")
 
 
 def verdicts(result):
@@ -60,10 +71,10 @@ class Oracle:
         rules = list(_rules(contract))
         for stage in range(3):
             self.count([rule for rule in rules if _stage(rule) == stage])
-        if not any(rule["key"] == "rows" and "where" not in rule for rule in rules):
+        if not any(rule["key"] == "rows" and not {"where", "by"} & set(rule) for rule in rules):
             self.verdicts["rows"] = ("passed" if self.survivors else "failed", None)
         for rule in (rule for rule in rules if _stage(rule) == 3):
-            self.verdicts[rule["name"]] = ("passed" if self.measures_up(rule) else _failure(rule), None)
+            self.verdicts[rule["name"]] = self.table_wide(rule)
         self.verdicts["quarantined"] = quarantined = len(rows) - len(self.survivors)
         if any(rule["on_failure"] == "quarantine" for rule in rules):
             few = _within(quarantined, len(rows), contract["max_quarantined"])
@@ -85,6 +96,11 @@ class Oracle:
 
     def literal(self, value, column):
         kind = self.types[column]
+        if value in RELATIVE:
+            from_midnight, days = RELATIVE[value]
+            start = datetime.combine(self.now.astimezone(self.zone), time.min, self.zone) if from_midnight else self.now
+            moment = (start + timedelta(days=days)).astimezone(self.zone)
+            return {"date": moment.date(), "timestamp": moment.replace(tzinfo=None), "timestamptz": moment}[kind]
         if kind == "boolean":
             return value == "true"
         return Decimal(value) if kind.startswith("decimal") else self.typed(value, kind)
@@ -115,7 +131,7 @@ class Oracle:
         key, limit, columns = rule["key"], rule["value"], rule["columns"]
         value, values = row[columns[0]], [row[column] for column in columns]
         if key == "unique":
-            copies = [other for other in judged if [other[column] for column in columns] == values]
+            copies = [other for other in judged if _key(rule, other) == _key(rule, row)]
             return copies[0] is row if rule.get("keep") == "first" else len(copies) == 1
         if key == "references":
             table, *to = limit.split(".") if isinstance(limit, str) else (limit["table"], *limit["to"])
@@ -127,14 +143,64 @@ class Oracle:
             "type": lambda: value is not MISFIT,
             "required": lambda: value is not None,
             "allowed": lambda: any(value == self.literal(item, columns[0]) for item in limit),
+            "forbidden": lambda: all(value != self.literal(item, columns[0]) for item in limit),
             "min_length": lambda: len(value) >= limit,
             "max_length": lambda: len(value) <= limit,
             "pattern": lambda: re.fullmatch(limit, value, re.ASCII),
             "expect": lambda: _holds(limit, row),
         }[key]()
 
-    def measures_up(self, rule):
+    def table_wide(self, rule):
+        by = [column.lower() for column in rule.get("by", ())]
         rows = [row for row in self.survivors if "where" not in rule or _holds(rule["where"], row)]
+        groups = _grouped([row for row in rows if all(row[column] is not MISFIT for column in by)], by)
+        if rule["key"] in ("no_gaps", "increasing", "no_overlap"):
+            passes = [passed for own in groups.values() for passed in getattr(self, rule["key"])(rule["value"], own)]
+        elif "equals" in rule:
+            theirs = _grouped(self.parent, rule["equals"].get("by", ()))
+            passes = [_agree(rule, groups.get(key), theirs.get(key)) for key in {*groups, *theirs}]
+        else:
+            passes = [self.measures_up(rule, own) for own in groups.values()]
+        failed = passes.count(False)
+        status = "passed" if _within(failed, len(passes), rule.get("tolerance", 0)) else _failure(rule)
+        return status, failed if by or rule["key"] not in ("rows", "metric", "fresh") else None
+
+    def no_gaps(self, rule, rows):
+        values, step = sorted({value for (value,) in _present(rows, rule["column"])}), rule["step"]
+
+        def is_gap(before, after):
+            if step not in STEPS:
+                return after - before > step
+            if not isinstance(after, datetime):
+                return after - before > STEPS[step]
+            first, last = (self.typed(value, "timestamptz") for value in (before, after))
+            on_the_wall = last.replace(tzinfo=None) - first.replace(tzinfo=None) > STEPS[step]
+            passed = last.timestamp() - first.timestamp() > STEPS[step].total_seconds()
+            return passed and (on_the_wall or (step == "1h" and bool(after.tzinfo)))
+
+        return [not is_gap(*pair) for pair in pairwise(values)]
+
+    def increasing(self, rule, rows):
+        values = [value for _, value in sorted(_present(rows, rule["along"], rule["column"]))]
+        rises = operator.lt if rule["strict"] else operator.le
+        return [place == 0 or rises(values[place - 1], value) for place, value in enumerate(values)]
+
+    def no_overlap(self, rule, rows):
+        periods = [(row[rule["from"].lower()], row[rule["to"].lower()]) for row in rows]
+        periods = [(start, math.inf if end is None else end) for start, end in periods if MISFIT not in (start, end)]
+        periods = sorted(period for period in periods if period[0] is not None)
+        return [
+            start <= end and not any(max(start, other[0]) < min(end, other[1]) for other in periods[:place])
+            for place, (start, end) in enumerate(periods)
+        ]
+
+    def measures_up(self, rule, rows):
+        if rule["key"] == "metric" and rule["value"] in LATEST:
+            column = LATEST[rule["value"]]
+            latest = max(_present(rows, column), default=None)
+            return bool(latest) and all(
+                BOUNDS[key](latest[0], self.literal(rule[key], column)) for key in BOUNDS if key in rule
+            )
         if rule["key"] == "rows":
             return rule["value"]["min"] <= len(rows) <= rule["value"]["max"]
         column, aggregate = METRICS[rule["value"]] if rule["key"] == "metric" else (rule["value"]["column"], None)
@@ -156,15 +222,46 @@ def _rules(contract):
         for key, rule in column.items():
             yield rule | {"key": key, "name": f"{name.replace(' ', '_')}_{key}", "columns": [name.lower()]}
     for check in contract["checks"]:
-        key = next(key for key in ("expect", "unique", "references", "rows", "metric", "fresh") if key in check)
+        key = next(key for key in ("expect", "unique", "references", *TABLE_WIDE) if key in check)
         value = check[key]
         columns = CONDITIONS[value][0] if key == "expect" else value if key == "unique" else []
         columns = value["columns"] if key == "references" else columns
+        columns = [EXPRESSIONS[column][0] if column in EXPRESSIONS else column for column in columns]
         yield check | {"key": key, "value": value, "columns": [column.lower() for column in columns]}
 
 
+def _key(rule, row):
+    parts = rule["value"] if isinstance(rule["value"], list) else rule["columns"]
+    values = [row[column] for column in rule["columns"]]
+    return [
+        EXPRESSIONS[p][1](v) if p in EXPRESSIONS and v is not None else v for p, v in zip(parts, values, strict=True)
+    ]
+
+
+def _grouped(rows, by):
+    groups = {} if by else {(): []}
+    for row in rows:
+        groups.setdefault(tuple(row[column] for column in by), []).append(row)
+    return groups
+
+
+def _present(rows, *columns):
+    found = (tuple(row[column.lower()] for column in columns) for row in rows)
+    return [values for values in found if None not in values and MISFIT not in values]
+
+
+def _agree(rule, ours, theirs):
+    """`equals`, whose other side is the parent's `sum(key)`."""
+    column, aggregate = METRICS[rule["value"]]
+    value = None if ours is None else aggregate([value for (value,) in _present(ours, column)])
+    keys = [key for (key,) in _present(theirs or (), "key")]
+    if value is None or not keys:
+        return value is None and not keys
+    return _within(abs(value - sum(keys)), abs(sum(keys)), rule["equals"]["within"])
+
+
 def _stage(rule):
-    if rule["key"] in ("rows", "metric", "fresh"):
+    if rule["key"] in TABLE_WIDE:
         return 3
     return 2 if rule["value"] == "data.id" else 1 if rule["key"] == "unique" else 0
 

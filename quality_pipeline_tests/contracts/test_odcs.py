@@ -211,3 +211,24 @@ def test_the_standards_examples_load_and_exports_fit_its_schema(shared_data, tmp
     assert (len(contracts), len(empty)) == (20, 4)
     for contract in contracts:
         validator.validate(yaml.safe_load(contract.to_odcs().text))
+
+
+def test_rules_that_the_standard_cannot_say_read_back_as_they_were(tmp_path):
+    columns = {"at": {"type": "time", "min": "06:00"}, "day": {"type": "date", "max": "today + 1d"}}
+    checks = [
+        {"unique": ["lower(code)"]},
+        {"rows": {"min": 2, "by": ["code"]}},
+        {"fresh": {"column": "day", "within": "1d", "by": ["code"]}},
+        {"metric": "count(*)", "by": ["code"], "min": 2},
+        {"metric": "max(day)", "min": "now - 2d"},
+        {"metric": "count(*)", "equals": {"table": "ledger"}},
+        {"no_gaps": {"column": "day", "step": "1d"}},
+    ]
+    forbidding = {"code": {"type": "string", "forbidden": ["it's"]}}
+    export = qp.Contract(timezone="UTC", columns=columns | forbidding, checks=checks).to_odcs("t")
+    (tmp_path / "t.odcs.yaml").write_text(export.text)
+    back = qp.Contract.load(tmp_path / "t.odcs.yaml").declaration
+    assert back["columns"] == columns | {"code": {"type": "string"}}
+    assert back["checks"][1:] == qp.Contract(checks=checks, timezone="UTC").declaration["checks"]
+    assert "IN ('it''s')" in back["checks"][0]["expect"]
+    assert export.document["schema"][0]["properties"][0]["logicalType"] == "time"

@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
+from quality_pipeline.contracts.moments import Moment
 from quality_pipeline.contracts.odcs import ENGINE, SETTINGS
 from quality_pipeline.contracts.odcs.export_rules import check_quality, column_quality, typed
 from quality_pipeline.contracts.odcs.spelling import OPTIONS, to_java, to_search
@@ -57,7 +58,9 @@ def export(contract: Contract, name: str) -> OdcsExport:
             whole.setdefault("slaProperties", []).append(level)
         else:
             key = next(key for key in check if key in CHECK_RULES)
-            rules = check_quality(key, check) or [_custom(check, f"the check {check.get('name', key)}", unsaid)]
+            rules = check_quality(key, check, contract) or [
+                _custom(check, f"the check {check.get('name', key)}", unsaid)
+            ]
             table.setdefault("quality", []).extend(rules)
     settings = {key: value for key, value in declaration.items() if key not in ("description", "columns", "checks")}
     table |= _settings(settings, "", unsaid)
@@ -90,7 +93,7 @@ def _property(spec: ColumnSpec, written: Mapping[str, Any], unsaid: list[str]) -
             element["relationships"] = [{"type": "foreignKey", "to": value}]
         elif not extras and key == "pattern" and spec.type and (pattern := to_search(value)):
             options["pattern"] = pattern
-        elif not extras and key in _OPTIONS and spec.type:
+        elif not extras and key in _OPTIONS and spec.type and not Moment.relative(value):
             options[_OPTIONS[key]] = Decimal(value) if key.endswith("length") else typed(value, spec.type)
         else:
             own = {key: extras if key == "type" else rule}
@@ -124,7 +127,7 @@ def _relationship(table: str, check: Mapping[str, Any]) -> dict[str, Any] | None
 
 
 def _latency(contract: Contract, table: str, check: Mapping[str, Any]) -> dict[str, Any] | None:
-    if list(check) != ["fresh"]:
+    if list(check) != ["fresh"] or "by" in check["fresh"]:
         return None
     column, within = check["fresh"]["column"], check["fresh"]["within"]
     if column not in contract.columns or not contract.timezone or not _is_shorthand(f"{table}.{column}"):

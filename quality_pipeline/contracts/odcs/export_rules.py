@@ -7,12 +7,14 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
 from quality_pipeline.contracts.expressions import Expression, write
+from quality_pipeline.contracts.key_rules import Unique
+from quality_pipeline.contracts.odcs.draft import literal
 from quality_pipeline.contracts.odcs.spelling import OPERATORS, to_search
 from quality_pipeline.contracts.row_rules import BOUNDS
-from quality_pipeline.contracts.types import NUMBERS, ColumnType
+from quality_pipeline.contracts.types import NUMBERS, STRING, ColumnType, parse_number
 
 if TYPE_CHECKING:
-    from quality_pipeline.contracts.model import ColumnSpec
+    from quality_pipeline.contracts.model import ColumnSpec, Contract
 
 Entries = list[dict[str, Any]]
 
@@ -34,6 +36,13 @@ def column_quality(spec: ColumnSpec, key: str, value: Any, options: Mapping[str,
         rule = {"metric": "nullValues" if key == "required" else "duplicateValues"}
     elif key == "allowed":
         rule = {"metric": "invalidValues", "arguments": {"validValues": [typed(item, spec.type) for item in value]}}
+    elif key == "forbidden" and spec.type and spec.type.kind in ("string", *NUMBERS):
+        listed = (literal(item) if spec.type == STRING else f"{Decimal(item):f}" for item in value)
+        rule = {
+            "name": f"{spec.name}_{key}",
+            "type": "sql",
+            "query": f"{_OFFENDERS}{{property}} IN ({', '.join(listed)})",
+        }
     elif key == "pattern" and (pattern := to_search(value)):
         rule = {"metric": "invalidValues", "arguments": {"pattern": pattern}}
     elif key in BOUNDS and spec.type and spec.type.kind in NUMBERS:
@@ -44,10 +53,12 @@ def column_quality(spec: ColumnSpec, key: str, value: Any, options: Mapping[str,
     return _counting(rule, options, percent=key == "required")
 
 
-def check_quality(key: str, check: Mapping[str, Any]) -> Entries:
+def check_quality(key: str, check: Mapping[str, Any], contract: Contract) -> Entries:
     value, options = check[key], {option: text for option, text in check.items() if option != key}
     if key == "unique":
         parts = value if isinstance(value, list) else [value]
+        if any(part in rule.expressions for rule in contract.rules if isinstance(rule, Unique) for part in parts):
+            return []
         return _counting({"metric": "duplicateValues", "arguments": {"properties": parts}}, options)
     if key == "rows":
         return _ranged({"metric": "rowCount"}, value, options)
@@ -84,11 +95,21 @@ def _counting(rule: dict[str, Any], options: Mapping[str, str], *, percent: bool
 
 def _ranged(rule: dict[str, Any], bounds: Mapping[str, str], options: Mapping[str, str]) -> Entries:
     """An entry has one operator. `mustBeBetween` is avoided, as tools differ on whether it includes its ends."""
+    if not all(key in BOUNDS and _is_number(bound) for key, bound in bounds.items()):
+        return []
     if len(bounds.keys() & {"min", "above"}) > 1 or len(bounds.keys() & {"max", "below"}) > 1:
         return []
     return [
         entry | {_OPERATORS[key]: Decimal(bound)} for entry in _entry(rule, options) for key, bound in bounds.items()
     ]
+
+
+def _is_number(text: str) -> bool:
+    try:
+        parse_number(text)
+    except ValueError:
+        return False
+    return True
 
 
 def _entry(rule: dict[str, Any], options: Mapping[str, str]) -> Entries:

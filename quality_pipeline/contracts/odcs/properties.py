@@ -7,7 +7,7 @@ import re
 from quality_pipeline.contracts.declaration import Node
 from quality_pipeline.contracts.odcs.draft import Draft, Keys, Unenforceable, entries, flag, own_settings, quoted, text
 from quality_pipeline.contracts.odcs.spelling import OPTIONS, to_strptime, to_whole
-from quality_pipeline.contracts.types import FLOAT, MOMENTS, STRING, ColumnType, parse_number
+from quality_pipeline.contracts.types import FLOAT, MOMENTS, STRING, TIME, ColumnType, parse_number
 
 LOGICAL_TYPES = ("string", "integer", "number", "boolean", "date", "timestamp", "time", "object", "array")
 _OPEN = ("", "public", "open", "internal", "unclassified", "none")
@@ -24,7 +24,7 @@ def add_column(draft: Draft, keys: Keys) -> str:
     logical = keys["logicalType"].choice(LOGICAL_TYPES) if "logicalType" in keys else ""
     physical = text(keys, "physicalType").lower()
     kind = draft.types[name] = _type(logical, physical, options)
-    column = draft.columns[name] = {"type": str(kind)} if kind else {}
+    column = draft.columns[name] = {"type": kind.spelling} if kind else {}
     if description := text(keys, "description"):
         column["description"] = description
     tags = {tag.text(blank=True).lower() for tag in entries(keys, "tags")}
@@ -47,10 +47,15 @@ def add_column(draft: Draft, keys: Keys) -> str:
 
 def _type(logical: str, physical: str, options: Keys) -> ColumnType | None:
     spelling = text(options, "format")
+    # Version 3.0 has `date` alone, for every kind of time.
+    if logical == "time" or (logical in ("date", "timestamp") and re.match(r"time(tz)?\b", physical)):
+        zoned = (
+            flag(options, "timezone")
+            or re.search("tz|with time zone", physical)
+            or "%z" in (to_strptime(spelling) or "")
+        )
+        return None if zoned else TIME
     if logical in ("date", "timestamp"):
-        # Version 3.0 has `date` alone, for every kind of time.
-        if re.match(r"time(tz)?\b", physical):
-            return None
         if flag(options, "timezone") or re.search(r"(stamp_?l?tz|with (local )?time zone|offset)", physical):
             return ColumnType("timestamptz")
         directives = to_strptime(spelling) or ""
@@ -97,7 +102,7 @@ def _is_flag(node: Node) -> bool:
 
 def _add_format(draft: Draft, column: str, spelling: str) -> None:
     kind = draft.types[column]
-    if kind and kind.kind in MOMENTS and "%" in (directives := to_strptime(spelling) or ""):
+    if kind and kind.kind in (*MOMENTS, "time") and "%" in (directives := to_strptime(spelling) or ""):
         draft.columns[column]["format"] = directives
     elif bits := re.fullmatch(r"([iu])(8|16|32)", spelling):
         low = -(2 ** (int(bits[2]) - 1)) if bits[1] == "i" else 0

@@ -37,6 +37,7 @@ _SPELLINGS = {
     "date": _DAY,
     "timestamp": _LOCAL,
     "timestamptz": _LOCAL + r"(Z|[+-]\d\d:\d\d)",
+    "time": r"\d\d:\d\d:\d\d(\.\d{1,6})?",
     "other": r"(\\x[0-9a-f]{2})*",
 }
 
@@ -83,7 +84,7 @@ def stored(value: str, kind: ColumnType) -> list[str]:
     if kind == TIMESTAMPTZ:
         utc = DUCKDB.cast(f"timezone('UTC', {value})", STRING)
         return [f"CASE WHEN isfinite({value}) THEN {utc} || '+00:00' ELSE {text} END"]
-    return [text if kind.kind in (*MOMENTS, "other", "null") and kind != BLOB else value]
+    return [text if kind.kind in (*MOMENTS, "time", "other", "null") and kind != BLOB else value]
 
 
 def readings(declared: str) -> list[ColumnType]:
