@@ -69,7 +69,7 @@ def test_a_table_finds_its_parents_beside_it_or_in_a_file():
     [
         (["a.csv"], "--ref known=FILE"),
         (["a.csv", "c.csv"], "No file matches c.csv"),
-        (["."], "is a folder"),
+        (["."], "orders.yml has no column `id`"),
         (["a.csv", "--ref", "known.csv"], "NAME=FILE"),
         (["a.csv", "--failed-rows", "bad.xlsx"], ".csv or .parquet"),
         (["a.csv", "--ref", "known=known.csv", "--failed-rows", "known.csv"], "would overwrite"),

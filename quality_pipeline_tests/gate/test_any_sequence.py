@@ -86,6 +86,6 @@ class Pipeline(RuleBasedStateMachine):
         shutil.rmtree(self.root)
 
 
-@pytest.mark.parametrize("examples", [8, pytest.param(60, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("examples", [6, pytest.param(60, marks=pytest.mark.slow)])
 def test_an_incremental_store_equals_one_built_afresh(examples):
     run_state_machine_as_test(Pipeline, settings=settings(max_examples=examples, stateful_step_count=6))

@@ -46,7 +46,8 @@ def kept(folder, pattern="*.*"):
 
 def test_an_ipynb_is_published_and_linked_from_its_asset(folder):
     listening = "import psutil\nassert all(c.laddr.ip == '127.0.0.1' for c in psutil.Process().net_connections())"
-    jupytext.write(jupytext.reads(f"{NOTEBOOK}\n# %%\n%time 1\n{listening}", "py"), folder.path / "doubled.ipynb")
+    pure = NOTEBOOK.replace('"inputs"', '"inputs", "pure"')
+    jupytext.write(jupytext.reads(f"{pure}\n# %%\n%time 1\n{listening}", "py"), folder.path / "doubled.ipynb")
     (folder.path / "doubled.py").unlink()
     job = qp.load_pipeline(folder.path).resolve_implicit_global_asset_job_def()
     for outcome in ("published", "unchanged"):

@@ -255,3 +255,15 @@ def test_an_interrupt_cancels_the_statement_and_leaves_the_table_whole(store, cl
         time.sleep(0.01)
     assert time.monotonic() - start < 4
     assert rows(client) == [(1,)]
+
+
+def test_a_role_that_may_not_read_the_records_checks_a_published_table_and_sees_no_value(
+    postgres, postgres_url, tmp_path
+):
+    Folder(tmp_path, postgres_url).write({"t.sql": "select 7 as n"}).build()
+    role = postgres_url.rpartition("/")[2]
+    with postgres.connect(role) as owner:
+        owner.execute(f"CREATE ROLE {role} LOGIN PASSWORD 'reader'; GRANT SELECT ON t TO {role}")
+    store = qp.open_store(postgres.url(role, role, "reader"))
+    check = qp.validate(store, qp.Contract(columns={"n": {"max": 5}}), table="t").check("n_max")
+    assert (check.failed_rows, check.sample) == (1, [{"n": "***"}])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -67,7 +68,9 @@ class PostgresSession(SqlSession):
             return None
         table = self._qualified(own)
         present = {column.name: exact_type(column) for column in self.engine.describe(table)}
-        state = self.states(name, [None]).get(None)
+        state = None
+        with suppress(QueryError):  # a role may be allowed to read the table, and not the records
+            state = self.states(name, [None]).get(None)
         # The records know what PostgreSQL does not: the published order, long names in full, and lists' types.
         recorded = state.version.types if state and state.version else {}
         added = self._added_columns(name, table) if len(present) > len(recorded) else []
