@@ -13,3 +13,7 @@ concurrency:
       - {key: resource/duckdb, limit: 1}
       # Runs started from an asset's page belong to no job, so they have no resource tags.
       - {key: dagster/backfill, limit: 1}
+
+# Fails a run that never got as far as starting.
+run_monitoring:
+  enabled: true

@@ -53,6 +53,7 @@ def command(
     from quality_pipeline.cli.progress import BuildProgress
     from quality_pipeline.gate.request import Flags
     from quality_pipeline.orchestration.build import run_build
+    from quality_pipeline.orchestration.ownership import ownerships
     from quality_pipeline.orchestration.steps import BuildOptions
 
     if sample and defer:
@@ -62,6 +63,7 @@ def command(
     flags = Flags(force=force, allow_stale=allow_stale, adopt=adopt, together=together, refetch=bool(partition))
     order = BuildOptions(select=select, partitions=partition, flags=flags, run_config=location.run_config(config))
     with location.definitions(folder, store, schema, wait, defer=defer) as defs:
+        notifying.concerning(ownerships(defs))
         progress = StoppingAtCrashes() if pdb else BuildProgress()
         if sample:
             from quality_pipeline.testing.sample import run_sample

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from quality_pipeline.cli import options
+from quality_pipeline.cli import notifying, options
 
 
 def _parents(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, list[str]]:
@@ -45,6 +45,7 @@ def command(
     Reads CSV and TSV, JSON Lines (all also gzipped), Parquet and xlsx. Writes nothing but --failed-rows.
     """
     from quality_pipeline.audit.validate import validate
+    from quality_pipeline.contracts.model import Contract
     from quality_pipeline.stores.urls import open_store
 
     # A URL may hold a password, so no message quotes it.
@@ -54,4 +55,6 @@ def command(
     if schema and not is_url:
         raise click.UsageError("--schema goes with a store's URL, not with files.")
     source = open_store(data[0], schema=schema, wait=wait) if is_url else data
-    options.finish([validate(source, contract, name=table, references=ref, failed_rows=failed_rows)], output_format)
+    rules = Contract.load(contract, table)
+    notifying.concerning({table or rules.name or "data": rules.ownership})
+    options.finish([validate(source, rules, name=table, references=ref, failed_rows=failed_rows)], output_format)

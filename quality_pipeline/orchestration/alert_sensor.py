@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -14,12 +14,15 @@ from quality_pipeline.errors import StoreError
 from quality_pipeline.gate.content import digest
 from quality_pipeline.orchestration import incidents, settings
 from quality_pipeline.orchestration.jobs import impatient_store, name_of
+from quality_pipeline.orchestration.lost_runs import fail_lost_runs
 from quality_pipeline.orchestration.naming import STORE_KEY
+from quality_pipeline.orchestration.notices import Told, new_notices
 from quality_pipeline.planning.run_planning import States, read_states
 from quality_pipeline.planning.staleness import stale_checks
 from quality_pipeline.project.model import Project
 from quality_pipeline.reports.alerts import Alert, Message, message
-from quality_pipeline.reports.delivery import NOTIFY_VARIABLE, Channel, channels
+from quality_pipeline.reports.delivery import NOTIFY_VARIABLE, Channel, Routes
+from quality_pipeline.reports.outbox import Unsent, deliver
 from quality_pipeline.stores.store import Store
 from quality_pipeline.stores.waiting import StoreBusy
 
@@ -28,20 +31,36 @@ STORE_SECONDS = 2
 MEASURING_SECONDS, SENDING_SECONDS = 15, 40
 # `fresh` queries the table itself, so it runs less often than the records are read.
 FRESH_SECONDS = 300
-MAX_UNSENT = 100
 
 
 @dataclass
 class AlertCursor:
     """The sensor's cursor.
 
-    `open` has what was said of each subject since it was last well, `stale` each table's last `fresh` verdict with
-    what it was taken on, and `unsent` the messages that each channel has yet to accept.
+    open:    what was said of each subject since it was last well, and `owners` to whom.
+    stale:   each table's last `fresh` verdict, with what it was taken on.
+    lost:    the ids of the latest lost runs, which have been told. So have the `notices`.
+    unsent:  the messages that each channel has yet to accept.
     """
 
     open: dict[str, list[str]] = field(default_factory=dict)
+    owners: dict[str, list[str | None]] = field(default_factory=dict)
     stale: dict[str, tuple[str, list[str]]] = field(default_factory=dict)
-    unsent: dict[str, list[dict[str, Any]]] = field(default_factory=dict)
+    lost: list[str] = field(default_factory=list)
+    notices: Told = field(default_factory=dict)
+    unsent: dict[str, list[Unsent]] = field(default_factory=dict)
+
+    @classmethod
+    def load(cls, text: str | None) -> "AlertCursor":
+        stored = json.loads(text or "{}")
+        return cls(**stored | {"unsent": {to: [*map(_unsent, own)] for to, own in stored.get("unsent", {}).items()}})
+
+
+def _unsent(stored: dict[str, Any]) -> Unsent:
+    if "message" in stored:
+        return Unsent(Message(**stored["message"]), stored["ticks"])
+    # As the first release stored it.
+    return Unsent(Message(stored["title"], stored["body"], "success" if stored["good_news"] else "failure"))
 
 
 def alert_sensor(project: Project, job_names: Sequence[str]) -> dg.SensorDefinition:
@@ -56,24 +75,41 @@ def alert_sensor(project: Project, job_names: Sequence[str]) -> dg.SensorDefinit
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
         deadline = time.monotonic() + SENDING_SECONDS
-        if not (targets := channels(os.environ.get(NOTIFY_VARIABLE, "").split())):
+        fail_lost_runs(context)
+        routes = Routes(os.environ.get(NOTIFY_VARIABLE, "").split())
+        routes.include(table.contract.ownership.owner for table in project.tables.values())
+        if not routes.channels:
             return dg.SkipReason(f"There is nobody to tell. Set {NOTIFY_VARIABLE}.")
-        ledger = AlertCursor(**json.loads(context.cursor or "{}"))
-        news = [asdict(found) for found in _news(project, job_names, ledger, context)]
-        ledger.unsent = {to.id: [*ledger.unsent.get(to.id, ()), *news][-MAX_UNSENT:] for to in targets}
-        refused = [to.name for to in targets if not _deliver(to, ledger.unsent[to.id], deadline)]
-        report = f"Open incidents: {len(ledger.open)}."
-        if refused:
-            report += f" Will try again to reach {', '.join(refused)}."
+        ledger = AlertCursor.load(context.cursor)
+        ledger.unsent = {to.id: ledger.unsent.get(to.id, []) for to in routes.channels}
+        for alerts in _news(project, job_names, ledger, context):
+            for to, own in routes.distribute(alerts).items():
+                ledger.unsent[to.id].append(Unsent(message(own)))
+        troubles = list(_send(routes.channels, ledger, deadline))
+        report = " ".join([f"Open incidents: {len(ledger.open)}.", *troubles])
+        if troubles:
             context.log.warning(report)
         return dg.SensorResult(skip_reason=report, cursor=json.dumps(asdict(ledger)))
 
     return sensor
 
 
+def _send(channels: Sequence[Channel], ledger: AlertCursor, deadline: float) -> Iterator[str]:
+    """What went wrong. Each channel has its share of the time, so that one that hangs does not silence the others."""
+    waiting = sorted((to for to in channels if ledger.unsent[to.id]), key=lambda to: ledger.unsent[to.id][0].ticks)
+    for done, to in enumerate(waiting):
+        now = time.monotonic()
+        for lost in deliver(to, ledger.unsent[to.id], now + (deadline - now) / (len(waiting) - done)):
+            yield f"Gave up telling {to.name}: {lost.title}."
+        if ledger.unsent[to.id]:
+            yield f"Will try again to reach {to.name}."
+
+
 def _news(
     project: Project, jobs: Sequence[str], ledger: AlertCursor, context: dg.SensorEvaluationContext
-) -> list[Message]:
+) -> list[list[Alert]]:
+    """New incidents, recoveries and notices, which go in a message each."""
+    instance = context.instance
     try:
         store = impatient_store(context, STORE_SECONDS)
         states = read_states(project, store)
@@ -81,25 +117,31 @@ def _news(
         return []
     except StoreError as error:  # nothing is known to have recovered
         context.log.warning(str(error))
-        return _opened([incidents.UNREACHABLE], ledger)
-    stale = _stale(project, store, states, ledger)
+        return [_opened([incidents.unreachable(project)], ledger)]
+    lost = incidents.of_lost_runs(project, jobs, ledger.lost, instance)
+    ledger.lost = list(lost)
     standing = [
-        *incidents.of_tables(states, stale, context.instance),
-        *incidents.of_jobs(project, jobs, states, context.instance),
+        *incidents.of_tables(project, states, _stale(project, store, states, ledger), instance),
+        *filter(None, lost.values()),
+        *incidents.of_jobs(project, jobs, states, instance),
     ]
-    ended = sorted(ledger.open.keys() - {alert.subject for alert in standing})
     attempts = {state.attempt.label: state for parts in states.values() for state in parts.values() if state.attempt}
-    recovered = [Alert(s, "recovered", link=incidents.link_of(attempts.get(s), context.instance)) for s in ended]
-    for subject in ended:
+    recovered = []
+    for subject in sorted(ledger.open.keys() - {alert.subject for alert in standing}):
         del ledger.open[subject]
-    return [*_opened(standing, ledger), *([message(recovered, good_news=True)] if recovered else [])]
+        link, owners = incidents.link_of(attempts.get(subject), instance), ledger.owners.pop(subject, [None])
+        recovered.append(Alert(subject, "recovered", link=link, kind="success", owners=owners))
+    return [_opened(standing, ledger), recovered, list(new_notices(project, states, ledger.notices, instance))]
 
 
-def _opened(standing: Sequence[Alert], ledger: AlertCursor) -> list[Message]:
-    new = [alert for alert in standing if alert.event not in ledger.open.get(alert.subject, ())]
-    for alert in new:
-        ledger.open.setdefault(alert.subject, []).append(alert.event)
-    return [message(new)] if new else []
+def _opened(standing: Sequence[Alert], ledger: AlertCursor) -> list[Alert]:
+    new = []
+    for alert in standing:
+        if alert.event not in ledger.open.setdefault(alert.subject, []):
+            ledger.open[alert.subject].append(alert.event)
+            ledger.owners[alert.subject] = list(alert.owners)
+            new.append(alert)
+    return new
 
 
 def _stale(project: Project, store: Store, states: States, ledger: AlertCursor) -> Mapping[str, list[str]]:
@@ -113,10 +155,3 @@ def _stale(project: Project, store: Store, states: States, ledger: AlertCursor) 
         elif basis != before:
             ledger.stale.pop(name, None)
     return {name: checks for name, (_, checks) in ledger.stale.items()}
-
-
-def _deliver(channel: Channel, queue: list[dict[str, Any]], deadline: float) -> bool:
-    """In order, so that a recovery never overtakes its incident."""
-    while queue and time.monotonic() < deadline and channel.send(Message(**queue[0])):
-        queue.pop(0)
-    return not queue

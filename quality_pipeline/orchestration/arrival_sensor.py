@@ -11,6 +11,7 @@ import dagster as dg
 from quality_pipeline.gate.content import digest
 from quality_pipeline.orchestration import settings
 from quality_pipeline.orchestration.jobs import MAX_RUNS, Pipeline, impatient_store
+from quality_pipeline.orchestration.lost_runs import fail_lost_runs, needs_retry
 from quality_pipeline.orchestration.naming import STORE_KEY
 from quality_pipeline.planning.arrivals import ArrivalCursor, arrivals
 from quality_pipeline.planning.run_planning import Part, PlannedRun, RunPlanner, read_states
@@ -37,6 +38,7 @@ def arrival_sensor(pipeline: Pipeline, jobs: Sequence[Any]) -> dg.SensorDefiniti
         default_status=settings.sensor_status(),
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
+        fail_lost_runs(context)
         for name in pipeline.job_names.values():
             if context.instance.get_run_ids(dg.RunsFilter(job_name=name, statuses=_UNDER_WAY), limit=1):
                 return dg.SkipReason(f"A run of {name} is under way.")
@@ -54,11 +56,12 @@ def _tick(pipeline: Pipeline, context: dg.SensorEvaluationContext) -> dg.SensorR
     planner = RunPlanner(pipeline.project, store, read_states(pipeline.project, store), datetime.now(UTC))
     arrived = arrivals(planner, memory, settings.quiet_seconds())
     behind = planner.behind()
-    # A run that dies leaves all this as it was, and so is not started again and again.
+    # A run that dies leaves all this as it was, and so is not started again and again. A lost one is, once.
     situation = digest(
         [(part.label, status) for part, status in arrived.items()],
         [part.label for part in behind],
         sorted(state.attempted_at for states in planner.states.values() for state in states.values()),
+        needs_retry(context.instance, pipeline.job_names.values()),
     )
     runs: list[PlannedRun] = []
     if situation != cursor.get("situation"):

@@ -6,6 +6,7 @@ import dagster as dg
 
 from quality_pipeline.orchestration.assets import as_failure, fail, step_runner
 from quality_pipeline.orchestration.naming import STORE_KEY, asset_key, flags_of, group_name
+from quality_pipeline.orchestration.ownership import asset_tags, owners_of
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.runner.export import Export, exports_of, run_export
 
@@ -28,6 +29,8 @@ def _asset(project: Project, export: Export) -> dg.AssetsDefinition:
         deps=[asset_key(export.table)],
         description=f"All of {export.table.name}, as a file.",
         group_name=group_name(export.table),
+        owners=owners_of(export.table),
+        tags=asset_tags(export.table),
         kinds={export.suffix[1:]},
         metadata={"export": export.path},
         required_resource_keys={STORE_KEY},

@@ -2,33 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import UTC, datetime
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
+from quality_pipeline.orchestration.lost_runs import LOST_TAG
 from quality_pipeline.orchestration.naming import asset_key, op_name
 from quality_pipeline.orchestration.settings import run_link
 from quality_pipeline.planning.run_planning import States
-from quality_pipeline.project.model import Project
+from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.reports.alerts import Alert, of_result
 from quality_pipeline.stores.records import State
 
-STORE = "The store"
-UNREACHABLE = Alert(STORE, "cannot be read", ["The log of the alerts sensor has the cause."])
+MAX_LOST_RUNS = 20
 
 
-def of_tables(states: States, stale: Mapping[str, Sequence[str]], instance: dg.DagsterInstance) -> Iterator[Alert]:
+def of_tables(
+    project: Project, states: States, stale: Mapping[str, Sequence[str]], instance: dg.DagsterInstance
+) -> Iterator[Alert]:
     """A blocked table leaves no record, so only the cause is an incident."""
     for name, parts in states.items():
         told: set[str] = set()
+        ownership = project.tables[name].contract.ownership
         for state in (state for state in parts.values() if state.failed):
             assert state.attempt
             told.update(check.name for check in state.attempt.failures)
-            yield of_result(state.attempt, link_of(state, instance))
+            yield of_result(state.attempt, link_of(state, instance)).owned(ownership)
         if checks := [check for check in stale.get(name, ()) if check not in told]:
-            latest = max(parts.values(), key=lambda state: state.attempted_at)
-            yield Alert(name, "is stale", [f"- {check}: failed" for check in checks], link_of(latest, instance))
+            link = link_of(max(parts.values(), key=lambda state: state.attempted_at), instance)
+            yield Alert(name, "is stale", [f"- {check}: failed" for check in checks], link).owned(ownership)
 
 
 def of_jobs(project: Project, names: Iterable[str], states: States, instance: dg.DagsterInstance) -> Iterator[Alert]:
@@ -37,8 +40,41 @@ def of_jobs(project: Project, names: Iterable[str], states: States, instance: dg
     for name in names:
         for record in instance.get_run_records(dg.RunsFilter(job_name=name, statuses=ended), limit=1):
             if record.dagster_run.is_failure and (tables := _without_verdict(project, record, states, instance)):
-                details = [f"The run ended without a verdict on {', '.join(tables)}."]
-                yield Alert(f"Job {name}", "crashed", details, run_link(record.dagster_run.run_id))
+                yield _crashed(project, record.dagster_run, tables, f"ended without a verdict on {', '.join(tables)}")
+
+
+def of_lost_runs(
+    project: Project, names: Collection[str], told: Collection[str], instance: dg.DagsterInstance
+) -> dict[str, Alert | None]:
+    """The latest lost runs by id, with an alert unless it was `told`. A retry may have mended it before any tick."""
+    since = datetime.now(UTC) - timedelta(days=1)
+    wanted = dg.RunsFilter(tags={LOST_TAG: "true"}, statuses=[dg.DagsterRunStatus.FAILURE], updated_after=since)
+    found: dict[str, Alert | None] = {}
+    for run in instance.get_runs(wanted, limit=MAX_LOST_RUNS):
+        tables = [table.name for table in _selected(project, run)]
+        if tables and (run.asset_selection or run.job_name in names):
+            alert = _crashed(project, run, tables, "lost its process, as when the code location is restarted")
+            found[run.run_id] = None if run.run_id in told else alert
+    return found
+
+
+def unreachable(project: Project) -> Alert:
+    details = ["The log of the alerts sensor has the cause."]
+    return Alert("The store", "cannot be read", details, owners=_owners(project, project.tables))
+
+
+def _crashed(project: Project, run: dg.DagsterRun, tables: Iterable[str], how: str) -> Alert:
+    link = run_link(run.run_id)
+    return Alert(f"Job {run.job_name}", "crashed", [f"The run {how}."], link, owners=_owners(project, tables))
+
+
+def _owners(project: Project, tables: Iterable[str]) -> list[str | None]:
+    """A fault of the deployment goes to the common URLs too."""
+    return list(dict.fromkeys([None, *(project.tables[name].contract.ownership.owner for name in tables)]))
+
+
+def _selected(project: Project, run: dg.DagsterRun) -> list[TableSpec]:
+    return [t for t in project.tables.values() if not run.asset_selection or asset_key(t) in run.asset_selection]
 
 
 def link_of(state: State | None, instance: dg.DagsterInstance) -> str | None:
@@ -51,7 +87,7 @@ def _without_verdict(project: Project, record: dg.RunRecord, states: States, ins
     run = record.dagster_run
     events = instance.get_records_for_run(run.run_id, of_type=dg.DagsterEventType.STEP_FAILURE).records
     failures = [event.event_log_entry.get_dagster_event() for event in events]
-    tables = [t for t in project.tables.values() if not run.asset_selection or asset_key(t) in run.asset_selection]
+    tables = _selected(project, run)
     if failures:
         steps = {failure.step_key for failure in failures if not _is_verdict(failure)}
         tables = [table for table in tables if op_name(table) in steps]

@@ -14,6 +14,7 @@ from quality_pipeline.errors import ProjectError, did_you_mean
 from quality_pipeline.orchestration import settings
 from quality_pipeline.orchestration.exports import export_keys
 from quality_pipeline.orchestration.naming import QUIET_TAG, STORE_KEY, asset_key
+from quality_pipeline.orchestration.ownership import with_teams
 from quality_pipeline.planning.run_planning import Calendar, PlannedRun, calendar_of
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.stores.store import Store
@@ -101,7 +102,7 @@ def selected(defs: dg.Definitions, select: str) -> dict[dg.AssetKey, dg.AssetsDe
     assets = [found for found in defs.assets or () if isinstance(found, dg.AssetsDefinition) and found.is_executable]
     owners = {key: found for found in assets for key in found.keys}
     try:
-        keys = dg.AssetSelection.from_string(select).resolve(assets) & owners.keys()
+        keys = dg.AssetSelection.from_string(with_teams(select)).resolve(assets) & owners.keys()
     except dg.DagsterError:
         keys = set()
     if not keys:

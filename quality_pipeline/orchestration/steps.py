@@ -12,6 +12,7 @@ import dagster as dg
 from quality_pipeline.errors import ProjectError, did_you_mean
 from quality_pipeline.gate.request import Flags, Request
 from quality_pipeline.orchestration.naming import DEFAULT_STORE_KEY, STORE_KEY, asset_key, gated, store_of
+from quality_pipeline.orchestration.ownership import with_teams
 from quality_pipeline.planning.planner import PublishedKeys, due_partitions, published_keys
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.runner.observer import Observer
@@ -136,7 +137,7 @@ def _selected(graph: Any, select: str | None) -> set[dg.AssetKey]:
     # A comma is not part of the syntax, but Dagster's own commands take a list so.
     for part in select.split(","):
         try:
-            keys = dg.AssetSelection.from_string(part.strip()).resolve(graph)
+            keys = dg.AssetSelection.from_string(with_teams(part.strip())).resolve(graph)
         except dg.DagsterError:
             keys = set()
         keys = {*keys, *(dg.AssetKey(["audited", "__".join(key.path)]) for key in keys)} & runnable

@@ -1,43 +1,105 @@
-"""Sending a message through apprise. A notification URL is a secret: nothing here shows or logs one."""
+"""Sending messages through apprise. A notification URL is a secret: nothing here shows or logs one."""
 
 from __future__ import annotations
 
 import hashlib
 import logging
+import os
+import re
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
+from typing import Any
 
 from quality_pipeline.errors import QualityPipelineError, import_extra
-from quality_pipeline.reports.alerts import Message
+from quality_pipeline.reports.alerts import Alert, Message
 
 NOTIFY_VARIABLE = "QUALITY_PIPELINE_NOTIFY"
 TIMEOUT_SECONDS = 10
 
 
 class Channel:
-    """A notification URL. `name` is safe to show, and `id` tells channels apart without giving the URL away."""
+    """One recipient of a notification URL. `name` is safe to show, and `id` does not give the URL away."""
 
-    def __init__(self, url: str, number: int) -> None:
-        apprise = import_extra("apprise", "alerts")
-        logger = logging.getLogger("apprise")  # it quotes URLs and servers' answers
-        logger.propagate = False
-        self._service = apprise.Apprise()
-        if not self._service.add(url):
-            raise QualityPipelineError(
-                f"Notification URL number {number} is not one that apprise knows. Write it as in slack://TOKEN/#channel,"
-                " mailtos://USER:PASSWORD@HOST or, for a webhook, jsons://HOST/PATH."
-            )
-        self.name = f"notification URL number {number} ({self._service[0].service_name})"
-        self.id = hashlib.sha256(url.encode()).hexdigest()[:6]
+    def __init__(self, service: Any, name: str, identity: str) -> None:
+        self._service = import_extra("apprise", "alerts").Apprise(service)
+        self.name, self.id = name, hashlib.sha256(identity.encode()).hexdigest()[:6]
 
-    def send(self, message: Message, attempts: int = 1) -> bool:
-        kind = "success" if message.good_news else "failure"
+    def send(self, message: Message, attempts: int = 1, *, or_title: bool = False) -> bool:
+        """With `or_title`, a message that is refused is offered once more without its body, which may be the cause."""
         for attempt in range(attempts):
             time.sleep(attempt)
-            if self._service.notify(message.body, message.title, kind, body_format="text", timeout=TIMEOUT_SECONDS):
+            if self._notify(message, message.body):
                 return True
-        return False
+        return or_title and self._notify(message, f"{message.title}.")
+
+    def _notify(self, message: Message, body: str) -> bool:
+        return bool(
+            self._service.notify(body, message.title, message.kind, body_format="text", timeout=TIMEOUT_SECONDS)
+        )
 
 
-def channels(urls: Iterable[str]) -> list[Channel]:
-    return [Channel(url, number) for number, url in enumerate(dict.fromkeys(urls), 1)]
+class Routes:
+    """Where alerts go: to their owner's URLs where the environment has any, and otherwise to the common ones."""
+
+    def __init__(self, urls: Iterable[str]) -> None:
+        self._channels: dict[str, Channel] = {}
+        self._common = self._add(urls, "")
+        self._owned: dict[str | None, list[Channel]] = {}
+
+    @property
+    def channels(self) -> list[Channel]:
+        return list(self._channels.values())
+
+    def include(self, owners: Iterable[str | None]) -> None:
+        """Read these owners' URLs now, so that a wrong one is refused before the day that something fails."""
+        for owner in set(filter(None, owners)) - self._owned.keys():
+            variable = owner_variable(owner)
+            self._owned[owner] = self._add(os.environ.get(variable, "").split(), f" of {variable}")
+
+    def distribute(self, alerts: Sequence[Alert]) -> dict[Channel, list[Alert]]:
+        found: dict[Channel, list[Alert]] = {}
+        for alert in alerts:
+            own = (channel for owner in alert.owners for channel in self._owned.get(owner) or self._common)
+            for channel in dict.fromkeys(own):
+                found.setdefault(channel, []).append(alert)
+        return found
+
+    def _add(self, urls: Iterable[str], place: str) -> list[Channel]:
+        numbered = enumerate(dict.fromkeys(urls), 1)
+        found = (each for number, url in numbered for each in _channels(url, f"URL number {number}{place}"))
+        return [self._channels.setdefault(channel.id, channel) for channel in found]
+
+
+def owner_variable(owner: str) -> str:
+    return f"{NOTIFY_VARIABLE}_{re.sub('[^A-Z0-9]', '_', owner.upper())}"
+
+
+def _channels(url: str, place: str) -> Iterator[Channel]:
+    """One for each recipient: apprise has one answer for all, and those who have a message must not get it again."""
+    apprise = import_extra("apprise", "alerts")
+    logging.getLogger("apprise").propagate = False  # it quotes URLs and servers' answers
+    services = apprise.Apprise()
+    if not services.add(url):
+        raise QualityPipelineError(
+            f"Notification {place} is not one that apprise knows. Write it as in slack://TOKEN/#channel,"
+            " mailtos://USER:PASSWORD@HOST or, for a webhook, jsons://HOST/PATH."
+        )
+    recipients = [recipient for service in services for recipient in _by_recipient(service)]
+    for number, service in enumerate(recipients, 1):
+        if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
+            service.overflow_mode = apprise.OverflowMode.TRUNCATE
+        which = f", recipient {number}" if recipients[1:] else ""
+        yield Channel(service, f"notification {place} ({service.service_name}{which})", url + which)
+
+
+def _by_recipient(service: Any) -> Iterator[Any]:
+    """A copy of the service for each of its recipients, where one list has them all."""
+    for attribute in ("targets", "channels"):
+        recipients = vars(service).get(attribute)
+        if isinstance(recipients, list) and len(recipients) == len(service) > 1:
+            for recipient in recipients:
+                setattr(own := copy(service), attribute, [recipient])
+                yield own
+            return
+    yield service

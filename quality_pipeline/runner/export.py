@@ -19,10 +19,11 @@ from quality_pipeline.contracts.rule import check_name
 from quality_pipeline.engines.formulas import guard_formulas
 from quality_pipeline.errors import QualityPipelineError, QueryError, StoreError
 from quality_pipeline.gate.content import digest
-from quality_pipeline.gate.inputs import Reader, TableInput
-from quality_pipeline.gate.request import Flags, Request
+from quality_pipeline.gate.inputs import Reader, TableInput, reading
+from quality_pipeline.gate.request import Decision, Flags, Request
 from quality_pipeline.gate.source_files import expanded, refuse_if_touched, stamp
 from quality_pipeline.gate.targets import refuse_unsafe_export
+from quality_pipeline.planning.blocking import PlannedStates
 from quality_pipeline.planning.decision import decide
 from quality_pipeline.project.model import Project, TableSpec, shown
 from quality_pipeline.results import TableResult
@@ -47,6 +48,10 @@ class Export:
     verbatim: bool
 
     @property
+    def label(self) -> str:
+        return f"export/{self.name}"
+
+    @property
     def suffix(self) -> str:
         return Path(self.path).suffix.lower()
 
@@ -66,34 +71,69 @@ def exports_of(table: TableSpec) -> list[Export]:
 def run_export(project: Project, export: Export, store: Store, flags: Flags) -> TableResult:
     """No failure is raised: the result tells."""
     table, start = export.table, time.perf_counter()
-    result = TableResult(table=f"export/{export.name}", outcome="crashed", file=shown(table.file))
+    result = TableResult(table=export.label, outcome="crashed", file=shown(table.file))
     try:
-        folder = (table.contract.path or table.file).parent
-        target = Path(os.path.realpath(folder / os.path.expanduser(expanded(export.path, table, "export"))))
-        refuse_unsafe_export(project, store, target)
-        # To the gate, the file is a table that reads this one. No user's table can start with `_`.
-        name = f"_export_{digest(table.name.lower(), os.path.relpath(target, folder))}"
-        request = Request(
-            project, TableSpec(name=name, contract=Contract(), file=table.file, inputs=(table.name,)), None, flags
-        )
-        with Transaction(store, [table.name, name], table.contract.timezone) as transaction:
+        request, target = _request(project, export, store, flags)
+        with Transaction(store, [table.name, request.table.name], table.contract.timezone) as transaction:
             result = _export(request, export, target, Reader(transaction), result)
     except QualityPipelineError as error:
         result = replace(result, error=error.without_values if isinstance(error, QueryError) else str(error))
     return replace(result, seconds=time.perf_counter() - start)
 
 
-def _export(request: Request, export: Export, target: Path, reader: Reader, result: TableResult) -> TableResult:
-    decision, source = decide(request, reader), TableInput(export.table)
+def plan_export(project: Project, export: Export, store: Store, planned: PlannedStates) -> Decision:
+    """What `run_export` would do after a build that has `planned`. The state has the export's label."""
+    never = State(table=export.label)
+    try:
+        request, target = _request(project, export, store, Flags())
+        if not store.exists():
+            return Decision("build", f"{shown(target)} is not there", never)
+        with reading(store) as reader:
+            decision = _decide(request, export, target, reader, planned)
+    except QualityPipelineError as error:  # the export itself will meet it, and report it
+        return Decision("build", str(error), never)
+    return replace(decision, state=replace(decision.state, table=export.label))
+
+
+def _request(project: Project, export: Export, store: Store, flags: Flags) -> tuple[Request, Path]:
+    """To the gate, the file is a table that reads the exported one. No user's table can start with `_`."""
+    table, folder = export.table, export.table.contract_file.parent
+    target = Path(os.path.realpath(folder / os.path.expanduser(expanded(export.path, table, "export"))))
+    refuse_unsafe_export(project, store, target)
+    name = f"_export_{digest(table.name.lower(), os.path.relpath(target, folder))}"
+    reading_it = TableSpec(name=name, contract=Contract(), file=table.file, inputs=(table.name,))
+    return Request(project, reading_it, None, flags), target
+
+
+def _decide(request: Request, export: Export, target: Path, reader: Reader, planned: PlannedStates) -> Decision:
+    decision, table = decide(request, reader, planned), export.table
     if decision.action == "block":
-        return replace(result, outcome="blocked", reason=decision.reason)
+        return decision
     before = decision.state.version or Version()
-    fingerprint = {"rows": digest(reader.content(source), export.table.contract.timezone)}
+    fingerprint = {"rows": digest(reader.content(TableInput(table)), table.contract.timezone)}
     fingerprint |= {"formulas": "guarded"} if export.guards_formulas else {}
     stamps = stamp([target] if target.exists() else [], before.files)
+    if not stamps:
+        why = "is not there"
+    elif stamps[str(target)][1] != before.content:
+        why = "is not as it was exported"
+    elif fingerprint != before.fingerprint or request.flags.force:
+        why = f"is behind {table.name}"
+    elif "pending" in planned.get(table.name, {}).values():
+        why = f"follows {table.name}, which may change"
+    else:
+        return Decision("skip", f"{shown(target)} is up to date", decision.state)
+    return Decision("build", f"{shown(target)} {why}", decision.state, fingerprint, stamps)
+
+
+def _export(request: Request, export: Export, target: Path, reader: Reader, result: TableResult) -> TableResult:
+    decision, source = _decide(request, export, target, reader, {}), TableInput(export.table)
+    before, fingerprint, stamps = decision.state.version or Version(), decision.fingerprint, decision.stamps
+    if decision.action == "block":
+        return replace(result, outcome="blocked", reason=decision.reason)
+    if decision.action == "skip":
+        return replace(result, outcome="unchanged", rows=before.rows, reason=decision.reason)
     found = stamps[str(target)][1] if stamps else None
-    if found == before.content and fingerprint == before.fingerprint and not request.flags.force:
-        return replace(result, outcome="unchanged", rows=before.rows, reason=f"{shown(target)} is up to date")
 
     def record(version: Version) -> None:
         reader.session.commit(Change(states=[State(table=request.table.name, version=version)]))
@@ -115,7 +155,7 @@ def _export(request: Request, export: Export, target: Path, reader: Reader, resu
         if found:
             shutil.copymode(target, staged)
         put_in_place(staged, target)
-    record(replace(written, fingerprint=fingerprint, files=stamp([target], {})))
+    record(replace(written, fingerprint=fingerprint, files=stamp([target], {}), published_at=request.now.isoformat()))
     return replace(result, outcome="published", rows=written.rows, reason=f"wrote {shown(target)}")
 
 

@@ -5,7 +5,7 @@ from quality_pipeline.cli.main import main
 from quality_pipeline.reports import alerts
 from quality_pipeline.results import CheckResult, TableResult
 from quality_pipeline_tests.folders import Folder
-from quality_pipeline_tests.servers.webhook import SECRET
+from quality_pipeline_tests.servers.webhook import SECRET, Webhook
 
 
 @pytest.fixture
@@ -61,3 +61,23 @@ def test_names_stay_text_and_many_tables_make_one_short_message():
     message = alerts.message(alerts.of_results([result] * 400))
     assert not set("<>@*`()\r") & set(message.title + message.body) and "\n" not in message.title
     assert message.title.endswith("and 399 more") and len(message.body) < 2000
+
+
+def test_long_names_never_make_a_message_too_long():
+    failed = [CheckResult(name="c" * 300, rule="sql", status="failed", failed_rows=1)] * 30
+    message = alerts.message([alerts.of_result(TableResult(table="t", outcome="rejected", checks=failed), "link")] * 3)
+    assert len(message.title + message.body) <= 2000 and message.body.endswith("...\nlink\n\nAnd 2 more.")
+
+
+@pytest.mark.integration
+def test_an_owners_alerts_go_to_its_own_url_where_it_has_one(folder, webhook, monkeypatch):
+    folder.edit("a.yml", "source:", "owner: finance\nalert_on: warnings\nsource:")
+    check(folder, webhook.url)
+    with Webhook() as finance:
+        monkeypatch.setenv("QUALITY_PIPELINE_NOTIFY_FINANCE", finance.url)
+        check(folder, webhook.url)
+        folder.cli("build", "--notify", webhook.url)
+        folder.edit("a.yml", "min: 0", "min: 0, on_failure: warn")
+        assert [folder.cli("build").exit_code for _ in range(2)] == [0, 0]
+    assert webhook.titles == ["a failed its checks"]
+    assert finance.titles == ["a failed its checks", "a was rejected", "a has warnings"]

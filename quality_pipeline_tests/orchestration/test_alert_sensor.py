@@ -1,10 +1,15 @@
 import json
+import math
 from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 import pytest
 
+from quality_pipeline.reports.alerts import Message
+from quality_pipeline.reports.delivery import Routes
+from quality_pipeline.reports.outbox import Unsent, deliver
 from quality_pipeline_tests.orchestration.daemon import SALES, day
+from quality_pipeline_tests.servers.smtp import mail_server
 from quality_pipeline_tests.servers.webhook import SECRET, Webhook
 
 pytestmark = pytest.mark.integration
@@ -139,3 +144,67 @@ def test_a_crash_in_a_run_is_one_incident(automated, webhook):
     assert not daemon.launch(*daemon.sense()).success
     daemon.sense("alerts")
     assert webhook.titles == ["broken crashed"]
+
+
+def test_a_refused_recipient_costs_the_other_nothing(automated, monkeypatch):
+    folder, daemon = automated(SHOP)
+    with mail_server() as mail:
+        monkeypatch.setenv("QUALITY_PIPELINE_NOTIFY", f"{mail.url}&to=gone@example.com,ops@example.com")
+        for amount in (-1, 5):
+            folder.write(day("2024-01-01", amount)).build()
+            daemon.sense("alerts")
+        assert mail.subjects("ops@example.com") == [REJECTED, RECOVERED]
+        assert daemon.said.endswith("Will try again to reach notification URL number 1 (E-Mail, recipient 1).")
+        daemon.sense("alerts")
+    assert mail.subjects("ops@example.com") == [REJECTED, RECOVERED]
+    assert "amount_min: 1 row" in mail.received["ops@example.com"][0].get_body().get_content()
+
+
+def test_a_message_is_given_up_after_its_last_attempt():
+    with mail_server() as mail:
+        (channel,), message = Routes([f"{mail.url}&to=gone@example.com"]).channels, Message("title", "body")
+        queue = [Unsent(message)]
+        given_up = [deliver(channel, queue, math.inf) for _ in range(200)]
+    assert given_up.index([message]) == 120 and not queue
+    assert mail.refusals == 11  # six times whole, and but for the first also as its title alone
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("limit", "titles"), [(40, [REJECTED, RECOVERED]), (len(RECOVERED) + 1, [RECOVERED])])
+def test_a_message_that_is_too_long_is_shortened_or_passed_by(automated, webhook, limit, titles):
+    folder, daemon = automated(SHOP)
+    webhook.limit = limit
+    for amount in (-1, 5):
+        folder.write(day("2024-01-01", amount)).build()
+        daemon.sense("alerts")
+    assert webhook.titles == titles and "try again" not in daemon.said
+
+
+def test_a_message_that_an_earlier_release_could_not_send_is_sent(automated, webhook):
+    _, daemon = automated(SHOP)
+    daemon.sense("alerts")
+    (channel,) = json.loads(daemon.cursors["alerts"])["unsent"]
+    unsent = {channel: [{"title": RECOVERED, "body": RECOVERED, "good_news": True}]}
+    daemon.cursors["alerts"] = json.dumps({"open": {}, "stale": {}, "unsent": unsent})
+    daemon.sense("alerts")
+    assert [(message["title"], message["type"]) for message in webhook.received] == [(RECOVERED, "success")]
+
+
+@pytest.mark.slow
+def test_an_owner_hears_of_its_tables_and_of_what_it_asked_for(automated, webhook, monkeypatch):
+    rules = "columns: {n: {type: integer, min: {value: 0, on_failure: quarantine}, max: {value: 9, on_failure: warn}}}"
+    owned = "owner: data-eng\ntags: [daily]\nalert_on: [warnings, quarantine]\nmax_quarantined: 1"
+    contracts = {"a.yml": f"source: a.csv\n{rules}\n{owned}", "b.yml": f"source: a.csv\n{rules}\nmax_quarantined: 1"}
+    folder, daemon = automated(contracts)
+    with Webhook() as team:
+        monkeypatch.setenv("QUALITY_PIPELINE_NOTIFY_DATA_ENG", team.url)
+        for values in ("-1\n-2", "1", "10", "11"):
+            folder.write({"a.csv": f"n\n{values}\n"}).build()
+            daemon.sense("alerts")
+        daemon.sense("alerts")
+        folder.write({"a.csv": "n\n1\n-1\n"}).build()
+        daemon.sense("alerts")
+    assert webhook.titles == ["b was rejected", "b recovered"]
+    assert team.titles[:-1] == ["a was rejected", "a recovered", "a has warnings", "a has warnings"]
+    assert team.received[0]["message"].endswith("Owner: data-eng\nTags: daily")
+    assert "a has quarantined rows.\n1 of 2 rows were set aside." in team.received[-1]["message"]

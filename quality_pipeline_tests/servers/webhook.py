@@ -10,12 +10,12 @@ SECRET = "s3cr3t-token"
 
 
 class Webhook(HTTPServer):
-    """Set `status` to 500 to refuse messages."""
+    """Set `status` to 500 to refuse messages, or `limit` to refuse those that are longer."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"json://127.0.0.1:{self.server_port}/{SECRET}"
-        self.status, self.received = 200, []
+        self.status, self.limit, self.received = 200, 10**6, []
 
     @property
     def titles(self):
@@ -33,9 +33,10 @@ class Webhook(HTTPServer):
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         message = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        if self.server.status == 200:
+        status = self.server.status if len(message["message"]) <= self.server.limit else 413
+        if status == 200:
             self.server.received.append(message)
-        self.send_response(self.server.status)
+        self.send_response(status)
         self.end_headers()
 
     def log_message(self, *arguments):
