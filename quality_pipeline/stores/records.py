@@ -273,8 +273,9 @@ class HistoryFilter:
             always = "kind IN ('rows', 'rollback', 'waiver')"
             wanted.append(f"({always} OR value <> 0 OR failed_rows > 0 OR (kind = 'check' AND value = 0))")
         columns = ", ".join(map(dialect.name, HISTORY_COLUMNS))
-        rows = f"SELECT {columns} FROM {source} AS t WHERE {' AND '.join(wanted) or 'TRUE'} ORDER BY audited_at"
-        return f"SELECT * FROM ({rows} DESC LIMIT {self.last}) AS t ORDER BY audited_at" if self.last else rows
+        rows = f"SELECT {columns} FROM {source} AS t WHERE {' AND '.join(wanted) or 'TRUE'}"
+        rows = f"SELECT * FROM ({rows} ORDER BY audited_at DESC LIMIT {self.last}) AS t" if self.last else rows
+        return f"{rows} ORDER BY audited_at, table_name, partition_key, kind, name"
 
 
 EVERYTHING = HistoryFilter()

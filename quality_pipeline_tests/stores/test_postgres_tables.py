@@ -265,5 +265,5 @@ def test_a_role_that_may_not_read_the_records_checks_a_published_table_and_sees_
     with postgres.connect(role) as owner:
         owner.execute(f"CREATE ROLE {role} LOGIN PASSWORD 'reader'; GRANT SELECT ON t TO {role}")
     store = qp.open_store(postgres.url(role, role, "reader"))
-    check = qp.validate(store, qp.Contract(columns={"n": {"max": 5}}), table="t").check("n_max")
+    check = qp.validate(store, qp.Contract(columns={"n": {"max": 5}}), name="t").check("n_max")
     assert (check.failed_rows, check.sample) == (1, [{"n": "***"}])
