@@ -103,7 +103,7 @@ def to_html(plan: Sequence[PlannedResult]) -> str:
 def to_markdown(plan: Sequence[PlannedResult]) -> str:
     """Failures come first, as what does not fit is left out."""
     tables = planned_tables(plan)
-    notable = [table for table in tables if table.outcome != "unchanged" or any(_findings(table))]
+    notable = [table for table in tables if table.outcome != "unchanged"]
     notable.sort(key=lambda table: list(_WOULD).index(table.outcome))
     rows = [
         [_code(table.label), table.verdict, summary(table.diff) if table.diff else "", _names(table.downstream, 3)]

@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
 from quality_pipeline.diff.compare import compare, key_of
 from quality_pipeline.diff.model import Diff
+from quality_pipeline.engines.engine import Relation
 from quality_pipeline.errors import QueryError
 from quality_pipeline.gate.gate import Attempt
-from quality_pipeline.gate.inputs import TableInput, reading
+from quality_pipeline.gate.inputs import Reader, TableInput, reading
 from quality_pipeline.names import same_name
 from quality_pipeline.results import TableResult
 from quality_pipeline.runner.observer import Observer
@@ -58,18 +58,26 @@ class CandidateDiffs(Observer):
         if attempt.audited != "candidate" or not attempt.audit or not attempt.change:
             return
         written = (write.rows for write in attempt.change.writes if same_name(write.table, table.name))
-        with suppress(QueryError), reading(self.published, table.contract.timezone) as reader:
-            old = reader.rows(TableInput.of(table, request.window)) if reader.exists(table.name) else None
-            diff = compare(reader.engine, old, next(written, attempt.audit.accepted), key_of(table.contract))
-            quarantining = {rule.name for rule in table.rules if rule.on_failure == "quarantine"}
-            diff = diff.redacted(attempt.redactor, [c for c in attempt.result.checks if c.name not in quarantining])
-            if old and (redactor := reader.redactor(request.project, table)).withholds_errors:
-                state = reader.state(table.name, request.key)
-                diff = diff.redacted(redactor, warnings_of(reader, table, [Part(state, state.version)]))
-            self._diffs[table.name, request.key] = diff
+        with reading(self.published, table.contract.timezone) as reader:
+            try:
+                self._diffs[request.place] = _diff(attempt, next(written, attempt.audit.accepted), reader)
+            except QueryError as error:  # such as of damaged rows, which a build would replace
+                self.observer.waiting(f"{request.label} cannot be compared: {error.without_values}")
 
     def of(self, result: TableResult) -> Diff | None:
         if result.outcome == "unchanged" or (result.outcome == "published" and not result.checks):
             rows = (result.rows or 0) - result.quarantined
             return Diff(old_rows=rows, new_rows=rows)
         return self._diffs.get((result.table, result.partition))
+
+
+def _diff(attempt: Attempt, candidate: Relation | None, reader: Reader) -> Diff:
+    request, table = attempt.request, attempt.request.table
+    old = reader.rows(TableInput.of(table, request.window)) if reader.exists(table.name) else None
+    quarantining = {rule.name for rule in table.rules if rule.on_failure == "quarantine"}
+    diff = compare(reader.engine, old, candidate, key_of(table.contract))
+    diff = diff.redacted(attempt.redactor, [check for check in attempt.result.checks if check.name not in quarantining])
+    if old and (redactor := reader.redactor(request.project, table)).withholds_errors:
+        state = reader.state(*request.place)
+        return diff.redacted(redactor, warnings_of(reader, table, [Part(state, state.version)]))
+    return diff

@@ -27,7 +27,7 @@ FAMILIES = [
     {"VARCHAR[]": {"[]": 0, "[NULL]": 1, "['null']": 2, "['a, b']": 3, "[a, b]": 4}},
     {"BLOB": {"": 0, r"\xFF": 1, r"\xFE": 2}},
 ]
-NAMES = ["n", "Paired", 'a "b', "c0"]
+NAMES = ["n", "Paired", 'a "b', "c0", "t", "b", "s"]
 
 
 @pytest.fixture(params=[KINDS[0], *KINDS[-2:]])
@@ -50,9 +50,9 @@ def relation(engine, types, rows, filler=0):
 
 def drawn(rng):
     """Two sides, each as its types, its rows' texts and their meanings. Most new rows stem from an old one."""
-    families = rng.choices(FAMILIES, k=len(NAMES))
+    families = rng.sample(FAMILIES, len(FAMILIES))
     old_types = [rng.choice(list(family)) for family in families]
-    new_types = [rng.choice([kind, rng.choice(list(family))]) for family, kind in zip(families, old_types, strict=True)]
+    new_types = [rng.choice(list(family)) for family in families]
     old_values, new_values = (
         [[(None, None), *family[kind].items()] for family, kind in zip(families, types, strict=True)]
         for types in (old_types, new_types)
@@ -89,10 +89,10 @@ def model(old, new, width):
 
 def test_it_agrees_with_a_row_by_row_model(engine):
     totals = Counter()
-    for seed in range(8 if engine.distributed else 30):
+    for seed in range(20 if engine is engine.local else 8):
         rng = random.Random(seed)
         (old_types, old, old_meant), (new_types, new, new_meant) = drawn(rng)
-        width, filler = rng.choice([0, 1, 2, 2, 3]), BUCKETED_ROWS if seed % 4 == 0 else 0
+        width, filler = rng.choice([0, 1, 2, 3, 3]), BUCKETED_ROWS if seed % 4 == 0 else 0
         sides = relation(engine, old_types, old, filler), relation(engine, new_types, new, filler)
         diff = compare(engine, *sides, ["batch", *NAMES[:width]] if width else [])
         assert (diff.added, diff.removed, diff.changed, diff.columns) == model(old_meant, new_meant, width), seed
@@ -101,7 +101,7 @@ def test_it_agrees_with_a_row_by_row_model(engine):
         assert len(diff.samples.changed) == min(diff.changed, 5)
         assert all(row.old and row.old.keys() <= diff.columns.keys() for row in diff.samples.changed)
         totals.update(added=diff.added, removed=diff.removed, changed=diff.changed, retyped=len(retyped))
-    assert min(totals.values()) > 3
+    assert min(totals.values()) > 10
 
 
 def test_samples_and_changed_columns():

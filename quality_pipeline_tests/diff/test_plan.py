@@ -7,8 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import date, timedelta
 
 import pytest
+from click.testing import CliRunner
 
 import quality_pipeline as qp
+from quality_pipeline.cli.main import main
 from quality_pipeline.reports.plan import MOST_CHARACTERS
 from quality_pipeline_tests.folders import Folder
 
@@ -94,6 +96,7 @@ def test_failures_are_foreseen_and_not_recorded(folder, edit):
     assert all(any(counts(table)) for table in tables if table["outcome"] == "rejected")
 
 
+@pytest.mark.slow
 def test_partitions_see_each_other_and_the_published_ones(on_store):
     on_store.write(days(4)).build("visits", partition="2024-01-01")
     on_store.build("visits", partition="2024-01-02")
@@ -112,6 +115,7 @@ def test_partitions_see_each_other_and_the_published_ones(on_store):
     assert verdicts(code, tables) == verdicts(*on_store.json("build", "--allow-stale"))
 
 
+@pytest.mark.slow
 def test_queries_do_not_grow_with_a_range_of_partitions(folder, caplog):
     folder.write(days(40))
     with caplog.at_level(logging.DEBUG, "quality_pipeline.sql"):
@@ -140,7 +144,7 @@ def test_a_table_lock_does_not_hold_up_a_plan_and_resources_are_given(tmp_path):
     assert by_label(tables)["doubled"]["diff"]["samples"]["added"] == [{"amount": 10}, {"amount": 14}]
 
 
-def test_markdown_and_html_keep_text_as_text_and_are_bounded(folder):
+def test_markdown_and_html_keep_text_as_text(folder):
     nasty = "a|b` @all <img src=x>"
     folder.write(
         SHOP | {"notes.sql": "SELECT 1 AS id, 'old' AS note", "notes.yml": "columns: {id: {unique: true}}"}
@@ -157,12 +161,17 @@ def test_markdown_and_html_keep_text_as_text_and_are_bounded(folder):
     assert "&lt;img src=x&gt;" in page and "<img src=x>" not in page and "would be rejected" in page
     assert "orders (would be rejected): 1 changed" in folder.cli("plan").stdout
 
+
+@pytest.mark.slow
+def test_markdown_is_bounded_and_starts_with_failures(folder):
+    folder.write(SHOP).edit("orders.csv", "2,2,7", "2,2,-7")
     wide = f"SELECT {', '.join(f'repeat(range::VARCHAR, 50) AS c{n}' for n in range(12))} FROM range(9)"
     folder.write({f"wide_{number}.sql": wide for number in range(22)})
     text = folder.cli("plan", "--format", "markdown").stdout
     assert len(text) <= MOST_CHARACTERS + 1 and "more than fits" in text and "amount_min" in text
 
 
+@pytest.mark.slow
 def test_a_deferring_schema_reads_the_default_one_and_follows_it(on_store):
     on_store.write(SHOP).build()
     schema = f"{on_store.store.options.schema or ''}dev"
@@ -191,3 +200,47 @@ def test_a_deferring_schema_reads_the_default_one_and_follows_it(on_store):
 def test_defer_needs_a_schema(folder):
     run = folder.write(SHOP).cli("build", "--defer")
     assert run.exit_code == 2 and "--schema" in run.stderr
+
+
+@pytest.mark.integration
+def test_a_role_that_may_only_read_can_plan(postgres, postgres_url, tmp_path):
+    role = postgres_url.rpartition("/")[2]
+    Folder(tmp_path, postgres_url).write(SHOP).build()
+    with postgres.connect(role) as connection:
+        connection.execute(
+            f"CREATE ROLE {role} LOGIN PASSWORD 'x'; GRANT SELECT ON ALL TABLES IN SCHEMA public TO {role}"
+        )
+    folder = Folder(tmp_path, postgres.url(role, role, "x"))
+    folder.edit("orders.csv", "2,2,7", "2,2,8")
+    for arguments in ((), ("--schema", "absent", "--defer")):
+        code, (orders,) = folder.json("plan", "--select", "orders", *arguments)
+        assert (code, counts(orders)) == (0, (0, 0, 1, {"amount": 1}))
+
+
+def test_a_code_location_defers_to_its_own_schema_and_a_plan_runs_none_of_its_assets(tmp_path, monkeypatch):
+    url = f"parquet:///{tmp_path / 'store'}"
+    Folder(tmp_path / "shop").write(SHOP)
+    code = f"""
+        import dagster as dg
+        import quality_pipeline as qp
+
+        @dg.asset(io_manager_key="quality_store")
+        def copied(orders):
+            return orders
+
+        store = qp.StoreIOManager(url={url!r}, schema="live")
+        defs = dg.Definitions.merge(qp.load_pipeline("shop", store=store), dg.Definitions([copied]))
+    """
+    Folder(tmp_path).write({"located.py": code, "workspace.yaml": "load_from: [python_file: located.py]"})
+    monkeypatch.chdir(tmp_path)
+
+    def outcomes(*arguments):
+        run = CliRunner().invoke(main, [*arguments, "--format=json"], catch_exceptions=False)
+        return {table["table"]: table["outcome"] for table in json.loads(run.stdout)["tables"]}
+
+    assert outcomes("plan").keys() == {"customers", "orders", "total"} and not (tmp_path / "store").exists()
+    outcomes("build", "--select=+orders")
+    built = outcomes("build", "--schema=dev", "--defer", "--select=copied,total")
+    assert built == {"copied": "published", "total": "published"}
+    assert qp.open_store(url, schema="dev").tables() == ["copied", "total"]
+    assert qp.open_store(url, schema="live").tables() == ["customers", "orders"]

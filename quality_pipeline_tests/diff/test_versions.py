@@ -2,6 +2,7 @@
 
 import json
 
+import pytest
 from click.testing import CliRunner
 
 from quality_pipeline.cli.main import main
@@ -19,6 +20,7 @@ def diff(folder, table, *arguments):
     return found["from"], found["to"], *counts({"diff": found})
 
 
+@pytest.mark.slow
 def test_versions_are_compared_by_the_key(on_store):
     on_store.write(SHOP).build("customers", "orders")
     assert "no version before" in run(on_store, "orders").stderr
