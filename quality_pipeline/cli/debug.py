@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import replace
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
@@ -25,29 +24,15 @@ _MEANINGS = {
 
 @click.command("debug")
 @click.argument("table")
-@options.folder
+@location.taking(options.config)
 @click.option("--shell", is_flag=True, help="Open a prompt with the inputs, candidate, verdicts and offending rows.")
-@options.store
-@options.schema
 @click.option("--partition", metavar="KEY", help="The partition. [default: the latest that failed, else the latest]")
-@options.config
-@options.wait
-def command(
-    table: str,
-    folder: Path | None,
-    shell: bool,
-    store: str | None,
-    schema: str | None,
-    partition: str | None,
-    config: Path | None,
-    wait: float | None,
-) -> None:
+def command(where: location.Location, table: str, shell: bool) -> None:
     """Step through TABLE's function on its real inputs, in pdb. Nothing is published."""
     from quality_pipeline.cli.debugger import Quit, post_mortem, stepping
     from quality_pipeline.gate.inputs import Reader
     from quality_pipeline.orchestration.direct_invocation import provided, requests_of, selection_of
     from quality_pipeline.orchestration.naming import store_of
-    from quality_pipeline.orchestration.steps import BuildOptions
     from quality_pipeline.project.functions import Function
     from quality_pipeline.project.notebooks import Notebook
     from quality_pipeline.reports.terminal import to_text
@@ -55,10 +40,8 @@ def command(
     from quality_pipeline.testing.debugging import Frames, latest_failed, staged
     from quality_pipeline.testing.scratch_store import Scratch
 
-    with location.definitions(folder, store, schema, wait) as defs:
-        order = BuildOptions(
-            select=selection_of(defs, table), partitions=partition, run_config=location.run_config(config)
-        )
+    with where.definitions() as defs:
+        order = replace(where.build_options(), select=selection_of(defs, table))
         if not (requests := requests_of(defs, order)):
             raise ProjectError(f"{table} has no partition that is due. Name one with --partition.")
         body, timezone = requests[0].table.body, requests[0].table.contract.timezone

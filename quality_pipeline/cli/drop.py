@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from contextlib import suppress
 from dataclasses import asdict
-from pathlib import Path
 
 import click
 
@@ -15,23 +14,11 @@ from quality_pipeline.errors import QualityPipelineError
 
 @click.command("drop")
 @click.argument("table")
-@options.folder
+@location.taking()
 @click.option("--versions", is_flag=True, help="Remove only the table's earlier versions.")
 @click.option("--yes", is_flag=True, help="Do not ask first.")
-@options.store
-@options.schema
-@options.wait
 @options.text_or_json
-def command(
-    table: str,
-    folder: Path | None,
-    versions: bool,
-    yes: bool,
-    store: str | None,
-    schema: str | None,
-    wait: float | None,
-    output_format: str,
-) -> None:
+def command(where: location.Location, table: str, versions: bool, yes: bool, output_format: str) -> None:
     """Remove TABLE with its quarantine and its versions, even if the pipeline no longer declares it."""
     from quality_pipeline.orchestration.naming import projects_of, store_of
     from quality_pipeline.runner.dropping import Dropped, drop
@@ -42,6 +29,6 @@ def command(
                 return
         raise QualityPipelineError("Nothing was dropped. Answer yes, or pass --yes.")
 
-    with location.definitions(folder, store, schema, wait) as defs:
+    with where.definitions() as defs:
         dropped = drop(projects_of(defs), store_of(defs), table, versions_only=versions, confirm=confirm)
     options.show(json.dumps(asdict(dropped)) if output_format == "json" else f"Dropped {dropped}.", output_format)

@@ -4,19 +4,65 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from dataclasses import dataclass, fields
+from functools import reduce, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from quality_pipeline.cli.options import place_of
+from quality_pipeline.cli import options
 from quality_pipeline.errors import ProjectError
 from quality_pipeline.stores.urls import SCHEMA_VARIABLE, STORE_VARIABLE, WAIT_VARIABLE
 
 if TYPE_CHECKING:
     import dagster as dg
+
+    from quality_pipeline.orchestration.steps import BuildOptions
+
+
+@dataclass(frozen=True)
+class Location:
+    """The pipeline and store that a command works on, and the part of them that it selects."""
+
+    folder: Path | None
+    store: str | None
+    schema: str | None
+    wait: float | None
+    defer: bool = False
+    select: str | None = None
+    partition: str | None = None
+    config: Path | None = None
+
+    def definitions(self) -> AbstractContextManager[dg.Definitions]:
+        return definitions(self.folder, self.store, self.schema, self.wait, defer=self.defer)
+
+    @property
+    def run_config(self) -> dict[str, Any]:
+        return run_config(self.config)
+
+    def build_options(self, **flags: bool) -> BuildOptions:
+        from quality_pipeline.gate.request import Flags
+        from quality_pipeline.orchestration.steps import BuildOptions
+
+        chosen = Flags(refetch=bool(self.partition), **flags)
+        return BuildOptions(select=self.select, partitions=self.partition, flags=chosen, run_config=self.run_config)
+
+
+def taking(*further: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """A decorator that gives a command FOLDER, the store's options and `further` ones, as its argument `where`."""
+
+    def decorate(function: Callable[..., None]) -> Any:
+        @wraps(function)
+        def command(**given: Any) -> None:
+            function(Location(**{f.name: given.pop(f.name) for f in fields(Location) if f.name in given}), **given)
+
+        all_options = (options.wait, *reversed(further), options.schema, options.store, options.folder)
+        return reduce(lambda decorated, option: option(decorated), all_options, command)
+
+    return decorate
 
 
 @contextmanager
@@ -39,7 +85,7 @@ def definitions(
             defs = loaded if folder else _on_store(loaded, store, schema)
             if defer:
                 defs = _deferring(defs, None if store else loaded, before[SCHEMA_VARIABLE])
-            click.echo(f"Store: {place_of(store_of(defs))}", err=True)
+            click.echo(f"Store: {options.place_of(store_of(defs))}", err=True)
             yield defs
     finally:
         _set(before)

@@ -7,7 +7,7 @@ import io
 import sys
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
@@ -23,6 +23,12 @@ FORMATS = {
     "json": ("json_report", "to_json"),
     "junit": ("junit", "to_junit"),
     "html": ("html.page", "to_html"),
+}
+_FLAGS = {
+    "--force": "Build tables even if nothing changed.",
+    "--allow-stale": "Build on the last good version of a rejected or crashed input.",
+    "--adopt": "Take over tables that another pipeline or program wrote.",
+    "--together": "Commit all of the run's tables, or none.",
 }
 
 folder = click.argument("folder", required=False, type=click.Path(path_type=Path))
@@ -81,3 +87,10 @@ def finish_with(report: str, results: Sequence[TableResult], output_format: str)
             click.echo(f"Error: {cause}", err=True)
     notifying.of_results(results)
     raise SystemExit(code)
+
+
+def flags(command: Any) -> Any:
+    """The options that become a build's `Flags`."""
+    for name, meaning in reversed(_FLAGS.items()):
+        command = click.option(name, is_flag=True, help=meaning)(command)
+    return command

@@ -12,10 +12,7 @@ from quality_pipeline.errors import QualityPipelineError
 
 
 @click.command("report")
-@options.folder
-@options.store
-@options.schema
-@options.wait
+@location.taking()
 @click.option(
     "--output",
     "-o",
@@ -24,7 +21,7 @@ from quality_pipeline.errors import QualityPipelineError
     show_default=True,
     help="The page to write.",
 )
-def command(folder: Path | None, store: str | None, schema: str | None, wait: float | None, output: Path) -> None:
+def command(where: location.Location, output: Path) -> None:
     """Write one HTML page on how the tables stand, to open anywhere or pass on. The store is only read."""
     from quality_pipeline.atomic import replacing
     from quality_pipeline.orchestration.naming import gated, store_of
@@ -34,11 +31,11 @@ def command(folder: Path | None, store: str | None, schema: str | None, wait: fl
     if output.exists() and output.suffix.lower() not in (".html", ".htm"):
         raise QualityPipelineError(f"{output} exists and is not an HTML file. Give --output a name ending in .html.")
     now = datetime.now(UTC)
-    with location.definitions(folder, store, schema, wait) as defs:
+    with where.definitions() as defs:
         opened = store_of(defs)
         projects = dict.fromkeys(found[0] for found in map(gated, defs.resolve_asset_graph().assets_defs) if found)
         reports = read_reports(projects, opened, now)
-    page = store_page(reports, (folder or Path()).resolve().name, options.place_of(opened), now)
+    page = store_page(reports, (where.folder or Path()).resolve().name, options.place_of(opened), now)
     with replacing(output) as file:
         file.write_text(page, "ascii")
     click.echo(f"Wrote {output}")

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from datetime import UTC, datetime
-from pathlib import Path
 
 import click
 
@@ -11,37 +10,17 @@ from quality_pipeline.cli import location, options
 
 
 @click.command("status")
-@options.folder
-@options.store
-@options.schema
-@options.defer
-@options.select
-@options.partition
-@options.config
-@options.wait
+@location.taking(options.defer, options.select, options.partition, options.config)
 @options.text_or_json
-def command(
-    folder: Path | None,
-    store: str | None,
-    schema: str | None,
-    defer: bool,
-    select: str | None,
-    partition: str | None,
-    config: Path | None,
-    wait: float | None,
-    output_format: str,
-) -> None:
+def command(where: location.Location, output_format: str) -> None:
     """Say what `build` would run and why, and which rejections stand. Nothing is written."""
     from quality_pipeline.orchestration.build import forecast
     from quality_pipeline.orchestration.naming import projects_of, store_of
-    from quality_pipeline.orchestration.steps import BuildOptions
     from quality_pipeline.reports.status import TableStatus, status_json, status_text
     from quality_pipeline.runner.housekeeping import leftovers
 
-    with location.definitions(folder, store, schema, wait, defer=defer) as defs:
-        decisions = forecast(
-            defs, BuildOptions(select=select, partitions=partition, run_config=location.run_config(config))
-        )
+    with where.definitions() as defs:
+        decisions = forecast(defs, where.build_options())
         left = leftovers(projects_of(defs), store_of(defs), datetime.now(UTC))
     statuses = [TableStatus.of(decision) for decision in decisions]
     if output_format == "json":

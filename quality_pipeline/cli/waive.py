@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-from pathlib import Path
 
 import click
 
@@ -13,31 +12,17 @@ from quality_pipeline.cli import location, options
 @click.command("waive")
 @click.argument("table")
 @click.argument("check")
-@options.folder
+@location.taking(options.one_partition)
 @options.reason
-@options.store
-@options.schema
-@options.one_partition
-@options.wait
 @options.text_or_json
-def command(
-    table: str,
-    check: str,
-    folder: Path | None,
-    reason: str,
-    store: str | None,
-    schema: str | None,
-    partition: str | None,
-    wait: float | None,
-    output_format: str,
-) -> None:
+def command(where: location.Location, table: str, check: str, reason: str, output_format: str) -> None:
     """Let the latest rejected candidate of TABLE past CHECK. The next build publishes those rows."""
     from quality_pipeline.orchestration.naming import store_of
     from quality_pipeline.orchestration.operations import project_with
     from quality_pipeline.runner.waiving import waive
 
-    with location.definitions(folder, store, schema, wait) as defs:
-        state = waive(project_with(defs, table), store_of(defs), table, check, reason=reason, partition=partition)
+    with where.definitions() as defs:
+        state = waive(project_with(defs, table), store_of(defs), table, check, reason=reason, partition=where.partition)
     waiver = state.waivers[-1]
     waived = {each.check for each in state.waivers if each.content == waiver.content}
     failing = [each.name for each in (state.attempt.failures if state.attempt else ()) if each.name not in waived]

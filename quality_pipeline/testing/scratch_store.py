@@ -5,25 +5,24 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import replace
-from typing import Any, NoReturn, TypeVar
+from typing import Any, TypeVar
 
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Engine, Relation
-from quality_pipeline.errors import StoreError
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
-from quality_pipeline.stores.store import OutsideTable, PartitionRange, Session, Store
+from quality_pipeline.stores.store import Capabilities, OutsideTable, PartitionRange, Session, Store
+from quality_pipeline.stores.wrapper import EmptySession, StoreWrapper, session_or_empty
 
 T = TypeVar("T")
 
 
-class Scratch(Store):
+class Scratch(StoreWrapper):
     """A read-only store of copies, which are in a DuckDB of their own that spills to disk."""
 
     def __init__(self, store: Store, timezone: str | None) -> None:
-        self._store, self._timezone = store, timezone
-        self.url, self.options = store.url, store.options
-        self._home = DuckDB(timezone)
+        super().__init__(store)
+        self.capabilities, self._timezone, self._home = Capabilities(), timezone, DuckDB(timezone)
         self._answers: dict[str, Any] = {}
         self._copies = 0
 
@@ -50,51 +49,43 @@ class Scratch(Store):
             session.engine.execute(f"CREATE TABLE {name} AS FROM {session.engine.bring(origin, rows).sql}")
         return Relation(name, rows.columns)
 
-    def ask(self, question: tuple[Any, ...], answer: Callable[[Session], T], of_no_store: T) -> T:
+    def ask(self, question: tuple[Any, ...], answer: Callable[[Session], T]) -> T:
         """The store is opened once for each question."""
-        if not self._store.exists():
-            return of_no_store
         if repr(question) not in self._answers:
-            with self._store.session(self._timezone, read_only=True) as session:
+            with session_or_empty(self.store, self._timezone) as session:
                 self._answers[repr(question)] = answer(session)
         found: T = self._answers[repr(question)]
         return found
 
 
-class _Copies(Session):
+class _Copies(EmptySession):
     engine: DuckDB
 
     def __init__(self, scratch: Scratch, engine: DuckDB) -> None:
         self._scratch, self.engine = scratch, engine
 
     def tables(self) -> list[str]:
-        return self._scratch.ask(("tables",), lambda session: session.tables(), [])
+        return self._scratch.ask(("tables",), lambda session: session.tables())
 
     def exists(self, name: str, key: str | None = None) -> bool:
-        return self._scratch.ask(("exists", name, key), lambda session: session.exists(name, key), False)
+        return self._scratch.ask(("exists", name, key), lambda session: session.exists(name, key))
 
     def table(self, name: str, wanted: PartitionRange | None = None) -> Relation | None:
         def copy(session: Session) -> Relation | None:
             rows = session.table(name, wanted)
             return rows and self._scratch.keep(session.engine, rows)
 
-        return self._scratch.ask(("table", name, wanted), copy, None)
+        return self._scratch.ask(("table", name, wanted), copy)
 
     def outside(self, name: str, typed: Mapping[str, ColumnType]) -> OutsideTable:
         def copy(session: Session) -> OutsideTable:
             found = session.outside(name, typed)
             return replace(found, relation=found.relation and self._scratch.keep(session.engine, found.relation))
 
-        return self._scratch.ask(("outside", name, dict(typed)), copy, None) or super().outside(name, typed)
+        return self._scratch.ask(("outside", name, dict(typed)), copy)
 
     def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
-        none: dict[str | None, State] = {}
-        return dict(self._scratch.ask(("states", table, keys), lambda session: session.states(table, keys), none))
+        return dict(self._scratch.ask(("states", table, keys), lambda session: session.states(table, keys)))
 
     def history(self, table: str | None = None, wanted: HistoryFilter = EVERYTHING) -> list[HistoryRow]:
-        return self._scratch.ask(("history", table, wanted), lambda session: session.history(table, wanted), [])
-
-    def _refuse(self, *arguments: Any, **options: Any) -> NoReturn:
-        raise StoreError("A scratch copy is only read.")
-
-    commit = run_native = _refuse
+        return self._scratch.ask(("history", table, wanted), lambda session: session.history(table, wanted))
