@@ -24,7 +24,7 @@ lint: .venv/.installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-test-slow: .venv/.installed-dev
+test-slow: .venv/.installed-dev .azurite
 	$(BIN)/pytest -n 2 --dist worksteal -m 'slow and not spark'
 
 test-spark: .venv/.installed-spark
@@ -37,6 +37,12 @@ EXTRAS_spark := [dev,spark-server]
 .venv/.installed-%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.$(EXTRAS_$*)'
 	touch $@
+
+# Azure's storage emulator. Without npm, the tests that need it are skipped.
+.azurite:
+	if command -v npm >/dev/null; then \
+		npm install --prefix $@.partial --silent --no-audit --no-fund --ignore-scripts azurite@3.35.0 && mv $@.partial $@; \
+	fi
 
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv

@@ -14,6 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from quality_pipeline.atomic import put_in_place, writing
+from quality_pipeline.buckets.urls import scheme_of
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.rule import check_name
 from quality_pipeline.engines.formulas import guard_formulas
@@ -98,7 +99,9 @@ def plan_export(project: Project, export: Export, store: Store, planned: Planned
 def _request(project: Project, export: Export, store: Store, flags: Flags) -> tuple[Request, Path]:
     """To the gate, the file is a table that reads the exported one. No user's table can start with `_`."""
     table, folder = export.table, export.table.contract_file.parent
-    target = Path(os.path.realpath(folder / os.path.expanduser(expanded(export.path, table, "export"))))
+    if scheme := scheme_of(place := expanded(export.path, table, "export")):
+        raise StoreError(f"{shown(table.file)}: cannot export to a `{scheme}://` URL. Give a path.")
+    target = Path(os.path.realpath(folder / os.path.expanduser(place)))
     refuse_unsafe_export(project, store, target)
     name = f"_export_{digest(table.name.lower(), os.path.relpath(target, folder))}"
     reading_it = TableSpec(name=name, contract=Contract(), file=table.file, inputs=(table.name,))
