@@ -16,7 +16,7 @@ from quality_pipeline.contracts.table_rules import TableRule
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.gate.checks import run_checks
 from quality_pipeline.gate.inputs import Reader, TableInput
-from quality_pipeline.gate.metric_history import observations
+from quality_pipeline.gate.metric_history import observations, published_before
 from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.waivers import with_waivers
 from quality_pipeline.names import NameSet, same_name
@@ -71,6 +71,8 @@ def judge(
         closed=closed,
         count_missing=True,
         history=partial(observations, request, reader.session, redactor),
+        counterparts=lambda name, _: Rows(engine, reader.rows(request.input(request.project.table(name).name))),
+        published=partial(published_before, request, reader),
     )
     found = audit(rows, table.contract, context, rules)
     kept = found.rows - found.quarantined
