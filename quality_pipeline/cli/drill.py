@@ -25,8 +25,8 @@ def _percentage(context: click.Context, parameter: click.Parameter, text: str | 
 @options.select
 @click.option("--partition", metavar="KEY", help="The partition to drill. [default: the latest with rows]")
 @options.config
-@click.option("--min-caught", metavar="PERCENT", callback=_percentage, help="Exit 1 if fewer faults are caught: 80%.")
-@click.option("--misses", is_flag=True, help="List only the faults that no check caught.")
+@click.option("--min-caught", metavar="PERCENT", callback=_percentage, help="Exit 1 if fewer faults are stopped: 80%.")
+@click.option("--misses", is_flag=True, help="List only the faults that were not stopped.")
 @options.wait
 @options.text_or_json
 def command(
@@ -45,7 +45,7 @@ def command(
     from quality_pipeline.orchestration.direct_invocation import requests_of
     from quality_pipeline.orchestration.naming import store_of
     from quality_pipeline.orchestration.steps import BuildOptions
-    from quality_pipeline.reports.drill import caught, drill_json, drill_text, score
+    from quality_pipeline.reports.drill import counted, drill_json, drill_text, score
     from quality_pipeline.testing.drill import drill
 
     trials = []
@@ -61,6 +61,6 @@ def command(
     if not trials:
         raise ProjectError("No table has published rows to inject faults into. Run `quality-pipeline build` first.")
     click.echo(drill_json(trials) if output_format == "json" else drill_text(trials, only_misses=misses))
-    if caught(trials) * 100 < min_caught * len(trials):
-        click.echo(f"{score(trials)} is under --min-caught {min_caught}%.", err=True)
+    if counted(trials, "stopped") * 100 < min_caught * len(trials):
+        click.echo(f"{score(trials)}: that is under --min-caught {min_caught}%.", err=True)
         raise SystemExit(1)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from quality_pipeline.contracts.reading import ReadOptions
-from quality_pipeline.contracts.types import DATE, STRING, TIMESTAMP, TIMESTAMPTZ, ColumnType
+from quality_pipeline.contracts.types import DATE, STRING, TIME, TIMESTAMP, TIMESTAMPTZ, ColumnType
 from quality_pipeline.discovery.names import words
 from quality_pipeline.discovery.values import Inferred, Values, near_miss
 
@@ -23,6 +23,13 @@ _TIME = (
     r"(?P<gap>,? |T)\d\d?:\d\d(?P<seconds>:\d\d)?(?P<part>\.\d+)?(?P<half> ?[AaPp][Mm])?(?P<zone>Z| ?[+-]\d\d:?\d\d)?"
 )
 NANOSECONDS = "Its times have more than six decimals. The `format` reads them, and keeps six."
+_TIMES_OF_DAY = {
+    r"\d\d:\d\d(:\d\d(\.\d+)?)?": None,
+    r"\d\d?:\d\d [AaPp][Mm]": "%I:%M %p",
+    r"\d\d?:\d\d:\d\d [AaPp][Mm]": "%I:%M:%S %p",
+}
+# These may pass 24 hours one day.
+_SPANS = {"duration", "elapsed", "length", "runtime", "pace", "lap", "spent", "wait"}
 _DATE_WORDS = {"date", "day", "dt", "datum", "on", "dob"}
 
 
@@ -62,6 +69,19 @@ def infer_dates(values: Values, read: ReadOptions) -> Inferred | None:
     kind, spelling = min(misfits, key=misfits.__getitem__)
     inferred = near_miss(values, values.parsed(kind, read, spelling), f"a {kind} like the others")
     return inferred if inferred.note else Inferred(STRING, note="Text, as no one date format fits all of its values.")
+
+
+def infer_time(values: Values, read: ReadOptions) -> Inferred | None:
+    """None unless all values are times of day. A lone 3:45 is as likely a duration, or a score."""
+    for shape, spelling in _TIMES_OF_DAY.items():
+        alike = all(re.fullmatch(shape, text) for text, _ in values.most_common)
+        if (
+            alike
+            and not _SPANS & set(words(values.name))
+            and not values.has(f"{values.parsed(TIME, read, spelling)} IS NULL")
+        ):
+            return Inferred(TIME, spelling)
+    return None
 
 
 def _formats(text: str) -> list[str]:

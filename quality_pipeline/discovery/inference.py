@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import BOOLEAN, STRING
-from quality_pipeline.discovery.dates import infer_dates
+from quality_pipeline.discovery.dates import infer_dates, infer_time
 from quality_pipeline.discovery.numbers import infer_numbers, looks_numeric, units_of
 from quality_pipeline.discovery.values import Inferred, Values, matches
 from quality_pipeline.engines.dialect import DUCKDB
@@ -49,7 +49,7 @@ def _read(columns: Sequence[Values], read: ReadOptions) -> tuple[ReadOptions, di
     for values in columns:
         if not values.most_common:
             types[values.name] = Inferred(None)
-        elif inferred := _as_boolean(dict(values.most_common)) or infer_dates(values, read):
+        elif inferred := _as_boolean(dict(values.most_common)) or infer_dates(values, read) or infer_time(values, read):
             types[values.name] = inferred
         elif len(found := units_of(values)) == 1:
             units[values.name] = found.pop()
@@ -59,7 +59,7 @@ def _read(columns: Sequence[Values], read: ReadOptions) -> tuple[ReadOptions, di
         else:
             note = "Text, as its numbers have more than one unit or currency. Convert them in a SQL table."
             types[values.name] = Inferred(STRING, note=note if found else "")
-    read, numbers = infer_numbers(numeric, read)
+    read, numbers = infer_numbers(numeric, read, units)
     numbers |= {name: replace(numbers[name], unit=unit) for name, unit in units.items() if numbers[name].type != STRING}
     return read, types | numbers
 

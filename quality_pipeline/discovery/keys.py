@@ -5,17 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from quality_pipeline.contracts.types import INTEGER, NUMBERS, STRING
+from quality_pipeline.contracts.types import INTEGER, MOMENTS, NUMBERS, STRING
 from quality_pipeline.discovery.catalog import ForeignKey, declared_keys
-from quality_pipeline.discovery.names import is_identifier, is_key_of, squeezed, things
+from quality_pipeline.discovery.links import by_name, by_values, is_code
+from quality_pipeline.discovery.names import is_identifier, is_key_of, words
 from quality_pipeline.discovery.profile import Profile
 from quality_pipeline.discovery.values import Values
 from quality_pipeline.names import NameSet, same_name
 
 # A likely reference with more orphans than this is taken for a coincidence of names.
 MAX_ORPHANS = 0.25
-# Among fewer rows, a pair of columns is unique by chance.
-MIN_ROWS_FOR_PAIR = 20
+# Among fewer rows, columns are unique by chance. Among this many, a code or a series of dates is so by design.
+MIN_ROWS_FOR_KEY, MIN_ROWS_FOR_CERTAINTY = 20, 50
+# A key that is not named as one is looked for among so many first columns.
+LEADING = 3
 
 
 @dataclass(frozen=True)
@@ -29,7 +32,8 @@ class Reference:
 
 @dataclass
 class Keys:
-    """A table's key and references. The key is `certain` if it is declared, named for its table or referred to.
+    """A table's key and references. The key is `certain` if it is declared, named for its table, referred to,
+    or a code or series without a copy among many rows.
 
     `as_text` are the columns that must stay text, to match a parent's text key.
     """
@@ -45,16 +49,26 @@ def find_keys(profiles: Mapping[str, Profile]) -> dict[str, Keys]:
     keys = {name: _own_key(table, declared[name][0]) for name, table in profiles.items()}
     links = [(name, link, True) for name in profiles for link in _declared(name, declared[name][1], profiles, keys)]
     # Of two tables with the same key, the one that it is named for is the parent, or else the larger.
-    for parent in sorted(profiles, key=lambda name: (not keys[name].certain, -profiles[name].rows)):
-        links += [(name, link, False) for name in profiles for link in _by_name(profiles[name], profiles[parent], keys)]
+    order = sorted(profiles, key=lambda name: (not keys[name].certain, -profiles[name].rows))
+    parents = [(profiles[name], keys[name].key[0]) for name in order if len(keys[name].key) == 1]
+    for parent, key in parents:
+        links += [(name, link, False) for name in profiles for link in by_name(profiles[name], parent, key)]
+    links += [(name, link, False) for parent, key in parents for name, link in by_values(profiles, parent, key)]
     for name, link, is_declared in links:
         if not any(set(link.columns) & set(known.link.columns) for known in keys[name].references):
             _add_reference(name, link, profiles, keys, is_declared=is_declared)
     for name, own in keys.items():
         # Each row of a small table may happen to have another parent.
+        table, many = profiles[name], profiles[name].rows >= MIN_ROWS_FOR_CERTAINTY
         if not own.certain and any(reference.link.columns == own.key for reference in own.references):
             own.key = ()
-        own.key = own.key or _pair(profiles[name])
+        own.key = own.key or _pair(table)
+        if len(own.key) == 1 and many and (is_identifier(own.key[0]) or is_code(table.values[own.key[0]])):
+            own.certain = True
+        elif not own.certain and (series := _series(table)) and (not own.key or len(series) == 1):
+            own.key, own.certain = series, many
+        elif not own.key and (grid := _grid(table)):
+            own.key, own.certain = grid, many
     return keys
 
 
@@ -67,7 +81,9 @@ def _own_key(table: Profile, primary: tuple[str, ...]) -> Keys:
         return Keys((named[0],), certain=True)
     first = [name for name in unique if name == next(iter(table.columns)) and not table.columns[name].sensitive]
     leading = [name for name in unique[:1] if is_identifier(name) and name in list(table.columns)[:2]]
-    return Keys(tuple(leading or first))
+    shown = (name for name in list(table.columns)[:LEADING] if name in unique and not table.columns[name].sensitive)
+    codes = [name for name in shown if table.rows >= MIN_ROWS_FOR_KEY and is_code(table.values[name])]
+    return Keys(tuple(leading or codes[:1] or first))
 
 
 def _is_unique(table: Profile, columns: tuple[str, ...]) -> bool:
@@ -84,7 +100,46 @@ def _pair(table: Profile) -> tuple[str, ...]:
     """The first two columns, if they are identifiers that only together tell rows apart."""
     pair = tuple(name for name in list(table.columns)[:2] if is_identifier(name))
     repeat = all(table.columns[name].distinct < table.rows for name in pair)
-    return pair if len(pair) == 2 and repeat and table.rows >= MIN_ROWS_FOR_PAIR and _is_unique(table, pair) else ()
+    return pair if len(pair) == 2 and repeat and table.rows >= MIN_ROWS_FOR_KEY and _is_unique(table, pair) else ()
+
+
+def _series(table: Profile) -> tuple[str, ...]:
+    """The key of a table with a row for each day, hour or year: that column, and any that says whose row it is."""
+    if table.rows < MIN_ROWS_FOR_KEY:
+        return ()
+    kinds = {name: column.type.kind for name, column in table.columns.items() if column.type and not column.missing}
+    owners = [n for n in list(kinds)[:LEADING] if kinds[n] == "string" or (kinds[n] == "integer" and is_identifier(n))]
+    for name, kind in kinds.items():
+        if (kind in MOMENTS or (kind == "integer" and words(name) == ["year"])) and _is_regular(table.values[name]):
+            distinct = table.columns[name].distinct
+            # A series has most of its rows, whereas two events differ by chance.
+            full = (
+                owner for owner in owners if table.rows * 2 >= table.columns[owner].distinct * distinct >= table.rows
+            )
+            if key := next(
+                (key for key in [(name,), *((owner, name) for owner in full)] if _is_unique(table, key)), ()
+            ):
+                return key
+    return ()
+
+
+def _grid(table: Profile) -> tuple[str, ...]:
+    """The first categories, if the table has one row for most of their combinations."""
+    key: list[str] = []
+    cells = 1
+    for name, column in table.columns.items() if table.rows >= MIN_ROWS_FOR_KEY else ():
+        if column.type in (INTEGER, STRING) and not column.missing and 1 < column.distinct <= table.rows / 4:
+            key, cells = [*key, name], cells * column.distinct
+            if cells >= table.rows:
+                return tuple(key) if cells <= table.rows * 2 and _is_unique(table, tuple(key)) else ()
+    return ()
+
+
+def _is_regular(values: Values) -> bool:
+    """Whether the values fill at least half of their range, at their shortest step."""
+    number = "CAST(v AS DOUBLE)" if values.type == INTEGER else "epoch(v)"
+    steps = f"(SELECT {number} - lag({number}) OVER (ORDER BY v) AS step FROM {values.relation.sql} AS t)"
+    return bool(values.rows.engine.fetch(f"SELECT 2 * min(step) >= avg(step) FROM {steps} AS t")[0][0])
 
 
 def _declared(
@@ -96,22 +151,6 @@ def _declared(
                 to = tuple(filter(None, map(NameSet(table.columns).spelling, link.to)))
                 if len(to := to if link.to else keys[parent].key) == len(link.columns):
                     yield ForeignKey(link.columns, parent, to)
-
-
-def _by_name(child: Profile, parent: Profile, keys: Mapping[str, Keys]) -> Iterator[ForeignKey]:
-    """`customer_id`, `billing_customer_id` and `customer` may all point at `id` or `customer_id` of `customers`."""
-    name = parent.input.name
-    if len(keys[name].key) != 1:
-        return
-    (key,) = keys[name].key
-    own = {squeezed(key)} - {"id", "key", "code", "name", "no", "number", "column1"}
-    endings = own | {thing + end for thing in things(name) for end in (squeezed(key), "id")}
-    for column in child.columns:
-        if child is parent and column == key:
-            continue
-        text = squeezed(column)
-        if text.endswith(tuple(endings)) if is_identifier(column) else text in endings | things(name):
-            yield ForeignKey((column,), name, (key,))
 
 
 def _add_reference(

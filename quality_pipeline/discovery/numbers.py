@@ -9,6 +9,7 @@ from dataclasses import replace
 from quality_pipeline.audit.parsing import SHORTENED
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import FLOAT, INTEGER, STRING, ColumnType
+from quality_pipeline.discovery.meanings import is_money, money_types
 from quality_pipeline.discovery.names import is_digit_code, is_identifier, words
 from quality_pipeline.discovery.values import Inferred, Values, matches, near_miss
 
@@ -25,6 +26,7 @@ _WITH_UNIT = re.compile(
     rf"[-+(]?(?P<before>[A-Z]{{0,2}}[$€£¥₹]|[A-Z]{{3}}(?= ))\s?[-(]?{_NUMBER.pattern}\)?"
     rf"|\(?{_NUMBER.pattern}(?P<after>[$€£¥%]|°[CF]|(?<=\s)([A-Z]{{3}}|[a-z]{{1,3}}))\)?"
 )
+_CURRENCY = re.compile(r"[A-Z]{0,2}[$€£¥₹]|[A-Z]{3}")
 _MEASURES = {"price", "amount", "cost", "revenue", "balance", "fee", "rate", "ratio", "percent", "weight", "salary"}
 
 
@@ -44,7 +46,10 @@ def _mostly(values: Values, shape: re.Pattern[str]) -> bool:
     return alike > sum(count for _, count in values.most_common) / 2
 
 
-def infer_numbers(columns: Sequence[Values], given: ReadOptions) -> tuple[ReadOptions, dict[str, Inferred]]:
+def infer_numbers(
+    columns: Sequence[Values], given: ReadOptions, units: Mapping[str, str]
+) -> tuple[ReadOptions, dict[str, Inferred]]:
+    """`units` has the sign or word that was taken off a column's values."""
     shapes = {values.name: _shapes(values) for values in columns}
     types = {values.name: code for values in columns if (code := _as_code(values, shapes[values.name]))}
     columns = [values for values in columns if values.name not in types]
@@ -58,7 +63,7 @@ def infer_numbers(columns: Sequence[Values], given: ReadOptions) -> tuple[ReadOp
     read = replace(given, decimal=best[0], thousands=best[1])
     for values in columns:
         if best in settled[values.name]:
-            inferred = Inferred(_type(values, shapes[values.name], read))
+            inferred = Inferred(_type(values, shapes[values.name], read, units.get(values.name)))
         elif settled[values.name]:
             inferred = Inferred(STRING, note="Text, as its decimal mark is not that of the other columns.")
         elif fits[values.name]:
@@ -125,7 +130,7 @@ def _settled(fits: Fits, commas: bool) -> list[Marks]:
     return list(fits) if len(set(fits.values())) == 1 else []
 
 
-def _type(values: Values, shapes: Values, read: ReadOptions) -> ColumnType:
+def _type(values: Values, shapes: Values, read: ReadOptions, unit: str | None) -> ColumnType:
     def fits(kind: ColumnType) -> bool:
         return not values.has(f"{values.parsed(kind, read)} IS NULL")
 
@@ -135,6 +140,11 @@ def _type(values: Values, shapes: Values, read: ReadOptions) -> ColumnType:
         f"max(length(regexp_extract(v, '{point}(\\d*)', 1)))",
         r"max(length(ltrim(regexp_replace(v, '[eE].*|\D', '', 'g'), '0')))",
     )
+    money = (
+        _CURRENCY.fullmatch(unit) if unit else is_money(values.name) or ("total" in words(values.name) and places == 2)
+    )
+    if money and not is_identifier(values.name) and (kind := next(filter(fits, money_types(values.name)), None)):
+        return kind
     # A price of 5 or a weight of 5.0 is whole by chance. An identifier of 17850.0 went through a float.
     by_chance = (pointed or _MEASURES & set(words(values.name))) and not is_identifier(values.name)
     if (not by_chance or digits - places > 15) and fits(INTEGER):

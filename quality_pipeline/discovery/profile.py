@@ -6,13 +6,16 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from quality_pipeline.audit.casts import TIME_NS, cast
 from quality_pipeline.contracts.model import Contract
-from quality_pipeline.contracts.types import MOMENTS, NUMBERS, STRING, ColumnType
+from quality_pipeline.contracts.types import FLOAT, MOMENTS, NUMBERS, STRING, TIME, ColumnType
 from quality_pipeline.discovery.dates import NANOSECONDS
 from quality_pipeline.discovery.inference import infer_types
 from quality_pipeline.discovery.inputs import Dataset, read_input
+from quality_pipeline.discovery.meanings import is_money, money_types
 from quality_pipeline.discovery.personal import personal_columns
 from quality_pipeline.discovery.values import Inferred, Values
+from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import SourceError
 from quality_pipeline.sources.rows import FILE, LOCATORS
@@ -63,7 +66,7 @@ class Profile:
         columns = [
             asdict(column)
             | {
-                "type": column.type and str(column.type),
+                "type": column.type and column.type.spelling,
                 "missing_share": round(column.missing / self.rows, 6) if self.rows else None,
                 "top": [{"value": value, "rows": rows} for value, rows in column.top],
             }
@@ -97,6 +100,12 @@ def profile(engine: DuckDB, source: Dataset) -> Profile:
 
 
 def _as_found(kind: ColumnType, values: Values) -> Inferred:
+    if kind == TIME_NS:
+        return Inferred(None if values.has("regexp_matches(v, '[.][0-9]{7}')") else TIME)
+    if kind == FLOAT and is_money(values.name):
+        for exact in money_types(values.name):
+            if not values.has(f"{cast(DUCKDB, 'v', FLOAT, exact, zoned=False)} IS NULL"):
+                return Inferred(exact)
     if kind.kind in ("other", "null"):
         return Inferred(None, note=f"Holds {kind}, for which a contract has no type." if kind.native else "")
     if kind.kind in MOMENTS and kind.precision and values.has("epoch_ns(v) % 1000 <> 0"):

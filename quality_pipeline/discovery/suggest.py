@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from quality_pipeline.contracts.types import MOMENTS, NUMBERS, STRING
+from quality_pipeline.contracts.types import INTEGER, MOMENTS, NUMBERS, STRING
 from quality_pipeline.contracts.yaml_text import comment, inline
-from quality_pipeline.discovery.keys import Keys, Reference
-from quality_pipeline.discovery.names import is_identifier
+from quality_pipeline.discovery.keys import MIN_ROWS_FOR_KEY, Keys, Reference
+from quality_pipeline.discovery.meanings import is_never_negative, natural_range
+from quality_pipeline.discovery.names import is_identifier, words
 from quality_pipeline.discovery.profile import ColumnProfile, Profile
 
 # A list of values is offered up to this length, and warns if even the rarest has this many rows and this share.
@@ -52,7 +53,7 @@ def _column(column: ColumnProfile, table: Profile, keys: Keys) -> Iterator[str]:
     if column.note:
         yield comment(column.note, _INDENT)
     settings = {
-        "type": kind and str(kind),
+        "type": kind and kind.spelling,
         "format": column.format,
         "unit": kind != STRING and column.unit,
         "optional": column.name in table.input.optional and "true",
@@ -63,13 +64,18 @@ def _column(column: ColumnProfile, table: Profile, keys: Keys) -> Iterator[str]:
     is_key = column.name in keys.key and keys.certain
     if is_key or (table.rows and not column.missing):
         yield _line("required", "true" if is_key else _WARN)
-    if keys.key == (column.name,) and (is_key or is_identifier(column.name)):
+    if keys.key == (column.name,) and (is_key or is_identifier(column.name) or _tells_rows_apart(column, table)):
         yield _line("unique", "true" if is_key else _WARN)
     references = [each for each in keys.references if each.link.columns == (column.name,)]
     for reference in references:
         yield _reference(reference)
     if not references and not column.sensitive and not is_identifier(column.name) and not is_key:
         yield from _observed_rules(column, table)
+
+
+def _tells_rows_apart(column: ColumnProfile, table: Profile) -> bool:
+    """A first column of numbers may well be a measure, which has no copies by chance."""
+    return table.rows >= MIN_ROWS_FOR_KEY and (column.type != INTEGER or words(column.name) == ["year"])
 
 
 def _reference(reference: Reference) -> str:
@@ -88,8 +94,11 @@ def _observed_rules(column: ColumnProfile, table: Profile) -> Iterator[str]:
     if not column.type or column.min is None or column.max is None:
         return
     if column.type.kind in NUMBERS:
-        yield _idea("min", column.min) if column.min.startswith("-") else _line("min", {"value": "0", **_WARN})
-        yield _idea("max", column.max)
+        low, high = natural_range(column.name, float(column.min), float(column.max)) or (None, None)
+        if low is None and float(column.min) >= 0 and is_never_negative(column.name):
+            low = 0
+        yield _idea("min", column.min) if low is None else _line("min", {"value": str(low), **_WARN})
+        yield _idea("max", column.max) if high is None else _line("max", {"value": str(high), **_WARN})
     elif column.type.kind in MOMENTS:
         yield _idea("min", column.min[:10])
     present = table.rows - column.missing

@@ -61,13 +61,24 @@ class _Trials:
         self._before = self._judge(request, clean)
 
     def run(self, fault: Fault) -> Trial:
-        caught = _newly_flagged(self._before, self._judge(self.request, fault.rows))
+        after = self._judge(self.request, fault.rows)
+        caught = _newly_flagged(self._before, after)
+        quarantining = {rule.name for rule in self.request.table.rules if rule.on_failure == "quarantine"}
+        was = {check.name: check for check in self._before}
+        stopped = [
+            check.name
+            for check in after
+            if (check.blocks and not was[check.name].blocks)
+            or (check.name in quarantining and (check.failed_rows or 0) > (was[check.name].failed_rows or 0))
+        ]
+        caught = caught or stopped
         fix = None if caught else next((fix for fix in fault.fixes if self._catches(fix, fault)), None)
         return Trial(
             table=self.request.table.name,
             partition=self.request.partition,
             fault=fault.kind,
             column=fault.column,
+            outcome="stopped" if stopped else "warned" if caught else "missed",
             caught_by=caught,
             fix=fix.line(sensitive=self.redactor.hides(fault.column) if fault.column else False) if fix else None,
         )

@@ -14,7 +14,9 @@ from typing import Any
 
 from quality_pipeline.audit.conform import is_present
 from quality_pipeline.contracts.key_rules import KeyRule, References
-from quality_pipeline.contracts.types import INTEGER, NUMBERS, STRING, ColumnType
+from quality_pipeline.contracts.row_rules import Bound
+from quality_pipeline.contracts.types import INTEGER, NUMBERS, STRING, ColumnType, parse_number
+from quality_pipeline.discovery.meanings import is_signed, natural_range
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.gate.inputs import Reader, TableInput
@@ -24,6 +26,8 @@ from quality_pipeline.testing.fixes import Fix
 
 # A text column with more distinct values than this is not taken for a set of categories.
 MAX_CATEGORIES = 30
+# A column with a greater share of negative numbers is meant to have them. No greater tolerance is offered.
+MAX_NEGATIVE, MAX_TOLERATED = 0.1, 0.5
 _IDENTIFIER = re.compile(r"(?i:(^|[_ ])(id|key))$|[a-z](Id|ID|Key)$")
 
 
@@ -91,28 +95,41 @@ class _Column:
         gaps = self.total - self.count
         if not gaps and not self._tolerant("required"):
             return self._changed("missing", f"{ROW} = {self.first}", "NULL", [Fix(self.name, "required", True)])
-        return self._changed("missing", "TRUE", "NULL", self._tolerating("required", {}, gaps, self.total))
+        some = Fix(None, "metric", f"count({self.sql})", beside={"min": 1})
+        return self._changed("missing", "TRUE", "NULL", [*self._tolerating("required", {}, gaps, self.total), some])
 
     def _of_numbers(self) -> Iterator[Fault]:
         finite = f"FILTER (isfinite({self.sql}))"
-        high, top, negatives = self._measure(
-            f"max({self.sql}) {finite}", f"arg_max({ROW}, {self.sql}) {finite}", f"count_if({self.sql} < 0)"
-        )
+        ends = (f"{end} {finite}" for end in (f"min({self.sql})", f"max({self.sql})", f"arg_max({ROW}, {self.sql})"))
+        low, high, top, negatives = self._measure(*ends, f"count_if({self.sql} < 0)")
         if high is None or high <= 0:
             return
-        if negatives or self._tolerant("min", "above"):
-            fixes = self._tolerating("min", {"value": 0}, negatives, self.count)
-            yield self._changed("negative", f"{self.sql} > 0", f"-{self.sql}", fixes)
-        else:
-            yield self._changed("negative", f"{ROW} = {top}", f"-{self.sql}", [Fix(self.name, "min", 0)])
+        if not self._is_signed(negatives):
+            yield self._negative(top, negatives)
         wide = self.type if self.type.kind == "float" else ColumnType("decimal", 38, self.type.scale)
         if not self.is_identifier and high < 10 ** (35 - self.type.scale):
             # Declared too narrow for it, the column would hold the value in a wider type.
             fits = high * 100 < (2**63 if self.type == INTEGER else 10 ** (self.type.precision - self.type.scale))
-            ceiling = Decimal(10) ** math.ceil(math.log10(2 * high))
-            fixes = [Fix(self.name, "max", f"{ceiling:f}", reveals=True)]
+            power = Decimal(10) ** math.floor(math.log10(2 * high))
+            ceiling = next(power * step for step in (1, 2, 5, 10) if power * step >= 2 * high)
+            natural = natural_range(self.name, low, high)
+            fixes = [Fix(self.name, "max", natural[1])] if natural else []
+            fixes += [Fix(self.name, "max", f"{ceiling:f}", reveals=True)]
             shifted = f"{DUCKDB.cast(self.sql, wide)} * 100"
             yield self._changed("decimal_shift", f"{ROW} = {top}", shifted, fixes, self.type if fits else wide)
+
+    def _negative(self, top: int, negatives: int) -> Fault:
+        if not negatives and not self._tolerant("min", "above"):
+            return self._changed("negative", f"{ROW} = {top}", f"-{self.sql}", [Fix(self.name, "min", 0)])
+        fixes = self._tolerating("min", {"value": 0}, negatives, self.count)
+        return self._changed("negative", f"{self.sql} > 0", f"-{self.sql}", fixes)
+
+    def _is_signed(self, negatives: int) -> bool:
+        """Whether a negative value is no fault: by the contract's lower bounds, or else by the name and values."""
+        floors = [rule.bound for rule in self.rules if isinstance(rule, Bound) and rule.key in ("min", "above")]
+        if floors:
+            return all(parse_number(floor) < 0 for floor in floors)
+        return is_signed(self.name) or negatives > self.count * MAX_NEGATIVE
 
     def _unknown_value(self) -> Iterator[Fault]:
         few = self.distinct <= MAX_CATEGORIES and self.distinct < self.count and not self.is_identifier
@@ -188,11 +205,13 @@ class _Column:
         return any(rule.key in keys and rule.tolerance for rule in self.rules)
 
     def _tolerating(self, key: str, value: dict[str, Any], usual: int, total: int) -> list[Fix]:
-        """The rule with room for twice the usual share of offenders, but for no more than half of the others."""
-        share = math.ceil(100 * min(2 * usual, (usual + total) / 2) / total)
-        options = [value | {"tolerance": amount} for amount in (f"{max(share, 1)}%", usual)]
+        """The rule with room for twice the usual share of offenders. One that most rows break is no rule."""
+        if usual > total * MAX_TOLERATED:
+            return []
+        share = math.ceil(100 * min(2 * usual / total, MAX_TOLERATED))
+        option = value | {"tolerance": f"{max(share, 1)}%"}
         # A contract that quarantines by default takes a tolerance only on a rule that does not.
-        return [Fix(self.name, key, option | more) for option in options for more in ({}, {"on_failure": "block"})]
+        return [Fix(self.name, key, option | more) for more in ({}, {"on_failure": "block"})]
 
     def _measure(self, *aggregates: str) -> tuple[Any, ...]:
         return self.reader.local.fetch(f"SELECT {', '.join(aggregates)} FROM {self.rows.sql} WHERE {self.present}")[0]

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from quality_pipeline.contracts.declaration import as_text
@@ -13,22 +14,29 @@ from quality_pipeline.results import MASK
 
 @dataclass(frozen=True)
 class Fix:
-    """A rule of `column` or, without one, an item of `checks`. `reveals`: its value is taken from the column's."""
+    """A rule of `column` or, without one, an item of `checks`. `beside` are such an item's other keys.
+
+    `reveals`: its value is taken from the column's.
+    """
 
     column: str | None
     key: str
     value: Any
     reveals: bool = False
+    beside: Mapping[str, Any] = field(default_factory=dict)
 
     def applied_to(self, contract: Contract) -> Contract:
         """Raises ContractError if the rule does not fit."""
         if self.column is None:
-            return contract.replacing(checks=[*(contract.declaration.get("checks") or ()), {self.key: self.value}])
+            check = {self.key: self.value, **self.beside}
+            return contract.replacing(checks=[*(contract.declaration.get("checks") or ()), check])
         columns = contract.declaration.get("columns") or {}
         return contract.replacing(
             columns=columns | {self.column: (columns.get(self.column) or {}) | {self.key: self.value}}
         )
 
     def line(self, *, sensitive: bool) -> str:
+        if self.beside:
+            return f"- {inline(as_text({self.key: self.value, **self.beside}))}"
         value = inline(as_text(MASK if sensitive and self.reveals else self.value))
         return f"- {self.key}: {value}" if self.column is None else f"{inline(self.column)}: {{{self.key}: {value}}}"

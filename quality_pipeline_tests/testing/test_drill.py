@@ -119,3 +119,20 @@ def test_with_nothing_published_it_cannot_start_and_creates_no_store(tmp_path):
     assert (run.exit_code, folder.store.exists()) == (2, False)
     assert "Run `quality-pipeline build` first" in run.stderr
     assert "with its sign: 80%" in folder.cli("drill", "--min-caught", "0.8").stderr
+
+
+def test_a_warning_stops_nothing_and_the_lines_fit_what_a_column_measures(folder):
+    rows = "".join(f"{n + 0.5},{n - 18},{n},{n or ''},{'' if n else 'x'}\n" for n in range(20))
+    numbers = "lat: {type: float}, east: {type: integer}, a: {type: integer, min: {value: 0, on_failure: warn}}"
+    contract = (
+        f"source: t.csv\ncolumns: {{{numbers}, b: {{type: integer, min: 0, on_failure: quarantine}}, note: {{}}}}"
+    )
+    folder.write({"t.csv": f"lat,east,a,b,note\n{rows}", "t.yml": contract}).build()
+    found = json.loads(folder.cli("drill", "--format", "json").stdout)
+    faults = {(fault["fault"], fault["column"]): fault for fault in found["faults"]}
+    negative = {column: fault["outcome"] for (kind, column), fault in faults.items() if kind == "negative"}
+    assert negative == {"a": "warned", "b": "stopped"}
+    assert (found["warned"], found["caught"]) == (1, found["stopped"] + 1)
+    assert faults["decimal_shift", "lat"]["fix"] == "lat: {max: 90}"
+    assert faults["missing", "b"]["fix"] == "b: {required: {tolerance: 10%, on_failure: block}}"
+    assert yaml.safe_load(faults["missing", "note"]["fix"]) == [{"metric": 'count("note")', "min": 1}]
