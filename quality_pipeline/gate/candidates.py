@@ -52,7 +52,7 @@ def from_query(request: Request, reader: Reader, redactor: Redactor) -> Rows:
     sources = {source.table.name.lower(): source for source in request.inputs()[0]}
     tables = {name: reader.rows(source) for name, source in sources.items()}
     try:
-        rows = numbered = bind(query.within(request.window), tables, engine)
+        rows = numbered = bind(request.bound(query), tables, engine)
         if any(isinstance(rule, Unique) and rule.keep_first for rule in table.contract.rules):
             columns = {name: (f"t.{engine.dialect.name(name)}", kind) for name, kind in rows.columns.items()}
             numbered = engine.select(rows.sql, columns | {ROW: (engine.dialect.row_number(), INTEGER)})

@@ -51,7 +51,7 @@ def _sql(
     assert not isinstance(check.body, Function)
     engine = reader.engine
     with TimeLimit(check.timeout.total_seconds()).watch(engine.interrupt):
-        query = check.body.within(request.window)
+        query = request.bound(check.body)
         returned = bind(query, relations, engine)
         count = engine.count(returned)
         sample = first_rows(engine, returned) if count else []

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
@@ -9,9 +10,11 @@ from typing import TYPE_CHECKING, Any, Literal
 from zoneinfo import ZoneInfo
 
 from quality_pipeline.contracts.partitions import Window
+from quality_pipeline.contracts.variables import Variable, configured
 from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.source_files import Stamps
+from quality_pipeline.names import NameMap
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.results import TableResult
@@ -102,10 +105,26 @@ class Request:
         except ValueError as error:
             raise ProjectError(f"{self.table.name}: {error}") from None
 
+    @property
+    def variables(self) -> NameMap[Variable]:
+        """The contract's `vars`, as the run configuration has them."""
+        try:
+            return configured(self.table.contract.vars, self.config)
+        except ValueError as error:
+            raise ProjectError(f"The configuration of {self.table.name} is wrong. {error} See --config.") from None
+
+    def bound(self, query: Query) -> Query:
+        """The table's SELECT or one of its checks, with a value for each `$name`."""
+        window = self.window
+        bounds = {"partition_start": window.start, "partition_end": window.end} if window else {}
+        return query.given({**self.variables, **bounds})
+
     def configuration(self, body: Query | Function | None) -> list[str]:
-        """The run configuration that a function takes, as JSON."""
-        configs = body.configured(self.config).values() if isinstance(body, Function) else ()
-        return [config.model_dump_json() for config in configs]
+        """The run configuration that a function takes, as JSON, or the variables that a query uses."""
+        if isinstance(body, Function):
+            return [config.model_dump_json() for config in body.configured(self.config).values()]
+        used = sorted((name, value) for name, value in self.variables.items() if body and name in body.parameters)
+        return [json.dumps([name, isinstance(value, str), str(value)]) for name, value in used]
 
     def has_ended(self, version: Version) -> bool:
         """Whether the version is of a partition that was complete when it was published."""

@@ -20,6 +20,7 @@ from quality_pipeline.orchestration.naming import (
     op_name,
     writer_key,
 )
+from quality_pipeline.orchestration.ownership import asset_tags, owners_of
 from quality_pipeline.orchestration.partitions import partitions_definition
 from quality_pipeline.orchestration.run_scope import scope_of, wait_for_source
 from quality_pipeline.project.model import Project, TableSpec
@@ -40,6 +41,8 @@ def table_asset(project: Project, table: TableSpec, after: Sequence[Any] = ()) -
         deps=[*deps, *after, *([writer_key(table)] if table.contract.external else [])],
         description=table.description,
         group_name=group_name(table),
+        owners=owners_of(table),
+        tags=asset_tags(table),
         kinds={{"source": "file", "external": "table"}.get(table.kind, table.kind)},
         metadata=metadata.of_table(table, redactor),
         partitions_def=partitions,
@@ -119,8 +122,11 @@ def fail(result: TableResult) -> None:
 
 
 def _config_schema(table: TableSpec) -> dict[str, Any]:
-    """The fields of its functions' `dg.Config` classes, together."""
-    schema: dict[str, Any] = {}
+    """The fields of its functions' `dg.Config` classes, and its `vars`. One name is one setting for them all."""
+    schema: dict[str, Any] = {
+        name: dg.Field(dg.Any, is_required=False, description=f"${name} in the table's SQL. By default: {value}")
+        for name, value in table.contract.vars.items()
+    }
     owners: dict[str, Any] = {}
     for config in (config for function in table.functions for config in function.configs.values()):
         for name, field in config.model_fields.items():

@@ -30,10 +30,12 @@ from quality_pipeline.orchestration.steps import (
     refuse_unknown_config,
     store_for,
 )
+from quality_pipeline.planning.blocking import PlannedStates
 from quality_pipeline.planning.decision import Decision
 from quality_pipeline.planning.planner import plan, require_sources
 from quality_pipeline.project.sensitivity import Sensitivity
 from quality_pipeline.results import CheckResult, Status, TableResult
+from quality_pipeline.runner.export import exports_of, plan_export
 from quality_pipeline.runner.groups import Scope
 from quality_pipeline.runner.housekeeping import tidy
 from quality_pipeline.runner.observer import Observer
@@ -52,10 +54,12 @@ def run_build(
 
 
 def forecast(defs: dg.Definitions, order: BuildOptions) -> list[Decision]:
-    """What `run_build` would do with each gated table and partition."""
-    requests = [step.request for batch in batches(defs, order) for step in batch if step.request]
+    """What `run_build` would do with each gated table, partition and export."""
+    steps = [step for batch in batches(defs, order) for step in batch]
+    refuse_unknown_config(defs, order, [step for step in steps if step.request and step.request.config])
+    requests, planned = [step.request for step in steps if step.request], PlannedStates()
     store = store_for(defs, order)
-    decisions = plan(requests, store, {})
+    decisions = plan(requests, store, planned)
     if failed := [index for index, decision in enumerate(decisions) if decision.state.failed]:
         with store.session(read_only=True) as session:  # their evidence may be older than a `sensitive` mark
             sensitivity = cache(lambda project: Sensitivity.in_store(project, session))
@@ -63,7 +67,14 @@ def forecast(defs: dg.Definitions, order: BuildOptions) -> list[Decision]:
                 request, decision = requests[index], decisions[index]
                 redactor = sensitivity(request.project).redactor(request.table)
                 decisions[index] = replace(decision, state=decision.state.redacted(redactor))
-    return decisions
+    exports = (
+        (project, export)
+        for project in projects_of(defs)
+        for table in project.tables.values()
+        for export in exports_of(table)
+    )
+    chosen = {step.name for step in steps}
+    return decisions + [plan_export(project, each, store, planned) for project, each in exports if each.label in chosen]
 
 
 class _RunnerIOManager(dg.IOManager):

@@ -6,7 +6,7 @@ import re
 
 import dagster as dg
 
-from quality_pipeline.contracts.ownership import NAME, Ownership
+from quality_pipeline.contracts.ownership import OWNER, Ownership
 from quality_pipeline.orchestration.naming import gated
 from quality_pipeline.project.model import TableSpec
 from quality_pipeline.runner.export import exports_of
@@ -14,7 +14,11 @@ from quality_pipeline.runner.export import exports_of
 
 def owners_of(table: TableSpec) -> list[str]:
     owner = table.contract.ownership.owner
-    return [owner if "@" in owner else f"team:{owner}"] if owner else []
+    return [_spelt(owner)] if owner else []
+
+
+def _spelt(owner: str) -> str:
+    return owner if "@" in owner else f"team:{owner}"
 
 
 def asset_tags(table: TableSpec) -> dict[str, str]:
@@ -22,8 +26,8 @@ def asset_tags(table: TableSpec) -> dict[str, str]:
 
 
 def with_teams(selection: str) -> str:
-    """A selection in which `owner:finance` has become Dagster's `owner:"team:finance"`."""
-    return re.sub(rf'(?<![\w"])owner:("?)({NAME})\1(?![\w.:@-])', r'owner:"team:\2"', selection)
+    """A selection in which `owner:finance` has become Dagster's `owner:"team:finance"`, and an address is quoted."""
+    return re.sub(rf'(?<![\w"])owner:("?)({OWNER})\1(?![\w.:@%-])', lambda m: f'owner:"{_spelt(m[2])}"', selection)
 
 
 def ownerships(defs: dg.Definitions) -> dict[str, Ownership]:

@@ -110,6 +110,7 @@ def refuse_unknown_config(defs: dg.Definitions, order: BuildOptions, steps: Iter
             raise ProjectError(f"The run configuration names `{op}`, which is no table. {did_you_mean(op, ops)}")
     for request in {step.name: step.request for step in steps if step.request}.values():
         request.table.refuse_unknown_settings(request.config)
+        request.variables  # noqa: B018 - refuses a value of the wrong kind
         for function in request.table.functions:
             function.configured(request.config)
 

@@ -91,7 +91,7 @@ class TableSpec:
 
     def refuse_unknown_settings(self, names: Iterable[str]) -> None:
         kinds = (kind for function in self.functions for kind in function.configs.values())
-        known = [name for kind in kinds for name in kind.model_fields]
+        known = [*(name for kind in kinds for name in kind.model_fields), *self.contract.vars]
         for name in names:
             if name not in known:
                 raise ProjectError(f"{self.name} has no setting `{name}`. {did_you_mean(name, known)}")

@@ -80,7 +80,7 @@ class Frames:
         engine, own = self._reader.local, self.request.table.name
         tables = {name: accepted if table == own else self._rows_of(table) for name, table in check.tables.items()}
         if not isinstance(check.body, Function):
-            query = check.body.within(self.request.window)
+            query = self.request.bound(check.body)
             return self._frame(bind(query, tables, engine))
         value = check.body.call(**arguments(check.body, as_arguments(check.body, engine, tables), self.request))
         value = value.read() if isinstance(value, Table) else value
