@@ -16,6 +16,7 @@ from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.results import TableResult
 from quality_pipeline.runner.export import exports_of, run_export
 from quality_pipeline.runner.groups import Completion
+from quality_pipeline.runner.observer import Observer
 from quality_pipeline.runner.overrides import current_user, own_table, stated
 from quality_pipeline.runner.runner import Runner
 from quality_pipeline.stores.store import Store
@@ -31,6 +32,7 @@ def roll_back(
     partition: str | None = None,
     user: str | None = None,
     complete: Completion = nullcontext,
+    observer: Observer | None = None,
 ) -> list[Attempt]:
     """Roll tables back to a version, by default each to its previous one. Unless all passes, nothing is changed.
 
@@ -51,7 +53,7 @@ def roll_back(
             requests = [stack.enter_context(complete(request)) for request in requests]
         except ProjectError as error:
             raise ProjectError(f"Nothing was rolled back, as a table cannot be built again. {error}") from None
-        return Runner(store).build_together(requests)
+        return Runner(store, observer).build_together(requests)
 
 
 def export_again(attempts: Sequence[Attempt], store: Store) -> list[TableResult]:

@@ -18,6 +18,7 @@ from quality_pipeline.engines.engine import SQL_LOG
 from quality_pipeline.gate.request import Flags, Request
 from quality_pipeline.project.graph import load_project
 from quality_pipeline.runner.observer import Observer
+from quality_pipeline.runner.rollback import roll_back
 from quality_pipeline.runner.runner import Runner
 from quality_pipeline.stores.urls import open_store
 from quality_pipeline_tests.stores.outsiders import Locked, leftovers, query
@@ -34,27 +35,30 @@ columns:
 """
 WHOLE = "source: rows.csv"
 PARTITIONED = "source: '{partition}.csv'\npartitions: {every: day, column: day, start: 2024-01-01}"
-SUMMARY = f"SELECT count(*), sum(id), min(version), max(version) FROM things WHERE day = '{DAY}'"
+SUMMARY = f"SELECT count(*), sum(id), min(version), max(version) FROM {{}} WHERE day = '{DAY}'"
 
 # Forked from a process that has the imports loaded and no threads.
 processes = multiprocessing.get_context("forkserver")
 processes.set_forkserver_preload([__name__, "psycopg", "pyarrow.csv", "pyarrow.parquet", "filelock"])
 
 
-def version_in(url):
+def version_in(url, table="things"):
     """The version that an outside client sees, which must be whole."""
-    ((count, total, lowest, highest),) = query(url, SUMMARY, "things")
+    ((count, total, lowest, highest),) = query(url, SUMMARY.format(table), table)
     assert (count, total, lowest) == (ROWS, ROWS * (ROWS - 1) // 2, highest)
     return highest
 
 
 class Drill:
-    def __init__(self, folder, url, *, partitioned=False):
+    def __init__(self, folder, url, *, partitioned=False, joint=False):
+        """With `joint`, each commit also has the table `mirror`, which is built from `things`."""
         self.folder, self.url, self.version = folder / "pipeline", url, 0
         self.key, self.scratch = DAY if partitioned else None, folder / "scratch"
         for needed in (self.folder, self.scratch):
             needed.mkdir(parents=True)
         (self.folder / "things.yml").write_text((PARTITIONED if partitioned else WHOLE) + CONTRACT)
+        if joint:
+            (self.folder / "mirror.sql").write_text("SELECT * FROM things")
 
     def advance(self, note="a"):
         """A new source, with one row that is quarantined."""
@@ -137,7 +141,7 @@ def disconnect(url):
     query(url, f"SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE {mine}")
 
 
-def _build(drill, pipe, *, at_step=None, then=die, from_start=False, file_bytes=None, force=False):
+def _build(drill, pipe, *, at_step=None, then=die, from_start=False, file_bytes=None, force=False, undo=False):
     """A step is a SQL statement, or the renaming or removal of a file. They count from the start of publishing."""
     tempfile.tempdir = str(drill.scratch)
     if file_bytes is not None:
@@ -153,15 +157,21 @@ def _build(drill, pipe, *, at_step=None, then=die, from_start=False, file_bytes=
     sys.addaudithook(lambda event, _: event in ("os.rename", "os.remove") and step())
     project = load_project(drill.folder)
     pipe.send("started")
-    request = Request(project, project.tables["things"], drill.key, Flags(force=force))
+    requests = [Request(project, table, drill.key, Flags(force=force)) for table in project.tables.values()]
 
     class Publishing(Observer):
         def audited(self, attempt):
             nonlocal counting
-            counting = True
-            pipe.send("publishing")
+            if attempt.request.table is requests[-1].table:
+                counting = True
+                pipe.send("publishing")
 
-    pipe.send((Runner(open_store(drill.url), Publishing()).build(request).result, next(steps)))
+    store, observer = open_store(drill.url), Publishing()
+    if undo:
+        attempts = roll_back(project, store, ["things"], reason="a drill", observer=observer)
+    else:
+        attempts = Runner(store, observer).build_together(requests)
+    pipe.send((attempts[0].result, next(steps)))
 
 
 def phases(process, pipe):

@@ -14,7 +14,7 @@ from contextlib import contextmanager, nullcontext, suppress
 import pytest
 
 from quality_pipeline.stores.urls import open_store
-from quality_pipeline_tests.stores.drill import Drill, disconnect, finish, phases, processes, spill_and_die
+from quality_pipeline_tests.stores.drill import Drill, disconnect, finish, phases, processes, spill_and_die, version_in
 from quality_pipeline_tests.stores.fixtures import LOCAL, fresh_url
 from quality_pipeline_tests.stores.outsiders import NO_ROOM_FOR_A_SESSION, client, leftovers
 
@@ -45,27 +45,67 @@ def moments(preparing, publishing, steps):
             yield ("publishing", share * publishing) if index % 4 else ("started", share * preparing), None
 
 
+def killed(drill, timed, step, **options):
+    """False if that was too late: the build had ended."""
+    process, pipe = drill.start(at_step=step, **options)
+    if timed:
+        while pipe.recv() != timed[0]:
+            pass
+        time.sleep(timed[1])
+        process.kill()
+    if ended := finish(process, pipe):
+        assert ended[0].outcome == "published", ended[0].error
+        return False
+    assert process.exitcode == -9
+    return True
+
+
+def earlier(timed, step):
+    return timed and (timed[0], timed[1] / 2), step and step - 1
+
+
 @pytest.mark.parametrize("partitioned", [False, True], ids=["whole", "partition"])
 def test_a_killed_build(url, tmp_path, partitioned):
     drill, seen = published_once(tmp_path, url, partitioned=partitioned), Counter()
     with drill.watched() as reads:
         drill.advance()
         for timed, step in moments(*phases(*drill.start())):
-            while True:
+            drill.advance()
+            while not killed(drill, timed, step):
+                timed, step = earlier(timed, step)
                 drill.advance()
-                process, pipe = drill.start(at_step=step)
-                if timed:
-                    while pipe.recv() != timed[0]:
-                        pass
-                    time.sleep(timed[1])
-                    process.kill()
-                if not finish(process, pipe):
-                    break
-                timed, step = timed and (timed[0], timed[1] / 2), step and step - 1  # too late: it had ended
-            assert process.exitcode == -9
             seen[{drill.version - 1: "old", drill.version: "new"}[drill.seen()]] += 1
             drill.assert_recovers()
     print(f"{url.partition(':')[0]}: {KILLS} kills left {dict(seen)}; {reads.value} outside reads")
+
+
+@pytest.mark.parametrize("undo", [False, True], ids=["joint commit", "rollback"])
+def test_all_tables_of_a_killed_commit_are_old_or_all_are_new(url, tmp_path, undo):
+    """Each attempt starts from what the last kill left. A rollback of a rollback gives the later rows again."""
+    drill, seen = published_once(tmp_path, url, joint=True), Counter()
+    drill.advance()
+    drill.assert_recovers()
+
+    def standing():
+        with open_store(url).session(read_only=True) as session:  # in a folder, this finishes a decided commit
+            [number] = {session.states(table)[None].publish.number for table in ("things", "mirror")}
+        [rows] = {drill.seen(), drill.set_aside(), version_in(url, "mirror")}
+        return number, rows
+
+    if not undo:
+        drill.advance()
+    for timed, step in moments(*phases(*drill.start(undo=undo))):
+        while True:
+            if not undo:
+                drill.advance()
+            number, rows = old = standing()
+            if killed(drill, timed, step, undo=undo):
+                break
+            timed, step = earlier(timed, step)
+        seen[{old: "old", (number + 1, 3 - rows if undo else drill.version): "new"}[standing()]] += 1
+    drill.advance()
+    drill.assert_recovers()
+    print(f"{url.partition(':')[0]}: {KILLS} kills left {dict(seen)}")
 
 
 def test_a_first_build_that_is_killed_needs_no_adopting(url, tmp_path):
