@@ -11,7 +11,7 @@ from quality_pipeline.orchestration.alert_sensor import alert_sensor
 from quality_pipeline.orchestration.arrival_sensor import arrival_sensor
 from quality_pipeline.orchestration.jobs import pipelines_of
 from quality_pipeline.orchestration.schedules import contract_schedules
-from quality_pipeline.orchestration.version_jobs import expiry_sensor, rollback_job
+from quality_pipeline.orchestration.version_jobs import expiry_job, expiry_sensor, rollback_job
 from quality_pipeline.project.model import Project
 
 
@@ -27,6 +27,6 @@ def automation(
         schedules += contract_schedules(pipeline)
         sensors.append(arrival_sensor(pipeline, own))
     sensors.append(alert_sensor(project, [job.name for job in jobs]))
-    return dg.Definitions(
-        jobs=[*jobs, rollback_job(project)], schedules=schedules, sensors=[*sensors, expiry_sensor(project)]
-    )
+    expiry = expiry_job(project)
+    jobs += [rollback_job(project), expiry]
+    return dg.Definitions(jobs=jobs, schedules=schedules, sensors=[*sensors, expiry_sensor(project, expiry)])

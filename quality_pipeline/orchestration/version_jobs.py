@@ -62,10 +62,8 @@ def rollback_job(project: Project) -> dg.JobDefinition:
     return _job(name, about, step, "rollback")
 
 
-def expiry_sensor(project: Project) -> dg.SensorDefinition:
-    """Starts a run when a version has expired: a table that is never built again would otherwise keep its own."""
+def expiry_job(project: Project) -> dg.JobDefinition:
     name = f"{name_of(project.folder)}_expire_versions"
-    about = "Removes the earlier versions that are past their 30 days."
 
     @dg.op(name=f"{name}_op", required_resource_keys={STORE_KEY})
     def step(context: dg.OpExecutionContext) -> None:
@@ -74,10 +72,16 @@ def expiry_sensor(project: Project) -> dg.SensorDefinition:
             for table in leftovers([project], store, now).expiring:
                 expire(store, table, now)
 
+    return _job(name, "Removes the earlier versions that are past their 30 days.", step, "expire")
+
+
+def expiry_sensor(project: Project, job: dg.JobDefinition) -> dg.SensorDefinition:
+    """Starts the job when a version has expired: a table that is never built again would otherwise keep its own."""
+
     @dg.sensor(
         name=f"{name_of(project.folder)}_expiry",
-        description=about,
-        job=_job(name, about, step, "expire"),
+        description=job.description,
+        job_name=job.name,  # given the job itself, Dagster warns of a beta parameter at every load
         minimum_interval_seconds=6 * 3600,
         required_resource_keys={STORE_KEY},
         default_status=settings.sensor_status(),

@@ -8,7 +8,7 @@ from quality_pipeline.project.graph import load_project
 from quality_pipeline.runner.rollback import roll_back
 from quality_pipeline_tests.folders import Folder
 from quality_pipeline_tests.gate.test_versions import DAILY, command, deliver
-from quality_pipeline_tests.stores.fixtures import KINDS, fresh_url
+from quality_pipeline_tests.stores.fixtures import fresh_url
 
 pytestmark = pytest.mark.integration
 
@@ -23,7 +23,10 @@ GOOD, BAD = "id,price\n1,2.50\n2,-1\n", "id,price\n1,250\n3,-7\n"
 BY_DAY = "timezone: UTC\npartitions: {every: day, column: day, start: 2024-01-01}"
 
 
-@pytest.fixture(params=[pytest.param(k, marks=pytest.mark.slow) if k in ("csv", "sqlite") else k for k in KINDS])
+SLOW = [pytest.param(kind, marks=pytest.mark.slow) for kind in ("parquet", "csv", "sqlite", "postgresql")]
+
+
+@pytest.fixture(params=["duckdb", *SLOW, pytest.param("spark", marks=pytest.mark.spark)])
 def anywhere(request, tmp_path):
     return Folder(tmp_path / "pipeline", fresh_url(request.param, request, tmp_path))
 
@@ -102,6 +105,7 @@ def test_one_that_cannot_be_made_changes_nothing(folder, files, options, message
     assert (records(folder), folder.rows("t")) == (before, [(1, 250)])
 
 
+@pytest.mark.slow
 def test_a_function_that_cannot_be_built_again_stops_it(folder):
     code = """
         import dagster as dg
@@ -138,6 +142,7 @@ def test_a_parent_and_its_child_go_back_only_together(folder):
     assert folder.rows("t") == folder.rows("child") == [("a",)]
 
 
+@pytest.mark.slow
 def test_dagster_has_a_job_for_it_and_everything_tells_of_it(folder):
     spoilt(folder, **{"total.yml": "export: total.csv"})
     defs = qp.load_pipeline(folder.path, folder.url)

@@ -87,7 +87,7 @@ def test_a_partitioned_table_is_composed_as_it_was(folder):
         at(folder, 2)
 
 
-@pytest.mark.parametrize("by", ["build", "sensor"])
+@pytest.mark.parametrize("by", ["build", pytest.param("sensor", marks=pytest.mark.slow)])
 def test_versions_expire_though_the_table_is_never_published_again(folder, by):
     publish(folder.write({"t.yml": WHOLE}), 1, 2, now=datetime.now(UTC) - timedelta(days=31))
     assert (listed(folder), kept_files(folder)) == ([(2, 1)], 1)
@@ -119,6 +119,7 @@ def test_drop_asks_and_never_frees_a_number(folder):
     assert (version["version"], version["rows"], version["current"]) == (4, 1, True)
 
 
+@pytest.mark.slow
 def test_a_table_that_is_no_longer_declared_is_mentioned_until_it_is_dropped(folder):
     publish(folder.write({"t.yml": WHOLE, "other.sql": "select 1 as n"}), 1)
     (folder.path / "t.yml").unlink()

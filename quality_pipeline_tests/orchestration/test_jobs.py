@@ -35,18 +35,19 @@ def test_folders_of_one_name_merge(tmp_path):
     loaded = [qp.load_pipeline(tmp_path / side / "depot", f"parquet:///{tmp_path}") for side in ("north", "south")]
     defs = dg.Definitions.merge(*loaded)
     dg.Definitions.validate_loadable(defs)
-    assert [job.name for job in defs.jobs] == [
-        "depot_tables",
-        "depot_rollback",
-        "south_depot_tables",
-        "south_depot_rollback",
-    ]
+    kinds = ("tables", "rollback", "expire_versions")
+    assert [job.name for job in defs.jobs] == [f"{name}_{kind}" for name in ("depot", "south_depot") for kind in kinds]
+
+
+@pytest.mark.filterwarnings("error::dagster.BetaWarning")
+def test_loading_warns_of_nothing_in_beta(tmp_path):
+    assert qp.load_pipeline(Folder(tmp_path).write({"a.sql": "SELECT 1 AS a"}).path).get_repository_def().sensor_defs
 
 
 def test_linked_folders_share_their_jobs(tmp_path):
     files = {"bronze/a.sql": "SELECT 1 AS a", "silver/b.sql": "SELECT a FROM a", "apart/c.sql": "SELECT 1 AS c"}
     defs = qp.load_pipeline(Folder(tmp_path).write(files).path)
-    tables = {job.name: defs.resolve_job_def(job.name).asset_layer.executable_asset_keys for job in defs.jobs[:-1]}
+    tables = {job.name: defs.resolve_job_def(job.name).asset_layer.executable_asset_keys for job in defs.jobs[:-2]}
     assert tables == {"apart_tables": {dg.AssetKey("c")}, "bronze_tables": {dg.AssetKey("a"), dg.AssetKey("b")}}
 
 

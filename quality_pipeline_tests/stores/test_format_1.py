@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 
 import quality_pipeline as qp
+from quality_pipeline.project.graph import load_project
+from quality_pipeline.runner.rollback import roll_back
 from quality_pipeline.stores import record_format
 from quality_pipeline.stores.records import FORMAT, State, Version
 
@@ -65,7 +67,20 @@ def test_what_changed_since_the_release_built_it_is_built(released):
     assert len(released.rows("members")) == 3
 
 
-@pytest.mark.parametrize("name", ["CHECK", "ATTEMPT", "VERSION", "STATE"])
+@pytest.mark.slow
+def test_what_the_release_published_is_version_1(released):
+    before = [released.rows(name) for name in ("members", "members_quarantine", "doubled")]
+    assert [each.version for each in qp.versions(released.path, "visits", store=released.url)] == [1]
+    released.edit("members.yml", "value: 0", "value: -5")
+    released.build()
+    assert states(released, "members")[None].publish.number == 2
+    roll_back(load_project(released.path), released.store, ["members"], reason="too lenient")
+    assert [released.rows(name) for name in ("members", "members_quarantine", "doubled")] == before
+
+
+@pytest.mark.parametrize(
+    "name", ["CHECK", "ATTEMPT", "VERSION", "PUBLISH", "EARLIER", "LOG", "ROLLBACK", "WAIVER", "STATE"]
+)
 def test_every_attribute_is_stored(name):
     schema = getattr(record_format, name)
     stored = {schema.attributes.get(key, key) for key in schema.keys.split()}
