@@ -159,6 +159,8 @@ class Redactor:
 
     def hides_terms(self, rule: Rule) -> bool:
         """Whether the rule spells out values of a sensitive column: a list, a bound, a pattern or a condition."""
+        if self.hides_counterpart(rule):
+            return True
         spelt = rule.columns if isinstance(rule, Allowed | Bound | Pattern | Expect | Metric) else ()
         return self.holds_sensitive and any(map(self.hides, (*spelt, *(rule.where.columns if rule.where else ()))))
 

@@ -111,7 +111,7 @@ class Increasing(SequenceRule):
 
     @property
     def violation_phrase(self) -> str:
-        return f"have a {self.column} {'not above' if self.strict else 'below'} that of the row before, by {self.along}"
+        return f"{'do not rise' if self.strict else 'fall'} in {self.column} along {self.along}"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -19,7 +19,7 @@ def lines(header, values):
 
 
 def test_the_table_that_equals_names_is_an_input_of_the_check(folder):
-    rule = "checks: [{name: it, metric: sum(n), equals: {table: Ledger, metric: sum(debit)}}]"
+    rule = "checks: [{name: it, metric: sum(n), equals: {table: Ledger, metric: sum(debit), where: debit <> 765}}]"
     ledger = "source: ledger.csv\ncolumns: {debit: {type: integer}}"
     folder.write({"a.yml": f"source: a.csv\ncolumns: {{n: {{type: integer}}}}\n{rule}", "ledger.yml": ledger})
     folder.write({"a.csv": "n\n4000\n321\n", "ledger.csv": "debit\n4321\n"})
