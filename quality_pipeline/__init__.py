@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from quality_pipeline import lazy
 
 if TYPE_CHECKING:
     from quality_pipeline.audit.probes import distinct_values_in_column as distinct_values_in_column
@@ -36,45 +37,4 @@ if TYPE_CHECKING:
     from quality_pipeline.sql_checks.run import run_sql_checks as run_sql_checks
     from quality_pipeline.stores.urls import open_store as open_store
 
-_HOMES = {
-    "CheckResult": "results",
-    "Column": "contracts.model",
-    "ConsoleOutput": "sql_checks.outputs",
-    "Contract": "contracts.model",
-    "ContractError": "errors",
-    "DataQualityError": "errors",
-    "DuckDBResource": "orchestration.io_manager",
-    "PipelineComponent": "orchestration.component",
-    "QualityPipelineError": "errors",
-    "StoreIOManager": "orchestration.io_manager",
-    "Table": "engines.handle",
-    "TableResult": "results",
-    "check": "project.decorators",
-    "distinct_values_in_column": "audit.probes",
-    "drop": "orchestration.operations",
-    "duplicates_in_column": "audit.probes",
-    "exists_row_where": "audit.probes",
-    "job": "orchestration.jobs",
-    "load_pipeline": "orchestration.pipeline",
-    "nulls_in_columns": "audit.probes",
-    "open_store": "stores.urls",
-    "range_in_column": "audit.probes",
-    "rollback": "orchestration.operations",
-    "run_sql_checks": "sql_checks.run",
-    "schedule": "orchestration.schedules",
-    "table": "project.decorators",
-    "validate": "audit.validate",
-    "versions": "orchestration.operations",
-    "waive": "orchestration.operations",
-}
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+__getattr__, __dir__, __all__ = lazy.attach(__name__, __file__)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import importlib
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
+
+from quality_pipeline import lazy
 
 if TYPE_CHECKING:
     from quality_pipeline.audit.probes import distinct_values_in_column as distinct_values_in_column
@@ -20,29 +21,4 @@ if TYPE_CHECKING:
     from quality_pipeline.testing.conventions import convention_tests as convention_tests
     from quality_pipeline.testing.run import Run as Run
 
-_MODULES = {
-    "audit.probes": (
-        "distinct_values_in_column",
-        "duplicates_in_column",
-        "exists_row_where",
-        "nulls_in_columns",
-        "range_in_column",
-    ),
-    "testing.assertions": (
-        "assert_idempotent",
-        "assert_meets_contract",
-        "assert_rejected",
-        "assert_schema",
-        "assert_tables_equal",
-    ),
-    "testing.conventions": ("convention_cases", "convention_tests"),
-    "testing.run": ("Run",),
-}
-_HOMES = {name: module for module, names in _MODULES.items() for name in names}
-__all__ = list(_HOMES)
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(importlib.import_module(f"quality_pipeline.{_HOMES[name]}"), name)
+__getattr__, __dir__, __all__ = lazy.attach(__name__, __file__)
