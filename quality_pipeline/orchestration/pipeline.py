@@ -3,19 +3,24 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import Any
 
 import dagster as dg
 
+from quality_pipeline.orchestration.alert_sensor import alert_sensor
+from quality_pipeline.orchestration.arrival_sensor import arrival_sensor
 from quality_pipeline.orchestration.assets import table_asset
-from quality_pipeline.orchestration.automation import automation
 from quality_pipeline.orchestration.exports import export_assets
 from quality_pipeline.orchestration.io_manager import StoreIOManager
+from quality_pipeline.orchestration.jobs import pipelines_of
 from quality_pipeline.orchestration.naming import STORE_KEY
+from quality_pipeline.orchestration.schedules import contract_schedules
+from quality_pipeline.orchestration.version_jobs import expiry_job, expiry_sensor, rollback_job
 from quality_pipeline.project.graph import load_project
+from quality_pipeline.project.model import Project
 from quality_pipeline.project.modules import importing
 from quality_pipeline.stores.urls import default_url
 
@@ -41,7 +46,7 @@ def load_pipeline(
     assets = [table_asset(project, table, after.get(name, ())) for name, table in project.tables.items()]
     assets += export_assets(project)
     tables = dg.Definitions(assets=assets, resources={STORE_KEY: manager})
-    return dg.Definitions.merge(tables, automation(project, assets, executor))
+    return dg.Definitions.merge(tables, _automation(project, assets, executor))
 
 
 @cache
@@ -53,3 +58,19 @@ def _manager(url: str) -> StoreIOManager:
 def store_beside(workspace: Path) -> StoreIOManager:
     """The default store of a code location whose workspace.yaml is in `workspace`."""
     return _manager(default_url(workspace))
+
+
+def _automation(project: Project, assets: Iterable[Any], executor: dg.ExecutorDefinition | None) -> dg.Definitions:
+    """The jobs, schedules and sensors that keep a project's tables up to date unattended."""
+    by_key = {key: definition for definition in assets for key in definition.keys}
+    jobs: list[Any] = []
+    schedules: list[dg.ScheduleDefinition] = []
+    sensors = []
+    for pipeline in pipelines_of(project):
+        jobs += (own := pipeline.jobs(by_key, executor))
+        schedules += contract_schedules(pipeline)
+        sensors.append(arrival_sensor(pipeline, own))
+    sensors.append(alert_sensor(project, [job.name for job in jobs]))
+    expiry = expiry_job(project)
+    jobs += [rollback_job(project), expiry]
+    return dg.Definitions(jobs=jobs, schedules=schedules, sensors=[*sensors, expiry_sensor(project, expiry)])
