@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from functools import partial
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 import duckdb
 
@@ -130,9 +130,6 @@ class DuckDBSession(SqlSession):
         with self.engine.sibling() as engine:
             engine.execute(f"USE {self._database}.{DUCKDB.name(self._schema)}")
             return engine.run_read_only(sql, keep, limit)
-
-    def _fetch(self, sql: str) -> list[tuple[Any, ...]]:
-        return self.engine.fetch(sql)
 
     def _commit(self, steps: Sequence[Step], confirm: Callable[[], None]) -> None:
         self._listed = None

@@ -39,8 +39,8 @@ class SqlSession(Session):
 
     dialect: Dialect
 
-    @abstractmethod
-    def _fetch(self, sql: str) -> list[tuple[Any, ...]]: ...
+    def _fetch(self, sql: str) -> list[tuple[Any, ...]]:
+        return self.engine.fetch(sql)
 
     @abstractmethod
     def _commit(self, steps: Sequence[Step], confirm: Callable[[], None]) -> None:

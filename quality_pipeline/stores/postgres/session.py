@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.engines.engine import Relation
@@ -146,9 +145,6 @@ class PostgresSession(SqlSession):
     def _staging_name(self, name: str) -> str:
         self._set_up()
         return self._qualified(name)
-
-    def _fetch(self, sql: str) -> list[tuple[Any, ...]]:
-        return self.engine.fetch(sql)
 
     def _commit(self, steps: Sequence[Step], confirm: Callable[[], None]) -> None:
         self._listed = None
