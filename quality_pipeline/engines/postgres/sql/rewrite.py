@@ -6,7 +6,6 @@ from sqlglot import exp
 
 from quality_pipeline.engines.postgres.sql import casts, datetimes, functions
 from quality_pipeline.engines.postgres.sql.json import extracted_text
-from quality_pipeline.engines.postgres.sql.try_cast import try_cast
 from quality_pipeline.engines.translation.rewrite import Rewriter
 from quality_pipeline.engines.translation.texts import delimiter
 
@@ -25,7 +24,7 @@ class PostgresRewriter(Rewriter):
 
     def _translate(self, node: exp.Expr) -> exp.Expr | str:
         if isinstance(node, exp.TryCast):
-            return self._typed(node, try_cast(self.operand(node.this), self.types.of(node)))
+            return self._typed(node, casts.try_cast(self.operand(node.this), self.types.of(node)))
         if isinstance(node, exp.JSONExtractScalar):
             return self._typed(node, extracted_text(node, self))
         if isinstance(node, exp.Explode) and isinstance(node.this, exp.Split):
