@@ -75,10 +75,8 @@ class Steady(AggregateRule):
             earlier = earlier[:-1]  # these may be the same rows, audited again
         if self.since and self.since <= now:
             earlier = [seen for seen in earlier if seen.when >= self.since]
-        months, earlier = (
-            _same_days(earlier, now, zone) if weekly or not window else [],
-            [s for s in earlier if not s.old],
-        )
+        months = _same_days(earlier, now, zone) if weekly or not window else []
+        earlier = [seen for seen in earlier if not seen.old]
         learnt = [(season(seen.when), seen.value) for seen in earlier if not seen.flagged]
         alike = sum(other == season(now) for other, _ in learnt)
         whole = isinstance(value, int | Decimal) and "." not in str(value)

@@ -72,10 +72,8 @@ def _property(spec: ColumnSpec, written: Mapping[str, Any], unsaid: list[str]) -
     element |= {"description": spec.description} if spec.description else {}
     element |= {"classification": "restricted"} if spec.sensitive else {}
     options: dict[str, Any] = {"timezone": True} if spec.type and spec.type.kind == "timestamptz" else {}
-    quality, settings = (
-        [],
-        {key: written[key] for key in ("on_failure", "format", "unit", "optional") if key in written},
-    )
+    quality = []
+    settings = {key: written[key] for key in ("on_failure", "format", "unit", "optional") if key in written}
     settings |= {"sensitive": written["sensitive"]} if "sensitive" in written and not spec.sensitive else {}
     # An offset or a time of day in the format would read back as another type.
     finer = {"date": "%-?[HIz]", "timestamp": "%z"}.get(spec.type.kind if spec.type else "", "$^")

@@ -80,11 +80,8 @@ def _time_bucket(width: Operand, value: Operand) -> str:
         size, start, step = count * MONTHS[name], "date_trunc('month', a::TIMESTAMP)", "MONTH"
         passed = "(year(a) - 2000) * 12 + month(a) - 1"
     else:
-        size, start, step = (
-            count * (MICROSECONDS.get(name) or DAYS[name] * 24 * MICROSECONDS["hour"]),
-            "a",
-            "MICROSECOND",
-        )
+        size = count * (MICROSECONDS.get(name) or DAYS[name] * 24 * MICROSECONDS["hour"])
+        start, step = "a", "MICROSECOND"
         passed = "epoch_us(a) - epoch_us(DATE '2000-01-03')"
     return expand(f"{start} - INTERVAL ((({passed}) % {size} + {size}) % {size}) {step}", value)
 
