@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from quality_pipeline.engines.engine import Engine, Relation
@@ -33,9 +33,6 @@ class PreviewStore(StoreWrapper):
         yield self._session
         if engine.timezone != before:
             engine.set_timezone(before)
-
-    def lock(self, table: str) -> AbstractContextManager[object]:
-        return nullcontext()
 
 
 @dataclass(frozen=True)

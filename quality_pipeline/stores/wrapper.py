@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -14,7 +14,7 @@ from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import StoreError
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
-from quality_pipeline.stores.store import Change, OutsideTable, PartitionRange, Session, Store
+from quality_pipeline.stores.store import OutsideTable, PartitionRange, Session, Store
 
 
 class StoreWrapper(Store):
@@ -23,27 +23,22 @@ class StoreWrapper(Store):
     def __init__(self, store: Store) -> None:
         self.store, self.url, self.options, self.capabilities = store, store.url, store.options, store.capabilities
 
+    def lock(self, table: str) -> AbstractContextManager[object]:
+        """No lock, as nothing is written to `store` by default."""
+        return nullcontext()
+
     def paths(self, table: str) -> list[Path]:
         return self.store.paths(table)
 
 
 class SessionWrapper(Session):
-    """A session that does what `session` does."""
+    """A session in front of another. A subclass says which tables and states there are, and how it commits."""
 
     def __init__(self, session: Session) -> None:
         self.session, self.engine = session, session.engine
 
-    def tables(self) -> list[str]:
-        return self.session.tables()
-
-    def table(self, name: str, wanted: PartitionRange | None = None) -> Relation | None:
-        return self.session.table(name, wanted)
-
     def outside(self, name: str, typed: Mapping[str, ColumnType]) -> OutsideTable:
         return self.session.outside(name, typed)
-
-    def exists(self, name: str, key: str | None = None) -> bool:
-        return self.session.exists(name, key)
 
     @property
     def native_dialect(self) -> str:
@@ -52,14 +47,8 @@ class SessionWrapper(Session):
     def run_native(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
         return self.session.run_native(sql, keep, limit)
 
-    def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
-        return self.session.states(table, keys)
-
     def history(self, table: str | None = None, wanted: HistoryFilter = EVERYTHING) -> list[HistoryRow]:
         return self.session.history(table, wanted)
-
-    def commit(self, change: Change) -> None:
-        self.session.commit(change)
 
 
 class EmptySession(Session):

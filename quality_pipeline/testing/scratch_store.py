@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
@@ -37,9 +37,6 @@ class Scratch(StoreWrapper):
         """What is staged in it is gone after the block. The copies stay."""
         with self._home.sibling(self._timezone) as engine:
             yield _Copies(self, engine)
-
-    def lock(self, table: str) -> AbstractContextManager[object]:
-        return nullcontext()
 
     def keep(self, origin: Engine, rows: Relation) -> Relation:
         """A copy that every later reader can use."""
