@@ -48,14 +48,14 @@ class CsvSession(FolderSession):
             f"allow_quoted_nulls = false, max_line_size = {_LONGEST_LINE}, buffer_size = {_LONGEST_LINE})"
         )
 
-    def _write(self, rows: Relation, staged: Path, target: Path) -> None:
+    def _write(self, rows: Relation, file: Path | None, staged: Path, target: Path) -> None:
         write_csv(self.engine, rows, staged)
         # The types are written first, for the old file and the new, so that either can be read after a crash.
         versions = {_signature(target): self._types(target)} if target.is_file() else {}
         versions.pop(_signature(staged), None)
         versions[_signature(staged)] = [[name, str(kind)] for name, kind in rows.columns.items()]
-        with replacing(self._types_file(target), staged.parent) as file:
-            file.write_text(json.dumps({"format": FORMAT, "versions": versions}), "utf-8")
+        with replacing(self._types_file(target), staged.parent) as types:
+            types.write_text(json.dumps({"format": FORMAT, "versions": versions}), "utf-8")
 
     def _keep(self, commit: FolderCommit, file: Path, kept: Path) -> None:
         super()._keep(commit, file, kept)

@@ -26,7 +26,6 @@ from quality_pipeline.stores.store import (
     Session,
     Store,
     StoreOptions,
-    Write,
     is_hidden,
     quarantine_name,
 )
@@ -46,12 +45,8 @@ class FolderSession(Session):
     def _read(self, files: Sequence[Path]) -> Relation: ...
 
     @abstractmethod
-    def _write(self, rows: Relation, staged: Path, target: Path) -> None:
-        """Write `staged`, and whatever else is needed to read it once it is `target`."""
-
-    def _write_rows(self, write: Write, staged: Path, target: Path) -> None:
-        assert write.rows
-        self._write(write.rows, staged, target)
+    def _write(self, rows: Relation, file: Path | None, staged: Path, target: Path) -> None:
+        """Write `staged`, and whatever else is needed to read it once it is `target`. `file` is a `Write`'s."""
 
     def _keep(self, commit: FolderCommit, file: Path, kept: Path) -> None:
         """A link has its file's mode but not its folder's, so only those who may write there can open the versions."""
@@ -114,7 +109,7 @@ class FolderSession(Session):
                         f"{self.folder} has {name} {'as one file' if key else 'in parts'}. Move it away first."
                     )
                 else:
-                    self._write_rows(write, commit.replace(self._path(name, key)), self._path(name, key))
+                    self._write(write.rows, write.file, commit.replace(self._path(name, key)), self._path(name, key))
             for file in (file for name in change.drops for file in self._files(name)):
                 self._remove(commit, file)
             self._records.write(commit, change)

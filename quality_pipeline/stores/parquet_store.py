@@ -11,7 +11,6 @@ from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.errors import StoreError
 from quality_pipeline.stores.folder_store import FolderSession, FolderStore
-from quality_pipeline.stores.store import Write
 
 
 def write_parquet(engine: DuckDB, rows: Relation, path: Path) -> None:
@@ -28,13 +27,10 @@ class ParquetSession(FolderSession):
     def _read(self, files: Sequence[Path]) -> Relation:
         return self.engine.relation(DUCKDB.parquet(files))
 
-    def _write(self, rows: Relation, staged: Path, target: Path) -> None:
-        write_parquet(self.engine, rows, staged)
-
-    def _write_rows(self, write: Write, staged: Path, target: Path) -> None:
-        if not write.file:
-            return super()._write_rows(write, staged, target)
-        shutil.copyfile(write.file, staged)
+    def _write(self, rows: Relation, file: Path | None, staged: Path, target: Path) -> None:
+        if not file:
+            return write_parquet(self.engine, rows, staged)
+        shutil.copyfile(file, staged)
         # The audit may have skipped pages, and a damaged one must fail here rather than at a reader.
         self.engine.execute(f"SELECT last(COLUMNS(*)) FROM {DUCKDB.parquet([staged])}")
 
