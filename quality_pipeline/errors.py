@@ -63,18 +63,22 @@ class DataQualityError(QualityPipelineError):
         self.result = result
 
 
-def suggestion(word: str, choices: Iterable[str]) -> str:
-    """A sentence that offers the nearest of `choices`, in any letter case. Empty when none is near."""
+def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """The one of `choices` that is most like `word` in any letter case, if one is near."""
     names = {name.lower(): name for name in choices}
-    nearest = difflib.get_close_matches(word.lower(), names, n=1)
-    return f"Did you mean `{names[nearest[0]]}`?" if nearest else ""
+    return next((names[found] for found in difflib.get_close_matches(word.lower(), names, n=1)), None)
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest of `choices`. Empty when none is near."""
+    return f"Did you mean `{found}`?" if (found := nearest(word, choices)) else ""
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:
     """A sentence that offers the nearest of `choices`, or lists them when none is near."""
     names = list(choices)
-    if nearest := suggestion(word, names):
-        return nearest
+    if sentence := suggestion(word, names):
+        return sentence
     listed = ", ".join(names[:30]) + (", ..." if len(names) > 30 else "")
     return f"Choose from: {listed}." if names else "There are none."
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Callable, Collection, Mapping
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -18,6 +20,7 @@ from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.frames import FLOAT_DIGITS
 from quality_pipeline.engines.handle import Table
 from quality_pipeline.errors import QualityPipelineError, did_you_mean
+from quality_pipeline.names import same_name
 from quality_pipeline.results import TableResult
 from quality_pipeline.stores.marks import StoreMarks
 from quality_pipeline.stores.store import Store
@@ -61,13 +64,13 @@ def assert_tables_equal(actual: Any, expected: Any, *, rtol: float = 1e-9, atol:
 
     `expected` may also be a list of rows, a dict of columns, or a file, whose text takes the types of `actual`.
     """
-    _refuse("The tables differ:", _differences(actual, expected, Closeness(rtol, atol)))
+    _refuse("The tables differ:", _differences(actual, expected, partial(math.isclose, rel_tol=rtol, abs_tol=atol)))
 
 
 def assert_rejected(outcome: Run | TableResult, table: str | None = None, *, by: str) -> None:
     """The check called `by` failed, so that the table was not published. One that only warned or broke will not do."""
     results = [outcome] if isinstance(outcome, TableResult) else outcome.results
-    results = [result for result in results if table is None or result.table.lower() == table.lower()]
+    results = [result for result in results if table is None or same_name(result.table, table)]
     checks = [check for result in results for check in result.checks if check.name == by]
     if any(check.status == "failed" for check in checks):
         return
@@ -102,7 +105,7 @@ def assert_idempotent(write: Run | Callable[[], object], store: Store | str | No
     for name in sorted(before.keys() & after.keys()):
         with store.session(read_only=True) as session:
             masked = StoreMarks(session).of_table(name).among(after[name].column_names)
-        lines = _differences(after[name], before[name], Closeness(), masked)
+        lines = _differences(after[name], before[name], partial(math.isclose, abs_tol=1e-12), masked)
         faults += [f"{name}:", *(f"  {line}" for line in lines)] if lines else []
     _refuse("The second run changed the store:", faults)
 

@@ -2,29 +2,20 @@
 
 from __future__ import annotations
 
-import difflib
-import math
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from typing import Any
 
 import pandas as pd
 
+from quality_pipeline.errors import nearest
 from quality_pipeline.reports.terminal import grid, printable
 from quality_pipeline.results import MASK
 
 SHOWN_ROWS = 10
 Row = tuple[Any, ...]
-
-
-@dataclass(frozen=True)
-class Closeness:
-    relative: float = 1e-9
-    absolute: float = 1e-12
-
-    def __call__(self, one: Any, other: Any) -> bool:
-        return math.isclose(one, other, rel_tol=self.relative, abs_tol=self.absolute)
+# Whether two floats count as equal.
+Closeness = Callable[[Any, Any], bool]
 
 
 def column_differences(actual: Sequence[str], expected: Sequence[str]) -> list[str]:
@@ -33,9 +24,8 @@ def column_differences(actual: Sequence[str], expected: Sequence[str]) -> list[s
     absent = [name for name in expected if name not in actual]
     renamed = {}
     for name in absent:
-        by_case = {other.lower(): other for other in extra}
-        if like := difflib.get_close_matches(name.lower(), by_case, n=1):
-            renamed[name] = by_case[like[0]]
+        if like := nearest(name, extra):
+            renamed[name] = like
             extra.remove(renamed[name])
     for name in absent:
         place = expected.index(name)
@@ -66,7 +56,7 @@ def row_differences(
         lines.append(f"The values differ in: {', '.join(differing)}.")
     shown = [("-", row) for row in lacking[:SHOWN_ROWS]] + [("+", row) for row in surplus[:SHOWN_ROWS]]
     cells = (
-        [sign, *(MASK if name.lower() in masked else _cell(value) for name, value in zip(names, row, strict=True))]
+        [sign, *(MASK if name in masked else _cell(value) for name, value in zip(names, row, strict=True))]
         for sign, row in shown
     )
     return lines + grid([["", *map(printable, names)], *cells])
