@@ -13,13 +13,13 @@ from collections.abc import Collection, Iterator, Mapping
 from datetime import datetime
 from functools import cached_property
 from itertools import groupby
+from typing import Any
 
 from quality_pipeline.contracts.types import STRING, ColumnType
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.spark.dialect import SPARK
 from quality_pipeline.engines.spark.engine import Spark
 from quality_pipeline.names import NameSet
-from quality_pipeline.stores.spark.adoption import rename_in_place
 from quality_pipeline.stores.spark.lease import Lease
 from quality_pipeline.stores.store import Slice
 
@@ -164,3 +164,25 @@ def _key(snapshot: str) -> str:
 
 def _partition(snapshot: str) -> str:
     return f"PARTITION ({SNAPSHOT} = {SPARK.text(snapshot)})"
+
+
+def rename_in_place(engine: Spark, table: str, described: Mapping[str, Any], new_name: str) -> list[str]:
+    """Statements that rename a table and leave its files where they are. Both names are qualified.
+
+    The metastore moves a managed table's folder with its name, unless the table is located elsewhere. So for the moment
+    of the rename it is located at a copy, which is made here and swept like any scratch table that was left behind.
+    """
+    rename = f"ALTER TABLE {table} RENAME TO {new_name}"
+    if described["type"] != "MANAGED":
+        return [rename]
+    name = engine.scratch_name()
+    copy = engine.catalog.qualified(name)
+    engine.fetch(f"CREATE TABLE {copy} LIKE {table}")
+    engine.fetch("SET hive.exec.dynamic.partition.mode = nonstrict")
+    engine.fetch(f"INSERT INTO {copy} SELECT * FROM {table}")
+    elsewhere = (engine.catalog.describe(name) or {})["location"]
+    return [
+        f"ALTER TABLE {table} SET LOCATION {SPARK.text(elsewhere)}",
+        rename,
+        f"ALTER TABLE {new_name} SET LOCATION {SPARK.text(described['location'])}",
+    ]
