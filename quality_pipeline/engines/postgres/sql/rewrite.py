@@ -5,7 +5,6 @@ from __future__ import annotations
 from sqlglot import exp
 
 from quality_pipeline.engines.postgres.sql import casts, datetimes, functions
-from quality_pipeline.engines.postgres.sql.json import extracted_text
 from quality_pipeline.engines.translation.rewrite import Rewriter
 from quality_pipeline.engines.translation.texts import delimiter
 
@@ -26,7 +25,7 @@ class PostgresRewriter(Rewriter):
         if isinstance(node, exp.TryCast):
             return self._typed(node, casts.try_cast(self.operand(node.this), self.types.of(node)))
         if isinstance(node, exp.JSONExtractScalar):
-            return self._typed(node, extracted_text(node, self))
+            return self._typed(node, functions.extracted_text(node, self))
         if isinstance(node, exp.Explode) and isinstance(node.this, exp.Split):
             text, mark = self.operand(node.this.this), self.dialect.text(delimiter(self.operand(node.this.expression)))
             # PostgreSQL splits empty text into no parts, and DuckDB into one.
