@@ -13,6 +13,7 @@ import sys
 import sysconfig
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cache
 from importlib.machinery import PathFinder
 from pathlib import Path
 from types import ModuleType
@@ -28,6 +29,8 @@ _INSTALLED = {Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "p
 
 # A module's source as it was when first seen: editing the file does not change the code that is running.
 _sources: WeakKeyDictionary[ModuleType, SourceModule] = WeakKeyDictionary()
+# An upgrade of the toolkit itself rebuilds nothing.
+_UNVERSIONED = sys.stdlib_module_names | {"quality_pipeline"}
 
 
 @dataclass(frozen=True)
@@ -193,3 +196,21 @@ def is_first_party(file: Path, root: Path) -> bool:
     if "site-packages" in file.parts and "site-packages" not in root.parts:
         return False
     return not installed or (file.is_relative_to(root) and all(root.is_relative_to(folder) for folder in installed))
+
+
+def library_versions(modules: Iterable[str]) -> dict[str, str]:
+    """Each distribution that provides one of these top-level modules, with its version."""
+    return dict(sorted(found for module in set(modules) - _UNVERSIONED for found in _providers(module)))
+
+
+@cache
+def _providers(module: str) -> list[tuple[str, str]]:
+    from importlib import metadata
+
+    try:
+        return [(module, metadata.version(module))]
+    except metadata.PackageNotFoundError:
+        # Named otherwise, as scikit-learn is. `packages_distributions` would parse every file list, for a second.
+        files = (f"\n{module}/", f"\n{module}.")
+        listed = ((found, "\n" + (found.read_text("RECORD") or "")) for found in metadata.distributions())
+        return [(found.name, found.version) for found, record in listed if any(file in record for file in files)]

@@ -14,8 +14,7 @@ from typing import Any
 
 from quality_pipeline.engines.handle import Table
 from quality_pipeline.errors import ProjectError
-from quality_pipeline.project.code import Code, code_of
-from quality_pipeline.project.libraries import library_versions
+from quality_pipeline.project.code import Code, code_of, library_versions
 
 _RESOURCES = (
     "dagster.ResourceDefinition",
