@@ -99,7 +99,7 @@ class Columns:
         return self.dialect.matches(self._text(column), pattern)
 
     def length(self, column: str) -> str:
-        return self.dialect.length(self._text(column))
+        return f"length({self._text(column)})"
 
     def longer(self, column: str, characters: int) -> str:
         return self.dialect.longer(self._text(column), characters)

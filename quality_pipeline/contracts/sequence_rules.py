@@ -19,8 +19,6 @@ from quality_pipeline.contracts.types import MOMENTS, NUMBERS, ORDERED, ColumnTy
 class SequenceRule(TableRule):
     """A rule about neighbouring rows. Its verdict is a count."""
 
-    options = ("where", "by", "tolerance")
-
     @property
     def unit(self) -> str:
         return "rows"

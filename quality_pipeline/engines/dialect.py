@@ -92,11 +92,8 @@ class Dialect:
         """Whether a text is empty or all spaces. Its first character mostly tells."""
         return f"(ascii({value}) NOT BETWEEN 33 AND 132 AND trim(LEADING {self.text(_SPACES)} FROM {value}) = '')"
 
-    def length(self, value: str) -> str:
-        return f"length({value})"
-
     def longer(self, value: str, characters: int) -> str:
-        longer = f"{self.length(value)} > {characters}"
+        longer = f"length({value}) > {characters}"
         # No text has more characters than bytes.
         return f"({self.count_bytes}({value}) > {characters} AND {longer})" if self.count_bytes else longer
 
