@@ -97,3 +97,20 @@ def test_a_backup_of_postgres_holds_up_no_publish(postgres, postgres_url):
     assert rows(store, KEPT) == []
     commit(store, 4, drops=[kept_name("t", 3)])
     assert rows(store, KEPT) is None
+
+
+@pytest.mark.spark
+def test_a_kept_snapshot_in_spark_outlasts_the_grace_period_until_it_is_dropped(spark_url):
+    store = open_store(f"{spark_url};grace_hours=0")
+
+    def stored():
+        with store.session(read_only=True) as session:
+            [holder] = [name for name in session.engine.catalog.names() if name.startswith("_quality_rows_t_")]
+        return [row[0] for row in rows(store, holder)]
+
+    commit(store, 1)
+    commit(store, 2, keep_as=KEPT)
+    commit(store, 3)
+    assert (rows(store, KEPT), stored()) == ([(1, "a")], [1, 3])
+    commit(store, drops=[KEPT])
+    assert stored() == [3]
