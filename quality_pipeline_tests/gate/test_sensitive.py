@@ -98,7 +98,7 @@ def test_no_output_or_record_has_the_value(tmp_path):
         "status": folder.cli("status", "--format", "json").output,
         "drill": folder.cli("drill", "--select", "raw,visits").output,
     }
-    assert "faults caught" in outputs["drill"]
+    assert "faults stopped" in outputs["drill"]
     assert [name for name, text in outputs.items() if PLANTED in text.lower()] == []
 
 
