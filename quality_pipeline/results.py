@@ -6,10 +6,12 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from quality_pipeline.condition import HEALTHY, Condition, lapsed, listed
 from quality_pipeline.errors import DataQualityError
 
 Status = Literal["passed", "warned", "failed", "error"]
 Outcome = Literal["published", "unchanged", "rejected", "crashed", "blocked", "checked"]
+Audited = Literal["candidate", "published"]
 
 MASK = "***"
 
@@ -39,6 +41,9 @@ class TableResult:
 
     `error` is why a table crashed: the traceback of its own code or, with `own_fault` false, what could not be
     read or written.
+    `audited` says whose verdicts the checks are: a `candidate`'s, or those of the `published` rows that readers see.
+    `standing` are the checks that the published rows failed, before a candidate was held back too.
+    `override` is the rollback or the waiver that is in force.
     """
 
     table: str
@@ -52,6 +57,13 @@ class TableResult:
     file: str | None = None
     error: str | None = None
     own_fault: bool = False
+    audited: Audited = "candidate"
+    standing: list[str] = field(default_factory=list)
+    override: Condition | None = None
+
+    def __post_init__(self) -> None:
+        if self.outcome in ("unchanged", "checked"):
+            object.__setattr__(self, "audited", "published")
 
     @property
     def label(self) -> str:
@@ -64,6 +76,29 @@ class TableResult:
     @property
     def ok(self) -> bool:
         return self.outcome not in ("rejected", "crashed", "blocked") and not self.failures
+
+    @property
+    def condition(self) -> Condition:
+        """How this left the table or partition."""
+        if self.outcome == "blocked":
+            return Condition("waiting", self.reason)
+        if self.outcome == "crashed":
+            cause = "its own code raised an error" if self.own_fault else "it could not be read or written"
+            return Condition("crashed", cause)
+        if not self.ok:
+            return self._failure
+        warned = [check.name for check in self.checks if check.status == "warned"]
+        return self.override or (Condition("warned", listed(warned)) if warned else HEALTHY)
+
+    @property
+    def _failure(self) -> Condition:
+        names = listed(check.name for check in self.failures)
+        if self.audited == "candidate" and self.outcome == "rejected":
+            also = f"; the rows that readers see failed {listed(self.standing)} before" if self.standing else ""
+            return Condition("held_back", f"new rows did not pass {names}, and readers do not see them{also}")
+        if all((check.rule, check.status) == ("fresh", "failed") for check in self.failures):
+            return lapsed(check.name for check in self.failures)
+        return Condition("failing", f"the published rows do not pass {names}, and readers see them")
 
     @property
     def failure_phrase(self) -> str:
@@ -80,7 +115,8 @@ class TableResult:
         if not self.failures:
             return f"{self.label} is {self.outcome}: {self.error or self.reason}"
         lines = "".join(f"\n  {check.name}: {check.message}" for check in self.failures)
-        return f"{self.label} failed {len(self.failures)} of {len(self.checks)} checks:{lines}"
+        meaning = f"\nIt is {self.condition}." if self.outcome == "rejected" else ""
+        return f"{self.label} failed {len(self.failures)} of {len(self.checks)} checks:{lines}{meaning}"
 
     def raise_for_failures(self) -> None:
         """Raise `DataQualityError` unless the table is ok."""
@@ -88,7 +124,8 @@ class TableResult:
             raise DataQualityError(self.explain(), self)
 
     def to_dict(self) -> dict[str, Any]:
-        return {**asdict(self), "seconds": round(self.seconds, 3)}
+        own = {key: value for key, value in asdict(self).items() if key not in ("standing", "override")}
+        return {**own, "seconds": round(self.seconds, 3), **self.condition.to_dict()}
 
 
 def exit_code(results: Iterable[TableResult]) -> int:

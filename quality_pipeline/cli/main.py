@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from quality_pipeline.cli import notifying
+from quality_pipeline.cli import notifying, options
 from quality_pipeline.errors import QualityPipelineError
 
 # name: the module under cli/, whose `command` it is
@@ -60,7 +60,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except QualityPipelineError as error:
-            click.echo(f"Error: {error}", err=True)
+            options.show_error(ctx, error)
             notifying.of_error(ctx.invoked_subcommand)
             ctx.exit(2)
         except KeyboardInterrupt:

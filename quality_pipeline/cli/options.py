@@ -50,12 +50,21 @@ one_partition = click.option("--partition", metavar="KEY", help="Only this parti
 reason = click.option("--reason", metavar="TEXT", required=True, help="Why. It is kept in the history.")
 config = click.option("--config", type=click.Path(path_type=Path), help="A YAML file of Dagster run configuration.")
 notify = notifying.option
-output_format = click.option(
-    "--format", "output_format", type=click.Choice(list(FORMATS)), default="text", show_default=True
-)
-text_or_json = click.option(
-    "--format", "output_format", type=click.Choice(["text", "json"]), default="text", show_default=True
-)
+
+
+def formats(*choices: str) -> Any:
+    """The option `--format`. The choice is remembered for `show_error`."""
+
+    def remember(context: click.Context, parameter: click.Parameter, choice: str) -> str:
+        context.meta[__name__] = choice
+        return choice
+
+    return click.option(
+        "--format", "output_format", type=click.Choice(choices), default="text", show_default=True, callback=remember
+    )
+
+
+output_format, text_or_json = formats(*FORMATS), formats("text", "json")
 
 
 def place_of(opened: Store) -> str:
@@ -73,6 +82,15 @@ def show(report: str, output_format: str) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a redirected stream may be in an encoding that lacks a character
         sys.stdout.reconfigure(encoding=None if output_format == "text" else "utf-8", errors="backslashreplace")
     click.echo(report)
+
+
+def show_error(context: click.Context, error: Exception) -> None:
+    """Whoever asked for a page will look there, so it gets the error too."""
+    click.echo(f"Error: {error}", err=True)
+    if context.meta.get(__name__) == "html":
+        from quality_pipeline.reports.html.page import error_page
+
+        show(error_page(str(error)), "html")
 
 
 def finish_with(report: str, results: Sequence[TableResult], output_format: str) -> NoReturn:

@@ -10,13 +10,7 @@ from quality_pipeline.cli import location, options
 @click.command("plan")
 @location.taking(options.defer, options.select, options.partition, options.config)
 @options.flags
-@click.option(
-    "--format",
-    "output_format",
-    type=click.Choice(["text", "json", "markdown", "html"]),
-    default="text",
-    show_default=True,
-)
+@options.formats("text", "json", "markdown", "html")
 def command(where: location.Location, output_format: str, **flags: bool) -> None:
     """Stage and audit what `build` would, and show the verdicts and diffs. Nothing is published or recorded."""
     from quality_pipeline.cli.progress import BuildProgress

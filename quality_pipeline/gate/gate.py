@@ -49,7 +49,7 @@ class Attempt:
     """What came of one request. No failure of data, code or store is raised: `result` tells.
 
     version:   what is published once `change` is committed.
-    audited:   `candidate` or `published table`.
+    has_candidate: rows were made and audited, even if they are the same as the published ones.
     exception: what the table's own code raised.
     rows, audit: the rows that came in and their audit. They can be read until the transaction ends.
     redactor:  what may be shown of those rows. `result` and `preview` have passed through it.
@@ -61,7 +61,7 @@ class Attempt:
     result: TableResult
     version: Version | None = None
     change: Change | None = None
-    audited: str = "published table"
+    has_candidate: bool = False
     preview: list[dict[str, Any]] = field(default_factory=list)
     exception: BaseException | None = None
     rows: Rows | None = None
@@ -77,7 +77,9 @@ def attempt(request: Request, decision: Decision, reader: Reader) -> Attempt:
     try:
         done = gate.run()
         states = (state for state in (done.change.states if done.change else ()) if state.partition == request.key)
-        return replace(done, redactor=gate.redactor, state=next(states, decision.state))
+        state = next(states, decision.state)
+        result = replace(done.result, override=state.result.override) if state.result else done.result
+        return replace(done, result=result, redactor=gate.redactor, state=state)
     except (OwnCodeError, QualityPipelineError) as error:
         return crashed(request, error, decision.reason, gate.redactor)
 
@@ -140,7 +142,8 @@ class _Gate:
             # Rows that readers already see cannot be set aside, so a rule that would do that blocks.
             rows, found = self._judge_published([rule.without_quarantine() for rule in request.table.contract.rules])
             outcome: Outcome = "checked" if found.passed or decision.action == "inspect" else "rejected"
-            return replace(self._recorded(self._result(outcome, found), version, found), rows=rows)
+            result = replace(self._result(outcome, found), audited="published")
+            return replace(self._recorded(result, version, found), rows=rows)
         return (decision.action != "build" and self._audit_again()) or self._build()
 
     def _close(self) -> Attempt:
@@ -172,6 +175,7 @@ class _Gate:
         version = confirmed(self.request, decision, self.reader) if found.passed else version
         result = replace(
             self._result("unchanged" if found.passed else "rejected"),
+            audited="published",
             rows=version.rows + version.quarantined,
             quarantined=version.quarantined,
             checks=[checks[rule.name] for rule in table.rules],
@@ -199,14 +203,28 @@ class _Gate:
         return self.run()
 
     def _verdict(self, rows: Rows, found: Audit) -> Attempt:
-        request, decision = self.request, self.decision
+        request = self.request
+        if not rows.origin and (found.quarantined or not found.passed):  # no query can reach the rows at fault
+            found = replace(found, checks=[c if c.rule == "sql" else replace(c, sql=None) for c in found.checks])
         if not found.passed:
-            done = self._recorded(self._result("rejected", found), decision.state.version, found)
+            done = self._rejected(found)
         elif request.window and not slice_of(request, found.accepted):  # empty, and without its columns
             raise OwnCodeError(f"{request.table.name} has no column to partition by. Return it even with no rows.")
         else:
             done = self._accepted(rows, found)
-        return replace(done, audited="candidate", rows=rows, audit=found)
+        return replace(done, has_candidate=True, rows=rows, audit=found)
+
+    def _rejected(self, found: Audit) -> Attempt:
+        """A candidate with the very rows that are published holds nothing back: readers see what failed."""
+        state, content, before = self.decision.state, content_of(found), self.decision.state.attempt
+        result = self._result("rejected", found)
+        seen = state.holds_rows and not self.decision.altered and self.reader.exists(state.table, state.partition)
+        if seen and state.version and content and content == state.version.content:
+            result = replace(result, audited="published")
+        elif seen and before:
+            failed = [check.name for check in before.failures]
+            result = replace(result, standing=failed if before.audited == "published" else before.standing)
+        return self._recorded(result, state.version, found, content)
 
     def _was_rolled_back(self, found: Audit) -> bool:
         """Whether the candidate has rows that a rollback took away, and what it put in their place is still there."""
@@ -277,10 +295,14 @@ class _Gate:
     def _result(self, outcome: Outcome, found: Audit | None = None) -> TableResult:
         return result_of(self.request, outcome, self.decision.reason, found)
 
-    def _recorded(self, result: TableResult, version: Version | None, found: Audit | None = None) -> Attempt:
-        """An attempt that changes no rows."""
+    def _recorded(
+        self, result: TableResult, version: Version | None, found: Audit | None = None, content: str | None = None
+    ) -> Attempt:
+        """An attempt that changes no rows. `content` is that of the audited rows, if it is known."""
         state = attempted(self.request, self.decision.state, result, version, self.redactor)
-        state = replace(state, rejected_content=content_of(found) if found and result.outcome == "rejected" else "")
+        if content is None:
+            content = content_of(found) if found and result.outcome == "rejected" else ""
+        state = replace(state, rejected_content=content)
         external = self.request.table.contract.external
         states = [state] if external else with_whole_table(self.request, self.reader, state)
         change = Change(states=states, history=history_of(self.request, result, found))

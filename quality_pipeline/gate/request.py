@@ -174,9 +174,9 @@ class Decision:
     @property
     def result(self) -> TableResult:
         """The result of doing nothing."""
-        if self.action == "block" or not self.state.attempt or self.state.failed:
+        if self.action == "block" or not (last := self.state.result) or self.state.failed:
             outcome: Literal["blocked", "unchanged"] = "blocked" if self.action == "block" else "unchanged"
             return TableResult(
                 table=self.state.table, partition=self.state.partition, outcome=outcome, reason=self.reason
             )
-        return replace(self.state.attempt, table=self.state.table, outcome="unchanged", reason=self.reason, seconds=0.0)
+        return replace(last, table=self.state.table, outcome="unchanged", reason=self.reason, seconds=0.0)

@@ -95,7 +95,7 @@ def _run(context: dg.AssetExecutionContext, request: Request) -> Iterator[Any]:
         yield dg.MaterializeResult(
             asset_key=key, metadata=metadata.of_publish(attempt, runner.store), data_version=version
         )
-    audited = attempt.audited + (f"; {result.reason}" if result.outcome == "checked" and result.reason else "")
+    audited = result.audited
     selected = {check.name for check in context.selected_asset_check_keys}
     yield from (metadata.check_result(key, c, audited) for c in result.checks if c.name in selected)
     if not result.ok and (context.selected_asset_keys or not result.checks):

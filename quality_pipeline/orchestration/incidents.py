@@ -7,12 +7,13 @@ from datetime import UTC, datetime, timedelta
 
 import dagster as dg
 
+from quality_pipeline.condition import lapsed
 from quality_pipeline.orchestration.lost_runs import LOST_TAG
 from quality_pipeline.orchestration.naming import asset_key, op_name
 from quality_pipeline.orchestration.settings import run_link
 from quality_pipeline.planning.run_planning import States
 from quality_pipeline.project.model import Project, TableSpec
-from quality_pipeline.reports.alerts import Alert, of_result
+from quality_pipeline.reports.alerts import Alert, of_condition, of_result
 from quality_pipeline.stores.records import State
 
 MAX_LOST_RUNS = 20
@@ -31,7 +32,11 @@ def of_tables(
             yield of_result(state.attempt, link_of(state, instance)).owned(ownership)
         if checks := [check for check in stale.get(name, ()) if check not in told]:
             link = link_of(max(parts.values(), key=lambda state: state.attempted_at), instance)
-            yield Alert(name, "is stale", [f"- {check}: failed" for check in checks], link).owned(ownership)
+            yield (
+                of_condition(name, lapsed(checks), [f"- {check}: failed" for check in checks])
+                .linked(link)
+                .owned(ownership)
+            )
 
 
 def of_jobs(project: Project, names: Iterable[str], states: States, instance: dg.DagsterInstance) -> Iterator[Alert]:

@@ -47,6 +47,14 @@ def compare(request: Request, reader: Reader, stamps: Stamps, state: State) -> t
     return fingerprint, changed
 
 
+def code_version(table: TableSpec) -> str:
+    """Equal for as long as the table's code, contract and checks would give the same rows and verdicts."""
+    bodies = [(body.digest, _libraries(body)) for body in (table.body, *(c.body for c in table.checks)) if body]
+    checks = [(check.name, check.on_failure, str(check.tolerance)) for check in table.checks]
+    others = [table.contract.declaration.get(key) for key in ("source", "vars")]
+    return digest(bodies, checks, others, _split(table.contract))
+
+
 def depends_on_other_partitions(table: TableSpec, result: TableResult) -> bool:
     """Whether replacing another partition can change this result: a key may be freed, or a parent row lost."""
     violated = {check.name for check in result.checks if check.failed_rows}

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
+from quality_pipeline.condition import Condition, listed
+from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.contracts.reading import FileSource
+from quality_pipeline.contracts.table_rules import Fresh
 from quality_pipeline.errors import SourceError
 from quality_pipeline.gate.source_files import source_files, source_path
 from quality_pipeline.planning.arrivals import is_quiet
@@ -19,7 +22,6 @@ from quality_pipeline.project.model import Project, TableSpec, shown
 Cause = Literal["missing", "being written", "rejected", "crashed"]
 # Files past a table's end are sought in about so many partitions after it, and as many before now.
 SOUGHT_PARTITIONS = 200
-_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -46,8 +48,8 @@ class Awaited:
             "rejected": "the last attempt was rejected",
             "crashed": "the last attempt crashed",
         }[self.cause]
-        held = f" This holds up {_listed(self.holds_up)}." if self.holds_up else ""
-        return f"Waiting for {_listed([part.label for part in self.parts])}: {why}.{held}"
+        held = f" This holds up {listed(self.holds_up)}." if self.holds_up else ""
+        return f"Waiting for {listed([part.label for part in self.parts])}: {why}.{held}"
 
 
 @dataclass(frozen=True)
@@ -60,7 +62,7 @@ class PassedOver:
 
     def __str__(self) -> str:
         return (
-            f"Passing over {_listed([shown(file) for file in self.files])}: {self.table.name} ends at {self.end}. "
+            f"Passing over {listed([shown(file) for file in self.files])}: {self.table.name} ends at {self.end}. "
             f"Move or remove `end` in {shown(self.table.contract_file)}."
         )
 
@@ -104,6 +106,30 @@ def passed_over(project: Project, now: datetime) -> list[PassedOver]:
     return found
 
 
+def missing_file(table: TableSpec, window: Window, now: datetime) -> Condition | None:
+    """The condition of a partition that needs a file and has none. It is overdue once the next has ended too."""
+    partitions = table.contract.partitions
+    if not partitions or partitions.absent_is_empty or not isinstance(table.contract.source, FileSource):
+        return None
+    with suppress(SourceError):  # a build reports it
+        if not source_files(table, window):
+            reason = f"no file matches {shown(source_path(table, window))}"
+            return Condition("overdue" if partitions.containing(window.end).end <= now else "waiting", reason)
+    return None
+
+
+def late_files(table: TableSpec, last: Window, now: datetime) -> Condition | None:
+    """The condition of a feed that has stopped after its `last` partition, unless `fresh` sets its own limit."""
+    partitions = table.contract.partitions
+    if not partitions or any(isinstance(rule, Fresh) for rule in table.contract.rules):
+        return None
+    following = partitions.containing(last.end)
+    found = missing_file(table, following, now) if following.key in partitions else None
+    if not found or found.kind != "overdue":
+        return None
+    return replace(found, reason=f"nothing has come since {last.key}; {found.reason}")
+
+
 def _next(planner: RunPlanner, table: TableSpec) -> Iterator[Part]:
     """The partition after those that are due, if it has ended and only lacks its file."""
     partitions, due = table.contract.partitions, planner.due[table.name]
@@ -125,7 +151,3 @@ def _cause(planner: RunPlanner, part: Part, quiet: float) -> Cause | None:
     if state.failed and state.attempt:
         return "rejected" if state.attempt.outcome == "rejected" else "crashed"
     return None
-
-
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(names[:_NAMED]) + (f" and {len(names) - _NAMED:,} more" if len(names) > _NAMED else "")

@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
+from quality_pipeline.condition import Condition
 from quality_pipeline.contracts.ownership import Ownership
 from quality_pipeline.results import CheckResult, TableResult
 
@@ -54,12 +55,18 @@ class Message:
 
 def of_result(result: TableResult, link: str | None = None) -> Alert:
     if result.outcome == "crashed":
-        cause = "Its own code raised an error." if result.own_fault else "It could not be read or written."
-        return Alert(result.label, "crashed", [cause], link)
+        return Alert(result.label, "crashed", [f"{result.condition.reason.capitalize()}."], link)
     failures = result.failures
     rows = "" if result.rows is None else f" on {result.rows:,} rows"
     details = [f"{len(failures)} of {len(result.checks)} checks failed{rows}:", *_listed(failures)]
-    return Alert(result.label, "was rejected" if result.outcome == "rejected" else "failed its checks", details, link)
+    if result.outcome != "rejected":
+        return Alert(result.label, "failed its checks", details, link)
+    return of_condition(result.label, result.condition, details).linked(link)
+
+
+def of_condition(subject: str, condition: Condition, details: Sequence[str]) -> Alert:
+    events = {"held_back": "was rejected", "failing": "failed its checks", "overdue": "is stale"}
+    return Alert(subject, events[condition.kind], [f"It is {condition}.", *details])
 
 
 def notice(result: TableResult, event: str, ownership: Ownership) -> Alert | None:
@@ -125,4 +132,4 @@ def _counted(check: CheckResult) -> str:
 
 def _plain(text: str) -> str:
     """The text without what a service could take for markup, a mention or a header: names can come from files."""
-    return re.sub(r"[^\w .,:+\[\]-]", "_", text)[:200]
+    return re.sub(r"[^\w .,:;+\[\]-]", "_", text)[:200]

@@ -14,9 +14,9 @@ from click import style, unstyle
 from quality_pipeline.results import CheckResult, TableResult
 
 COLOURS = {
-    **dict.fromkeys(("published", "passed", "checked"), "green"),
-    **dict.fromkeys(("warned", "blocked"), "yellow"),
-    **dict.fromkeys(("rejected", "crashed", "failed", "error"), "red"),
+    **dict.fromkeys(("published", "passed", "checked", "healthy"), "green"),
+    **dict.fromkeys(("warned", "blocked", "waiting", "overdue", "behind", "rolled back", "waived"), "yellow"),
+    **dict.fromkeys(("rejected", "crashed", "failed", "error", "failing", "held back"), "red"),
 }
 # More partitions than this with one outcome share a line.
 LISTED_PARTITIONS = 3
@@ -90,6 +90,7 @@ def _line(results: Sequence[TableResult], total: float) -> list[str]:
     seconds, quarantined = sum(result.seconds for result in results), sum(result.quarantined for result in results)
     notes = [f"{quarantined:,} quarantined"] if quarantined else []
     notes += [results[0].reason] if len({result.reason for result in results}) == 1 and results[0].reason else []
+    notes += dict.fromkeys(str(r.override) for r in results if r.override and str(r.override) not in r.reason)
     return [
         printable(span_label(results[0].table, [result.partition for result in results])),
         coloured(_verdict(results[0])),
@@ -107,6 +108,8 @@ def evidence(result: TableResult) -> Iterator[str]:
     place = f" ({result.file})" if result.file else ""
     verdict = coloured("warned" if result.ok else _verdict(result))
     yield f"{style(printable(result.label), bold=True)}{printable(place)}: {verdict}"
+    if result.outcome == "rejected":
+        yield f"  It is {printable(str(result.condition))}."
     if result.error:
         yield _indented(result.error, 2)
     for check in sorted(result.checks, key=lambda check: not check.blocks):

@@ -32,13 +32,16 @@ def if_refused(group: Group, attempts: Sequence[Attempt], broken: Sequence[Orpha
     for attempt in (attempt for attempt in attempts if attempt.request.place not in group.exchanging):
         request, result = attempt.request, attempt.result
         # Published rows that fail against another table's candidate have done nothing wrong.
-        hypothetical = attempt.audited != "candidate" and bool(uncommitted.intersection(request.table.dependencies))
+        on_candidates = bool(uncommitted.intersection(request.table.dependencies))
+        hypothetical = on_candidates and not attempt.has_candidate
         if result.outcome == "crashed" or (result.outcome == "rejected" and not hypothetical):
-            final[request.place] = attempt
+            final[request.place] = (
+                replace(attempt, result=replace(result, audited="candidate")) if on_candidates else attempt
+            )
         elif request.place in group.bound:
             held = result.outcome == "published" or (hypothetical and result.outcome != "blocked")
             blocked = replace(result, outcome="blocked", reason=reason, checks=[] if hypothetical else result.checks)
-            final[request.place] = Attempt(request, blocked, audited=attempt.audited) if held else attempt
+            final[request.place] = Attempt(request, blocked, has_candidate=attempt.has_candidate) if held else attempt
     return final
 
 

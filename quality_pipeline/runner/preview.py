@@ -55,7 +55,7 @@ class CandidateDiffs(Observer):
 
     def audited(self, attempt: Attempt) -> None:
         request, table = attempt.request, attempt.request.table
-        if attempt.audited != "candidate" or not attempt.audit or not attempt.change:
+        if not attempt.has_candidate or not attempt.audit or not attempt.change:
             return
         written = (write.rows for write in attempt.change.writes if same_name(write.table, table.name))
         with reading(self.published, table.contract.timezone) as reader:

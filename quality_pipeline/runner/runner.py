@@ -214,11 +214,12 @@ def _made_by_this_run(request: Request, reader: Reader) -> Attempt | None:
     state = reader.state(*request.place)
     if not request.run_id or state.run_id != request.run_id or request.table.contract.external:
         return None
-    if not state.attempt or not state.attempt.ok:
+    if not (result := state.result) or not result.ok:
         return None
-    audited = "candidate" if state.attempt.outcome == "published" else "published table"
     redactor = reader.redactor(request.project, request.table)
-    return Attempt(request, state.attempt, state.version, audited=audited, redactor=redactor, state=state)
+    return Attempt(
+        request, result, state.version, has_candidate=result.outcome == "published", redactor=redactor, state=state
+    )
 
 
 def _timed(attempt: Attempt, seconds: float) -> Attempt:

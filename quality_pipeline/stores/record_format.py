@@ -53,7 +53,7 @@ class Schema:
 CHECK = Schema(CheckResult, "name column rule status failed_rows message sample sql file")
 ATTEMPT = Schema(
     TableResult,
-    "table partition outcome reason rows quarantined seconds checks file error own_fault",
+    "table partition outcome reason rows quarantined seconds checks file error own_fault audited standing",
     nested={"checks": CHECK},
 )
 VERSION = Schema(
@@ -81,7 +81,10 @@ def _from_format_1(state: Stored) -> Stored:
     """A fingerprint cannot be converted, only compared in its own format. The next build records the new one."""
     version = state["version"]
     version = version and version | {"fingerprint_format": 1, "format_1_sensitive": version["sensitive"]}
-    return state | {"version": version, "errors_redacted": state["discreet"]}
+    attempt = state["attempt"]
+    if attempt and attempt["reason"].startswith(("checks changed", "others write it")) and not attempt["quarantined"]:
+        attempt = attempt | {"audited": "published"}
+    return state | {"attempt": attempt, "version": version, "errors_redacted": state["discreet"]}
 
 
 # Each gives the next format.

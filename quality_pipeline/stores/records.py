@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
+from quality_pipeline.condition import CLOSED, UNBUILT, Condition
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.types import FLOAT, INTEGER, STRING, TIMESTAMPTZ, ColumnType
 from quality_pipeline.engines.dialect import Dialect
@@ -143,7 +144,9 @@ class Waiver:
 
 
 class StateSummary(NamedTuple):
-    """What differs between partitions that fared alike. `verdicts` is equal for those: it has each check's status."""
+    """What differs between partitions that fared alike. `verdicts` is equal for those: it has each check's status,
+    any error, and the condition.
+    """
 
     partition: str | None
     verdicts: str
@@ -216,6 +219,22 @@ class State:
         waivers = [f"{waiver.check} {waiver}" for waiver in self.waivers if waiver.content in contents]
         return [*([str(self.rollback)] if self.rollback else []), *waivers]
 
+    @property
+    def result(self) -> TableResult | None:
+        """The latest attempt, with the rollback or the waivers that the published rows stand under."""
+        content = self.version and self.version.content
+        waived = "; ".join(f"{waiver.check} {waiver}" for waiver in self.waivers if waiver.content == content)
+        override = Condition("waived", waived) if waived else None
+        override = Condition("rolled_back", str(self.rollback)) if self.rollback else override
+        return replace(self.attempt, override=override) if self.attempt and override else self.attempt
+
+    @property
+    def condition(self) -> Condition:
+        """As the latest attempt left it."""
+        if self.version and self.version.absent and not self.failed and not self.rollback:
+            return CLOSED
+        return result.condition if (result := self.result) else UNBUILT
+
     def unpublished(self) -> State:
         """For when the table is found gone: nothing is published, and a rejection still stands."""
         return replace(self, version=None, attempt=self.attempt if self.failed else None)
@@ -223,7 +242,8 @@ class State:
     @property
     def summary(self) -> StateSummary:
         attempt, version = self.attempt, self.version or Version()
-        checks = attempt and (attempt.outcome, [(check.name, check.status) for check in attempt.checks])
+        statuses = attempt and [(check.name, check.status) for check in attempt.checks]
+        checks = attempt and (attempt.outcome, statuses, attempt.error, self.condition)
         verdicts = hashlib.sha256(repr((checks, self.version and version.absent)).encode()).hexdigest()[:16]
         counts = (attempt.rows if attempt else None, version.rows, version.quarantined)
         return StateSummary(self.partition, verdicts, self.attempted_at, *counts, version.published_at)

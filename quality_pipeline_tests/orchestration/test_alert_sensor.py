@@ -40,7 +40,8 @@ def test_an_alert_has_the_checks_their_counts_and_a_link(automated, webhook, mon
     run = daemon.launch(*daemon.sense())
     daemon.sense("alerts")
     (alert,) = webhook.received
-    assert alert["message"].splitlines()[0::2] == [f"{REJECTED}.", "- amount_min: 2 rows"]
+    title, condition, _, counts, _ = alert["message"].splitlines()
+    assert (title, counts) == (f"{REJECTED}.", "- amount_min: 2 rows") and condition.startswith("It is held back")
     assert "on 3 rows" in alert["message"]
     assert alert["message"].endswith(f"\nhttps://dagster.example/runs/{run.run_id}")
 

@@ -70,7 +70,7 @@ def test_checks_run_alone_on_the_published_table_and_leave_a_rejection_standing(
     one = dg.AssetSelection.checks(dg.AssetCheckKey(dg.AssetKey("raw"), "n_min"))
     run = materialize(folder, selection=one)
     assert run.success and not made(run) and list(checks(run)) == ["raw.n_min"]
-    assert checks(run)["raw.n_min"].metadata["audited"].value == "published table; its latest candidate was rejected"
+    assert checks(run)["raw.n_min"].metadata["audited"].value == "published"
     assert folder.outcomes("total") == {"total": "blocked"}
     folder.edit("raw.yml", "min: 0", "min: 1, below: 2")
     both = dg.AssetSelection.checks_for_assets("raw")

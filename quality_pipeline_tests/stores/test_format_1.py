@@ -84,7 +84,7 @@ def test_what_the_release_published_is_version_1(released):
 def test_every_attribute_is_stored(name):
     schema = getattr(record_format, name)
     stored = {schema.attributes.get(key, key) for key in schema.keys.split()}
-    assert stored == {field.name for field in dataclasses.fields(schema.kind)}
+    assert stored == {field.name for field in dataclasses.fields(schema.kind)} - {"override"}  # a state gives it
 
 
 def test_a_record_may_have_keys_that_this_version_does_not_know_and_lack_others():

@@ -9,7 +9,7 @@ import pygraphviz
 
 from quality_pipeline.reports.html.model import TableReport
 
-BOX_HEIGHT, LETTER_WIDTH, MAX_LETTERS = 46, 7.9, 32
+BOX_HEIGHT, LETTER_WIDTH = 46, 7.9
 _POINTS_PER_INCH = 72
 
 
@@ -18,7 +18,6 @@ class Box:
     """A table in the diagram."""
 
     report: TableReport
-    label: str
     x: float
     y: float
     width: float
@@ -47,8 +46,7 @@ def diagram_of(reports: Sequence[TableReport]) -> Diagram:
     graph.node_attr.update(shape="box", label="", fixedsize="true", height=BOX_HEIGHT / _POINTS_PER_INCH)
     graph.edge_attr.update(arrowhead="none", tailport="e", headport="w")
     numbers = {report.name: number for number, report in enumerate(reversed(reports))}
-    labels = {name: name if len(name) <= MAX_LETTERS else name[: MAX_LETTERS - 3] + "..." for name in numbers}
-    widths = {name: max(96, round(len(label) * LETTER_WIDTH) + 24) for name, label in labels.items()}
+    widths = {name: max(96, round(len(name) * LETTER_WIDTH) + 24) for name in numbers}
     for name, number in numbers.items():
         graph.add_node(number, width=widths[name] / _POINTS_PER_INCH)
     tables = [report.table for report in reports if report.table]
@@ -64,7 +62,7 @@ def diagram_of(reports: Sequence[TableReport]) -> Diagram:
     boxes = []
     for report in reports:
         [(x, y)], across = points(graph.get_node(numbers[report.name]).attr["pos"]), widths[report.name]
-        boxes.append(Box(report, labels[report.name], round(x - across / 2, 1), round(y - BOX_HEIGHT / 2, 1), across))
+        boxes.append(Box(report, round(x - across / 2, 1), round(y - BOX_HEIGHT / 2, 1), across))
     arrows = []
     for link, checks_only in links.items():
         start, *curve = (f"{x},{y}" for x, y in points(graph.get_edge(*link).attr["pos"]))

@@ -1,15 +1,16 @@
-"""What the page says of a table: its health, what is wrong with it, and each check's verdict."""
+"""What the page says of a table: its condition, what is wrong with it, and each check's verdict."""
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any
 
+from quality_pipeline.condition import Condition, worst
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.project.model import TableSpec
-from quality_pipeline.results import CheckResult, TableResult
+from quality_pipeline.results import CheckResult, Status, TableResult
 from quality_pipeline.stores.records import HistoryRow
 
 if TYPE_CHECKING:
@@ -17,40 +18,20 @@ if TYPE_CHECKING:
     from quality_pipeline.reports.html.trends import Trend
     from quality_pipeline.runner.version_diff import VersionDiff
 
-Health = Literal["failed", "error", "waiting", "warned", "unbuilt", "passed", "closed"]
-# Worst first, each with the word that the page has for it.
-HEALTH_LABELS: dict[Health, str] = {
-    "failed": "Failed",
-    "error": "Error",
-    "waiting": "Waiting",
-    "warned": "Warning",
-    "unbuilt": "Not built",
-    "passed": "Passed",
-    "closed": "No data",
-}
-RANKS = {health: rank for rank, health in enumerate(HEALTH_LABELS)}
-
-
-def worst(healths: Iterable[Health]) -> Health:
-    return min(healths, key=RANKS.__getitem__, default="unbuilt")
-
-
-def health_of(result: TableResult) -> Health:
-    if result.outcome in ("crashed", "blocked"):
-        return "error" if result.outcome == "crashed" else "waiting"
-    return worst({"passed", *(check.status for check in result.checks)})
+# Worst first.
+_STATUSES = ("failed", "error", "warned", "passed")
 
 
 @dataclass(frozen=True)
 class Finding:
-    """A check's worst verdict, or without one a crash: its latest `result`, and all the partitions that share it."""
+    """A check's verdict, or without one a crash: its latest `result`, and all the partitions that share it."""
 
     result: TableResult
     check: CheckResult | None
     partitions: list[str]
 
     @property
-    def health(self) -> Health:
+    def status(self) -> Status:
         return self.check.status if self.check else "error"
 
     @property
@@ -65,19 +46,40 @@ class Finding:
 
 
 def findings_of(results: Iterable[tuple[TableResult, list[str]]]) -> list[Finding]:
-    """One for each check, the worst first. Each result is the latest of some partitions that fared alike, in order."""
-    seen: dict[str | None, list[Finding]] = defaultdict(list, {None: []})
+    """The worst first. Each result is the latest of some partitions that fared alike, in order.
+
+    There is one for each error, and for each verdict of a check. A check has passed only if it did so everywhere.
+    """
+    alike: dict[Hashable, list[Finding]] = defaultdict(list)
     for result, keys in sorted(results, key=lambda pair: pair[1]):
-        seen[None] += [Finding(result, None, keys)] if result.outcome == "crashed" else []
+        if result.outcome == "crashed":
+            alike[result.error].append(Finding(result, None, keys))
         for check in result.checks:
-            seen[check.name].append(Finding(result, check, keys))
-    found = []
-    for findings in filter(None, seen.values()):
-        health = worst(finding.health for finding in findings)
-        group = [finding for finding in findings if finding.health == health]
-        latest = max(group, key=lambda finding: finding.partitions[-1:])
-        found.append(replace(latest, partitions=sorted(key for finding in group for key in finding.partitions)))
-    return sorted(found, key=lambda finding: RANKS[finding.health])
+            alike[check.name, check.status, check.blocks and result.audited].append(Finding(result, check, keys))
+    found = [
+        replace(
+            max(group, key=lambda finding: finding.partitions[-1:]),
+            partitions=sorted(key for finding in group for key in finding.partitions),
+        )
+        for group in alike.values()
+    ]
+    troubled = {finding.check.name for finding in found if finding.check and finding.status != "passed"}
+    found = [f for f in found if f.status != "passed" or (f.check and f.check.name not in troubled)]
+    return sorted(found, key=lambda finding: (_STATUSES.index(finding.status), finding.check is not None))
+
+
+def problems_of(findings: Iterable[Finding], since: str = "") -> list[Finding]:
+    """What did not pass, less the warnings that no partition has had `since` a day."""
+    return [f for f in findings if f.status != "passed" and (f.status != "warned" or max(["", *f.partitions]) >= since)]
+
+
+@dataclass(frozen=True)
+class PartitionReport:
+    """One partition that the calendar can open."""
+
+    key: str
+    condition: Condition
+    problems: list[Finding]
 
 
 @dataclass(frozen=True)
@@ -99,20 +101,20 @@ class TableReport:
     """
 
     name: str
-    health: Health
+    condition: Condition
     findings: list[Finding]
     problems: list[Finding]
     rows: int | None = None
-    waits_for: list[str] = field(default_factory=list)
     file: str | None = None
     table: TableSpec | None = None
     checked_at: str = ""
     published_at: str = ""
     columns: dict[str, str] = field(default_factory=dict)
     redactor: Redactor = field(default_factory=Redactor)
-    gaps: list[str] = field(default_factory=list)
     quarantine: Quarantine | None = None
     latest_change: VersionDiff | None = None
+    partitions: list[PartitionReport] = field(default_factory=list)
+    partitions_left_out: int = 0
     calendar: list[Month] = field(default_factory=list)
     trends: list[Trend] = field(default_factory=list)
     overrides: list[HistoryRow] = field(default_factory=list)
@@ -131,10 +133,9 @@ def _report_of(name: str, results: list[TableResult]) -> TableReport:
     counts = [result.rows for result in results if result.rows is not None]
     return TableReport(
         name=name,
-        health=worst(map(health_of, results)),
+        condition=worst(result.condition for result in results),
         findings=findings,
-        problems=[finding for finding in findings if finding.health != "passed"],
+        problems=problems_of(findings),
         rows=sum(counts) if counts else None,
-        waits_for=list(dict.fromkeys(result.reason for result in results if result.outcome == "blocked")),
         file=results[-1].file,
     )

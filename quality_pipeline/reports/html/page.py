@@ -10,15 +10,17 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 import jinja2
 from markupsafe import Markup
 
+from quality_pipeline.condition import KIND_LABELS, RANKS
 from quality_pipeline.contracts.yaml_text import block, portable
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import shown
 from quality_pipeline.reports import diff
-from quality_pipeline.reports.html.model import HEALTH_LABELS, RANKS, TableReport, reports_of
+from quality_pipeline.reports.html.model import TableReport, reports_of
 from quality_pipeline.results import TableResult
 
 if TYPE_CHECKING:
@@ -37,6 +39,11 @@ def to_html(results: Sequence[TableResult]) -> str:
 def plan_page(results: Sequence[TableResult], tables: Sequence[PlannedTable], headline: str) -> str:
     """The page of a plan."""
     return _render(reports_of(results), "plan", datetime.now(UTC), plan=tables, headline=headline)
+
+
+def error_page(error: str) -> str:
+    """The page of a command that could not get as far as any result."""
+    return _render([], "", datetime.now(UTC), error=error)
 
 
 def store_page(reports: Sequence[TableReport], title: str, store: str, now: datetime) -> str:
@@ -62,8 +69,8 @@ def _render(reports: Sequence[TableReport], title: str, now: datetime, **more: A
         grids=diff.grids,
         contract=lambda declaration: block(portable(declaration)),
     )
-    anchors = {report.name: f"table-{n}" for n, report in enumerate(reports)}
-    templates.globals.update(LABELS=HEALTH_LABELS, anchors=anchors)
+    anchors = {report.name: f"table-{quote(report.name, safe='', errors='replace')}" for report in reports}
+    templates.globals.update(LABELS={kind: label.capitalize() for kind, label in KIND_LABELS.items()}, anchors=anchors)
     charts = {
         report.name: {"times": trends[0].times, "lines": [[t.values, t.marks, t.percent] for t in trends]}
         for report in reports
@@ -74,8 +81,9 @@ def _render(reports: Sequence[TableReport], title: str, now: datetime, **more: A
     page = templates.get_template("page.html").render(
         title=title,
         now=now.isoformat(),
-        reports=sorted(reports, key=lambda report: RANKS[report.health]),
-        counts=Counter(report.health for report in reports),
+        reports=sorted(reports, key=lambda report: RANKS[report.condition.kind]),
+        counts=Counter(report.condition.kind for report in reports),
+        built_at=max((report.checked_at for report in reports), default=""),
         charts=charts,
         style=Markup(_text("vendor/uPlot.min.css") + _text("templates/page.css")),
         script=Markup(script),

@@ -6,31 +6,32 @@ import gc
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
-from datetime import datetime, timedelta
+from datetime import datetime
 from functools import cache
 from itertools import repeat
 
 from quality_pipeline.audit.quarantine import FAILED_CHECKS
 from quality_pipeline.audit.samples import first_rows
+from quality_pipeline.condition import RANKS
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.diff.model import Diff
 from quality_pipeline.errors import QualityPipelineError
 from quality_pipeline.gate.inputs import reading
-from quality_pipeline.planning.planner import due_partitions
+from quality_pipeline.planning.conditions import TableCondition, read_conditions
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.project.sensitivity import Sensitivity
 from quality_pipeline.reports.html.calendar import calendar_of
-from quality_pipeline.reports.html.model import Health, Quarantine, TableReport, findings_of, health_of, worst
-from quality_pipeline.reports.html.records import PartitionGroup, groups_of, histories_of
+from quality_pipeline.reports.html.model import PartitionReport, Quarantine, TableReport, findings_of, problems_of
+from quality_pipeline.reports.html.records import histories_of
 from quality_pipeline.reports.html.trends import trends_of
 from quality_pipeline.runner.version_diff import VersionDiff, diff_versions
-from quality_pipeline.stores.records import HistoryRow, State, StateSummary
+from quality_pipeline.stores.records import HistoryRow, StateSummary
 from quality_pipeline.stores.store import QUARANTINE_PARTITION, PartitionRange, Session, Store, quarantine_name
 
 QUARANTINE_ROWS = 10
 OVERRIDES = ("rollback", "waiver")
-# A warning this much older than the table's latest partition is no longer among what is wrong now.
-RECENT = timedelta(days=7)
+# The partitions that can be opened on one page. The tables that have any share them equally.
+OPENED_PARTITIONS = 1000
 
 
 def read_reports(projects: Iterable[Project], store: Store, now: datetime) -> list[TableReport]:
@@ -39,86 +40,46 @@ def read_reports(projects: Iterable[Project], store: Store, now: datetime) -> li
         gc.disable()  # the records are many and hold no cycles: looking for some would take a quarter of the time
         stack.callback(gc.enable)
         session = stack.enter_context(store.session(read_only=True)) if store.exists() else None
-        reader = _ReportReader(store, session, now)
-        tables = [(project, table) for project in projects for table in project.tables.values()]
-        histories = histories_of(session, [table.name for _, table in tables]) if session else repeat(())
-        return [reader.report(project, table, next(histories)) for project, table in tables]
+        tables = [(project, found) for project in projects for found in read_conditions(project, store, now)]
+        share = OPENED_PARTITIONS // max(1, sum(1 for _, found in tables if _notable(found)))
+        reader = _ReportReader(store, session, max(1, share))
+        histories = histories_of(session, [found.table.name for _, found in tables]) if session else repeat(())
+        return [reader.report(project, found, next(histories)) for project, found in tables]
 
 
 class _ReportReader:
-    """Makes the reports of a store's tables, which must be asked for in build order."""
+    """Makes the reports of a store's tables, each with up to `opened` partitions in full."""
 
-    def __init__(self, store: Store, session: Session | None, now: datetime) -> None:
-        self._store, self._session, self._now = store, session, now
+    def __init__(self, store: Store, session: Session | None, opened: int) -> None:
+        self._store, self._session, self._opened = store, session, opened
         self._sensitivity = cache(lambda project: Sensitivity.in_store(project, session))
-        # Of each table: the failed tables that block it, itself included, and which of its partitions they block.
-        self._blocked: dict[str, tuple[list[str], set[str | None]]] = {}
 
-    def report(self, project: Project, table: TableSpec, history: Sequence[HistoryRow]) -> TableReport:
-        overrides = [row for row in history if row.kind in OVERRIDES]
-        history = [row for row in history if row.kind not in OVERRIDES]
-        session, partitions = self._session, table.contract.partitions
-        recorded = groups_of(session, table.name) if session else []
-        whole = next((group.state.version for group in recorded if not group.keys), None)
-        redactor = self._sensitivity(project).redactor(table)
-        gone = session and not table.contract.external and not session.exists(table.name)
-        parts = []
-        for group in (each for each in recorded if bool(each.keys) == bool(partitions)):
-            state = group.state.redacted(redactor)
-            parts.append(replace(group, state=state.unpublished() if gone and state.holds_rows else state))
-        due = [window.key for window in due_partitions(project, table, self._now)] if partitions else [None]
-        healths: dict[str | None, Health] = dict.fromkeys(due, "unbuilt")
-        for part in parts:
-            healths |= dict.fromkeys((summary.partition for summary in part.summaries), _health(part.state))
-        waits_for = self._mark_waiting(project, table, healths)
-
-        results = [(part.state.attempt, part.keys) for part in parts if part.state.attempt]
-        since = _recent_from(max((result.partition or "" for result, _ in results), default=""))
-        current = [
-            (result, [key for key in keys if key >= since] if result.ok else keys)
-            for result, keys in results
-            if not result.ok or (result.partition or "") >= since
-        ]
-        published = [summary for part in parts if part.state.holds_rows for summary in part.summaries]
-        built = {
-            health
-            for key, health in healths.items()
-            if health not in ("unbuilt", "closed") and (health != "warned" or (key or "") >= since)
-        }
+    def report(self, project: Project, found: TableCondition, history: Sequence[HistoryRow]) -> TableReport:
+        table, records, partitions = found.table, found.records, found.table.contract.partitions
+        redactor, published, notable = self._sensitivity(project).redactor(table), records.published, _notable(found)
+        groups = [replace(group, state=group.state.redacted(redactor)) for group in records.groups]
+        findings = findings_of((group.state.attempt, group.keys) for group in groups if group.state.attempt)
+        kinds = {key: own.kind for key, own in found.parts.items() if key}
+        audits = (r for r in history if r.kind not in OVERRIDES and kinds.get(r.partition_key or "") != "closed")
         return TableReport(
             name=table.name,
-            health=worst(built or (["passed"] if published else [])),
-            findings=findings_of(results),
-            problems=[finding for finding in findings_of(current) if finding.health != "passed"],
-            rows=sum(summary.rows for summary in published) if published else _external_rows(table, parts),
-            waits_for=waits_for,
+            condition=found.condition,
+            findings=findings,
+            problems=problems_of(findings, found.recent),
+            rows=sum(summary.rows for summary in published) if published else _external_rows(table, records.summaries),
             table=table,
-            checked_at=max((summary.attempted_at for part in parts for summary in part.summaries), default=""),
+            checked_at=max((summary.attempted_at for summary in records.summaries), default=""),
             published_at=max((summary.published_at for summary in published), default=""),
-            columns=redactor.named(whole.columns) if whole else {},
+            columns=redactor.named(records.whole.columns) if records.whole else {},
             redactor=redactor,
-            gaps=sorted(key for key, health in healths.items() if key and health == "unbuilt") if results else [],
             quarantine=self._quarantine(table, redactor, published),
             latest_change=self._latest_change(project, table, published),
-            calendar=calendar_of({k: s for k, s in healths.items() if k}, partitions.every) if partitions else [],
-            trends=trends_of((row for row in history if healths.get(row.partition_key) != "closed"), table, redactor),
-            overrides=overrides[::-1],
+            partitions=[_partition(found, key, redactor) for key in sorted(notable[: self._opened], reverse=True)],
+            partitions_left_out=len(notable[self._opened :]),
+            calendar=calendar_of(kinds, partitions.every) if partitions else [],
+            trends=trends_of(audits, table, redactor, {s.partition: s.quarantined for s in published}),
+            overrides=[row for row in reversed(history) if row.kind in OVERRIDES],
         )
-
-    def _mark_waiting(self, project: Project, table: TableSpec, healths: dict[str | None, Health]) -> list[str]:
-        """Mark what waits for a failed input, which leaves no record of its own, and give the tables at fault."""
-        causes: list[str] = []
-        failed = {key for key, health in healths.items() if health in ("failed", "error")}
-        waiting: set[str | None] = set()
-        for name in table.dependencies:
-            roots, keys = self._blocked[name]
-            if affected := _affected(project.tables[name], keys, table, healths):
-                causes += roots
-                waiting |= affected
-        healths |= dict.fromkeys(waiting - failed, "waiting")
-        causes = list(dict.fromkeys(causes))
-        self._blocked[table.name] = ([*causes, *([table.name] if failed else [])], failed | waiting)
-        return causes
 
     def _latest_change(
         self, project: Project, table: TableSpec, published: Sequence[StateSummary]
@@ -150,30 +111,17 @@ class _ReportReader:
         return Quarantine(name, sum(counts.values()), key, sample)
 
 
-def _health(state: State) -> Health:
-    if state.version and state.version.absent and not state.failed:
-        return "closed"
-    return health_of(state.attempt) if state.attempt else "unbuilt"
+def _notable(found: TableCondition) -> list[str]:
+    """The partitions of which there is more to say than a colour does, the worst first and then the latest."""
+    keys = sorted((key for key, own in found.parts.items() if key and own.reason), reverse=True)
+    return sorted(keys, key=lambda key: RANKS[found.parts[key].kind])
 
 
-def _recent_from(latest: str) -> str:
-    return f"{datetime.fromisoformat(latest[:10]) - RECENT + timedelta(days=1):%Y-%m-%d}" if latest else ""
+def _partition(found: TableCondition, key: str, redactor: Redactor) -> PartitionReport:
+    attempt = load().redacted(redactor).attempt if (load := found.records.load.get(key)) else None
+    return PartitionReport(key, found.parts[key], problems_of(findings_of([(attempt, [])] if attempt else [])))
 
 
-def _external_rows(table: TableSpec, parts: Iterable[PartitionGroup]) -> int | None:
-    counts = [summary.rows_in for part in parts for summary in part.summaries if summary.rows_in is not None]
+def _external_rows(table: TableSpec, summaries: Iterable[StateSummary]) -> int | None:
+    counts = [summary.rows_in for summary in summaries if summary.rows_in is not None]
     return sum(counts) if counts and table.contract.external else None
-
-
-def _affected(
-    source: TableSpec, blocked: set[str | None], table: TableSpec, keys: Iterable[str | None]
-) -> set[str | None]:
-    """Those of a table's `keys` that would read a blocked partition of `source`."""
-    theirs, own = source.contract.partitions, table.contract.partitions
-    if not blocked or not theirs or not own:
-        return set(keys) if blocked else set()
-    windows = [theirs.containing(theirs.span(key, key)[0]) for key in blocked if key]
-    if source.name in table.parents:  # a reference looks in all earlier partitions too
-        first = own.containing(min(window.start for window in windows)).key
-        return {key for key in keys if key and key >= first}
-    return set(keys) & {found.key for window in windows for found in own.between(window.start, window.end)}

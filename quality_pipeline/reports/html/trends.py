@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
@@ -13,7 +13,7 @@ from quality_pipeline.names import NameMap
 from quality_pipeline.project.model import TableSpec
 from quality_pipeline.stores.records import HistoryRow
 
-MAX_CHARTS, MAX_POINTS = 9, 1000
+MAX_POINTS = 1000
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,13 @@ class Trend:
     percent: bool = False
 
 
-def trends_of(history: Iterable[HistoryRow], table: TableSpec, redactor: Redactor) -> list[Trend]:
+def trends_of(
+    history: Iterable[HistoryRow], table: TableSpec, redactor: Redactor, quarantined: Mapping[str | None, int]
+) -> list[Trend]:
     """A point for each partition's latest audit, or for each audit of a whole table.
 
     `history` is oldest first and may leave out what is zero. Rows come first, then measures, then what went wrong.
+    `quarantined` has the rows that the store has set aside of each partition. A rejected attempt sets none aside.
     """
     rules, partitioned = {rule.name: rule for rule in table.rules}, bool(table.contract.partitions)
     audits: dict[object, dict[tuple[str, str], HistoryRow]] = {}
@@ -59,12 +62,18 @@ def trends_of(history: Iterable[HistoryRow], table: TableSpec, redactor: Redacto
     for rule in rules.values():
         if isinstance(rule, AggregateRule) and ("check", rule.name) in seen and not redactor.hides_measure(rule):
             trends.append(line(f"{rule.name}: {rule.label}", "check", rule.name, None))
-    trends += [line("Rows set aside", *key) for key in seen if key[0] == "quarantined"]
+
+    def set_aside(audit: Mapping[tuple[str, str], HistoryRow]) -> float | None:
+        key, row = audit["rows", "rows"].partition_key, audit.get(("quarantined", "quarantined"))
+        return quarantined.get(key, 0) if key else _short(row.value) if row and row.outcome != "rejected" else 0
+
+    if any(aside := [set_aside(audit) for _, audit in points]):
+        trends.append(Trend("Rows set aside", trends[0].times, aside, []))
     failing = {key for _, audit in points for key, row in audit.items() if row.failed_rows}
     trends += [line(f"Rows that break {key[1]}", *key, failing=True) for key in seen if key in failing]
     gaps = redactor.named({name: kind for kind, name in seen if kind == "missing_share"})
     trends += [line(f"Share of {name} that is missing", kind, name) for name, kind in gaps.items()]
-    return trends[:MAX_CHARTS]
+    return trends
 
 
 def _flagged(row: HistoryRow) -> bool:

@@ -30,10 +30,10 @@ def test_the_page_works_offline_and_fits(browser, file, width):
     fills = page.eval_on_selector_all(".diagram rect", "boxes => boxes.map(box => getComputedStyle(box).fill)")
     assert len(fills) == 4 and len(set(fills)) == 3
 
-    page.click(".diagram a.failed")
+    page.click(".diagram a.held_back")
     page.mouse.move(0, 0)  # or it may come to rest on a chart, as the page scrolls
     page.wait_for_selector(".sheet[open] canvas")
-    assert page.locator(".sheet[open] .calendar .failed").all_inner_texts() == ["1"]
+    assert page.locator(".sheet[open] .calendar .held_back").all_inner_texts() == ["1"]
     assert page.inner_text(".sheet[open] output").endswith("3 Feb 2024: 1")
     page.hover(".sheet[open] .u-over", position={"x": 2, "y": 20})
     page.wait_for_selector("output:has-text('30 Jan 2024: 2')")

@@ -14,24 +14,30 @@ from quality_pipeline_tests.reports.html.pages import SHOP, page_of, reports, wo
 integration = pytest.mark.integration
 
 
+def cells(month):
+    return [(cell.label, cell.kind) for cell in month.cells]
+
+
 @integration
 @pytest.mark.slow
 def test_every_store_gives_the_same_account(tmp_path, store_url):
     folder = Folder(tmp_path, store_url).write(SHOP)
-    assert {report.health for report in reports(folder).values()} == {"unbuilt"}
+    assert {report.condition.kind for report in reports(folder).values()} == {"unbuilt"}
     folder.build("people", "visits")
     found = reports(folder)
-    assert {name: (report.health, report.rows, report.waits_for) for name, report in found.items()} == {
+    assert {
+        name: (report.condition.kind, report.rows, list(report.condition.waits_for)) for name, report in found.items()
+    } == {
         "people": ("warned", 2, []),
-        "visits": ("failed", 4, []),
+        "visits": ("held_back", 4, []),
         "long_visits": ("waiting", None, ["visits"]),
         "total": ("waiting", None, ["visits"]),
     }
-    assert [(m.title, m.offset, m.cells) for m in found["visits"].calendar] == [
-        ("January 2024", 1, [("30", "passed"), ("31", "closed")]),
-        ("February 2024", 3, [("1", "failed"), ("2", "passed"), ("3", "passed")]),
+    assert [(m.title, m.offset, cells(m)) for m in found["visits"].calendar] == [
+        ("January 2024", 1, [("30", "healthy"), ("31", "closed")]),
+        ("February 2024", 3, [("1", "held_back"), ("2", "healthy"), ("3", "healthy")]),
     ]
-    assert found["long_visits"].calendar[1].cells[:2] == [("1", "waiting"), ("2", "unbuilt")]
+    assert cells(found["long_visits"].calendar[1])[:2] == [("1", "waiting"), ("2", "unbuilt")]
     assert [(trend.title, trend.values, trend.marks) for trend in found["visits"].trends] == [
         ("Rows that came in", [2, 1, 1, 1], [1]),
         ("Rows that break minutes_max", [0, 1, 0, 0], []),
@@ -73,7 +79,7 @@ def test_a_crash_a_dropped_table_and_an_old_warning(tmp_path):
     folder.build("people", "visits", "broken")
     (tmp_path / "store/people.parquet").unlink()
     found = reports(folder)
-    assert [found[name].health for name in ("broken", "people", "visits")] == ["error", "unbuilt", "passed"]
+    assert [found[name].condition.kind for name in ("broken", "people", "visits")] == ["crashed", "unbuilt", "healthy"]
     assert found["visits"].findings[0].partitions == ["2024-02-01"]
     expected = "broken could not be built Nothing has been published, so readers see no data. ZeroDivisionError"
     assert expected in words(page_of(folder))
@@ -102,7 +108,7 @@ def test_partitions_that_fared_alike_keep_their_own_counts(tmp_path, monkeypatch
     ]
     assert [(trend.title, trend.values) for trend in report.trends] == [
         ("Rows that came in", [2, 2, 5, 1]),
-        ("Rows set aside", [1, 1, 3, 0]),
+        ("Rows set aside", [1, 0, 3, 0]),
         ("Rows that break n_min", [1, 1, 3, 0]),
         ("Rows that break n_max", [0, 1, 0, 0]),
     ]
@@ -133,10 +139,13 @@ def test_results_alone_make_a_page():
 
 
 def test_hours_make_days_and_months_make_years():
-    hours = {"2024-10-27-01:00": "passed", "2024-10-27-02:00+0100": "failed", "2024-10-28-00:00": "passed"}
-    assert calendar_of(hours, "hour")[0].cells == [("27", "failed"), ("28", "passed")]
-    years = calendar_of({"2023-12-01": "passed", "2024-01-01": "warned"}, "month")
-    assert [(year.title, year.cells) for year in years] == [
-        ("2023", [("Dec", "passed")]),
+    hours = {"2024-10-27-01:00": "healthy", "2024-10-27-02:00+0100": "failing", "2024-10-28-00:00": "healthy"}
+    assert calendar_of(hours, "hour")[0].cells == [
+        ("27", "failing", "2024-10-27-02:00+0100"),
+        ("28", "healthy", "2024-10-28-00:00"),
+    ]
+    years = calendar_of({"2023-12-01": "healthy", "2024-01-01": "warned"}, "month")
+    assert [(year.title, cells(year)) for year in years] == [
+        ("2023", [("Dec", "healthy")]),
         ("2024", [("Jan", "warned")]),
     ]

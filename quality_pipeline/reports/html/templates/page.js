@@ -15,6 +15,7 @@ function dated(seconds, options) {
 const exact = new Intl.NumberFormat("en", { maximumSignificantDigits: 12 });
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
 const percentage = new Intl.NumberFormat("en", { style: "percent", maximumSignificantDigits: 3 });
+const colour = (name) => () => getComputedStyle(document.documentElement).getPropertyValue(name);
 
 function chart(figure, times, [values, marks, percent], width) {
   const daily = times.every((time) => time % DAY === 0), faulted = new Set(marks);
@@ -28,7 +29,7 @@ function chart(figure, times, [values, marks, percent], width) {
   const tick = (time, step) =>
     dated(time, step >= 28 * DAY ? { month: "short", year: "numeric" } : step >= DAY ? day
       : step >= 60 ? clock : { ...clock, second: "2-digit" });
-  const axis = { stroke: "#5c6675", font: "11px system-ui, sans-serif", ticks: { show: false } };
+  const axis = { stroke: colour("--quiet"), font: "11px system-ui, sans-serif", ticks: { show: false } };
   const steps = [1, 2, 7, 14, 30, 60, 90, 180, 365, 730, 1825].map((days) => days * DAY);
   const options = {
     width,
@@ -41,19 +42,20 @@ function chart(figure, times, [values, marks, percent], width) {
     axes: [
       { ...axis, size: 24, space: 70, grid: { show: false }, ...(daily ? { incrs: steps } : {}),
         values: (_, ticks, index, space, step) => ticks.map((time) => tick(time, step)) },
-      { ...axis, size: 48, space: 28, grid: { stroke: "#e9ecf1", width: 1 },
+      { ...axis, size: 48, space: 28, grid: { stroke: colour("--line"), width: 1 },
         values: (_, ticks) => ticks.map((n) => (whole && n % 1 ? "" : (percent ? percentage : compact).format(n))) },
     ],
     series: [
       {},
-      { stroke: "#2b62c9", fill: "#2b62c914", width: 1.5, spanGaps: true },
-      { stroke: "#c22a21", paths: () => null, points: { show: true, size: 7, fill: "#c22a21" } },
+      { stroke: colour("--link"), fill: "#4b82e91c", width: 1.5, spanGaps: true },
+      { stroke: "#d23b31", paths: () => null, points: { show: true, size: 7, fill: "#d23b31" } },
     ],
     hooks: { setCursor: [(plot) => tell(plot.cursor.idx ?? times.length - 1)] },
   };
   tell(times.length - 1);
   const place = figure.querySelector(".chart");
   const plot = new uPlot(options, [times, values, values.map((v, index) => (faulted.has(index) ? v : null))], place);
+  matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => plot.redraw(false));
   new ResizeObserver(() => place.clientWidth && plot.setSize({ width: place.clientWidth, height: HEIGHT })).observe(place);
 }
 
@@ -67,12 +69,14 @@ function draw(wanted) {
   }
 }
 
+// A link leads to a table, or to a partition within one.
 function reveal(hash) {
-  const sheet = sheets.find((sheet) => "#" + sheet.id === hash);
+  const target = hash && document.getElementById(hash.slice(1)), sheet = target?.closest?.(".sheet");
   if (!sheet) return;
   sheet.hidden = false;
-  sheet.open = true;
-  sheet.scrollIntoView();
+  sheet.open = target.open = true;
+  if (target !== sheet) target.parentElement.open = true;
+  target.scrollIntoView();
 }
 
 for (const sheet of sheets) sheet.addEventListener("toggle", () => sheet.open && draw([sheet]));
@@ -80,18 +84,24 @@ addEventListener("click", (event) => reveal(event.target.closest("a")?.getAttrib
 addEventListener("hashchange", () => reveal(location.hash));
 reveal(location.hash);
 
-const find = document.getElementById("find");
+const find = document.getElementById("find"), found = document.getElementById("found"), LINKS = 20;
 if (find) {
-  find.hidden = false;
+  find.parentElement.hidden = false;
   find.addEventListener("input", () => {
-    const wanted = find.value.trim().toLowerCase();
-    for (const sheet of sheets) sheet.hidden = !sheet.firstElementChild.textContent.toLowerCase().includes(wanted);
+    const wanted = find.value.trim();
+    for (const sheet of sheets) sheet.hidden = !sheet.dataset.name.toLowerCase().includes(wanted.toLowerCase());
+    const matches = wanted ? sheets.filter((sheet) => !sheet.hidden) : [];
+    const link = (sheet) => Object.assign(document.createElement("a"), { href: "#" + sheet.id, textContent: sheet.dataset.name });
+    found.replaceChildren(...matches.slice(0, LINKS).map(link));
+    if (matches.length > LINKS) found.append(`and ${matches.length - LINKS} more`);
+    if (wanted && !matches.length) found.append(`No table has "${wanted}" in its name.`);
   });
+  find.addEventListener("keydown", (event) => event.key === "Enter" && found.querySelector("a")?.click());
 }
 
 // In a diagram that is larger than its frame, start at the worst table.
 const frame = document.querySelector(".diagram");
-const first = ["failed", "error", "warned"].map((standing) => frame?.querySelector("a." + standing)).find(Boolean);
+const first = sheets.length && frame?.querySelector(`a[href="#${sheets[0].id}"]:not(.healthy, .unbuilt)`);
 if (first) {
   const box = first.getBoundingClientRect(), around = frame.getBoundingClientRect();
   if (box.right > around.right) frame.scrollLeft = box.left - around.left - (around.width - box.width) / 2;
