@@ -1,11 +1,14 @@
 """The docs' examples run, their links lead somewhere, and they name every command and page."""
 
 import re
+import shlex
+import subprocess
 
 import pytest
+from click.testing import CliRunner
 
 import quality_pipeline as qp
-from quality_pipeline.cli.main import COMMANDS
+from quality_pipeline.cli.main import COMMANDS, main
 from quality_pipeline_tests.conftest import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -40,3 +43,22 @@ def test_the_python_runs(page, tmp_path, monkeypatch):
     (example,) = blocks(page, "python")
     assert "assert " in example
     exec(example, {"__name__": "example"})
+
+
+@pytest.mark.integration
+def test_the_tutorial_prints_what_it_shows(tmp_path, monkeypatch):
+    def plain(line):
+        return " ".join(re.sub(r"[0-9.]+ s +[0-9]+%", "", line).split())
+
+    monkeypatch.chdir(tmp_path)
+    steps = re.findall(
+        r"^```sh\n(.*?)^```\n\n```\n(.*?)^```", (ROOT / "docs/tutorial.md").read_text("utf-8"), re.S | re.M
+    )
+    assert len(steps) == 4
+    for commands, shown in steps:
+        for program, *arguments in map(shlex.split, commands.splitlines()):
+            if program == "quality-pipeline":
+                printed = CliRunner().invoke(main, arguments, catch_exceptions=False).stdout
+            else:
+                subprocess.run([program, *arguments], check=True)
+        assert {*map(plain, shown.splitlines())} <= {*map(plain, printed.splitlines())}
