@@ -8,6 +8,7 @@ from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.table_rules import Fresh
 from quality_pipeline.errors import ProjectError, StoreError
+from quality_pipeline.gate import comments
 from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.judging import sees_whole_table
 from quality_pipeline.gate.request import CHECKS, OTHER_PARTITIONS, ROW_RULES, Action, Decision, Request, Undo
@@ -89,6 +90,7 @@ def _by_fingerprint(request: Request, reader: Reader, state: State) -> Decision:
         )
     reason = str(state.rollback) if state.rollback and action != "build" else reason
     current = version.fingerprint_format == FORMAT and version.pipeline == table.pipeline and stamps == version.files
+    current = current and (action != "skip" or comments.are_current(table, reader))
     return Decision(
         "touch" if action == "skip" and not current else action,
         reason,

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from quality_pipeline.errors import QualityPipelineError
 from quality_pipeline.gate import gate
+from quality_pipeline.gate.comments import with_comments
 from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.marking import add_marks
@@ -92,7 +93,7 @@ class Runner:
             if attempt.change and attempt.change.writes:
                 self._verified.update(map(identity, attempt.change.states))
             if attempt.change:
-                transaction.stage(attempt.change)
+                transaction.stage(with_comments(attempt.change, request.table, reader))
         except QualityPipelineError as error:  # it was not even tried, so nothing is recorded
             attempt = replace(gate.crashed(request, error), change=Change())
         if attempt.result.outcome in ("blocked", "crashed"):

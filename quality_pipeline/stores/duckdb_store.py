@@ -161,6 +161,9 @@ class DuckDBSession(SqlSession):
         yield f"ALTER TABLE {self._qualified(own)} RENAME TO {DUCKDB.name(write.keep_as)}"
         yield f"ALTER TABLE {self._qualified(_NEXT)} RENAME TO {DUCKDB.name(own)}"
 
+    def _comment(self, name: str, comments: Mapping[str, str]) -> Iterator[str]:
+        return (self._comment_statement(name, column, text) for column, text in comments.items())
+
     def _can_be_renamed(self, name: str) -> bool:
         its = f"lower(schema_name) = {DUCKDB.text(self._schema.lower())} AND table_name = {DUCKDB.text(name)}"
         return self._catalog()[name] == "TABLE" and not self._fetch(

@@ -72,7 +72,8 @@ ROLLBACK = Schema(Rollback, "to contents reason user at")
 WAIVER = Schema(Waiver, "check content failed_rows reason user at")
 STATE = Schema(
     State,
-    "table partition attempt attempted_at run_id version errors_redacted log rollback rejected_content waivers",
+    "table partition attempt attempted_at run_id version errors_redacted log rollback rejected_content waivers "
+    "comments",
     nested={"attempt": ATTEMPT, "version": VERSION, "log": LOG, "rollback": ROLLBACK, "waivers": WAIVER},
 )
 

@@ -20,6 +20,8 @@ RETENTION = timedelta(days=400)
 VERSION_RETENTION = timedelta(days=30)
 STATE_TABLE = "_quality_state"
 HISTORY_TABLE = "_quality_history"
+# Among a state's `comments`, the key of the table's own.
+TABLE_COMMENT = ""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -164,6 +166,7 @@ class State:
     A partitioned table also has one state with no partition, whose version gives its columns and layout.
     `errors_redacted`: the attempt knew of sensitive columns, so its error texts quote no value.
     `rejected_content`: that of the rows that the attempt rejected, if they could be waived.
+    `comments`: by column, what a commit of this state gives the table in a database. An empty one is removed.
     """
 
     table: str
@@ -177,6 +180,7 @@ class State:
     rollback: Rollback | None = None
     rejected_content: str = ""
     waivers: list[Waiver] = field(default_factory=list)
+    comments: dict[str, str] = field(default_factory=dict)
 
     @property
     def label(self) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from quality_pipeline.contracts.types import INTEGER, STRING, ColumnType
 from quality_pipeline.engines.dialect import Dialect
 from quality_pipeline.engines.engine import Relation
-from quality_pipeline.names import grouped
+from quality_pipeline.names import NameMap, NameSet, grouped, same_name
 from quality_pipeline.stores.record_format import dump_state, load_state, load_summary
 from quality_pipeline.stores.records import (
     EVERYTHING,
@@ -19,6 +19,7 @@ from quality_pipeline.stores.records import (
     HISTORY_TABLE,
     RETENTION,
     STATE_TABLE,
+    TABLE_COMMENT,
     HistoryFilter,
     HistoryRow,
     State,
@@ -114,7 +115,30 @@ class SqlSession(Session):
         steps: list[Step] = [*self._create_records()]
         for name, writes in grouped(change.writes, lambda write: write.table).items():
             steps += self._write(name, writes)
+        for state in change.states:
+            steps += self._comment_on(state, change) if state.comments and state.holds_rows else ()
         self._commit([*steps, *self._drop(change.drops), *self._record(change)], change.confirm)
+
+    def _comment_on(self, state: State, change: Change) -> Iterator[Step]:
+        """Its comments, for the table and the columns that there will be once the change is made."""
+        own = self._spelling(state.table)
+        writes = [write for write in change.writes if write.rows and same_name(write.table, state.table)]
+        if not writes and not (own and self._catalog()[own] == "TABLE"):
+            return
+        columns = NameSet(column for write in writes if write.rows for column in write.rows.columns)
+        if own and all(write.slice for write in writes):
+            columns = NameSet([*self.require(own).columns, *columns])
+        texts = NameMap(state.comments)
+        yield from self._comment(own or state.table, {n: texts[n] for n in (TABLE_COMMENT, *columns) if n in texts})
+
+    def _comment(self, name: str, comments: Mapping[str, str]) -> Iterator[Step]:
+        """Statements that set a table's comments, if the database keeps any."""
+        yield from ()
+
+    def _comment_statement(self, name: str, column: str, text: str) -> str:
+        table = self._qualified(name)
+        target = f"TABLE {table}" if column == TABLE_COMMENT else f"COLUMN {table}.{self.dialect.name(column)}"
+        return f"COMMENT ON {target} IS {self.dialect.literal(text or None)}"
 
     def _write(self, name: str, writes: Sequence[Write]) -> Iterator[Step]:
         """Several partitions of a table are replaced at once."""

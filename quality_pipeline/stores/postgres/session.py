@@ -14,11 +14,11 @@ from quality_pipeline.engines.postgres.dialect import POSTGRES, fitted
 from quality_pipeline.engines.postgres.engine import Postgres, exact_type
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError, StoreError
-from quality_pipeline.names import NameSet
+from quality_pipeline.names import NameMap, NameSet
 from quality_pipeline.stores.postgres.catalog import columns, lacking_replica_identity, oid
 from quality_pipeline.stores.postgres.kept import discard, keep
 from quality_pipeline.stores.postgres.swap import Swap, allow_deletes, finish
-from quality_pipeline.stores.records import HISTORY_TABLE, STATE_TABLE
+from quality_pipeline.stores.records import HISTORY_TABLE, STATE_TABLE, TABLE_COMMENT
 from quality_pipeline.stores.sql_session import SqlSession, Step
 from quality_pipeline.stores.store import Change, OutsideTable, PartitionRange, StoreOptions, is_hidden
 from quality_pipeline.stores.waiting import CLIENT_SECONDS
@@ -176,6 +176,24 @@ class PostgresSession(SqlSession):
         )
         if not indexed:
             yield f"CREATE INDEX ON {self._qualified(own or name)} ({self.engine.names(columns)})"
+
+    def _comment(self, name: str, comments: Mapping[str, str]) -> Iterator[Step]:
+        """Only those that differ, as a comment takes a lock. A role that does not own the table may make none."""
+        table = oid(self._qualified(name))
+
+        def comment() -> None:
+            found = self._fetch(
+                "SELECT attname, coalesce(description, '') FROM (SELECT attname::text, attnum FROM pg_attribute "
+                f"WHERE attrelid = {table} AND attnum > 0 UNION SELECT {_text(TABLE_COMMENT)}, 0) AS a "
+                f"LEFT JOIN pg_description ON (objoid, classoid, objsubid) = ({table}, 'pg_class'::regclass, attnum) "
+                f"WHERE (SELECT pg_has_role(relowner, 'USAGE') FROM pg_class WHERE oid = {table})"
+            )
+            wanted = NameMap((fitted(column), text) for column, text in comments.items())
+            for column, present in found:
+                if wanted.get(column, present) != present:
+                    self._fetch(self._comment_statement(name, column, wanted[column]))
+
+        yield comment
 
     def _keep(self, name: str, kept: str, condition: str) -> Iterator[Step]:
         yield from super()._drop([kept])

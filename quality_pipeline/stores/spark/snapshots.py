@@ -100,6 +100,15 @@ class SnapshotView:
         freeing = rename_in_place(self._engine, view, described, adopted) if described else []
         return [*freeing, f"CREATE VIEW {view} AS {query}"]
 
+    def comment(self, text: str) -> list[str]:
+        """Statements that give the view this comment, once it is switched. Spark takes none on a view's columns."""
+        described, view = self._described or {}, self._catalog.qualified(self.name)
+        if described.get("type") != "VIEW":
+            return []
+        if text:
+            return [f"ALTER VIEW {view} SET TBLPROPERTIES ('comment' = {SPARK.text(text)})"]
+        return [f"ALTER VIEW {view} UNSET TBLPROPERTIES IF EXISTS ('comment')"]
+
     def drop(self) -> Iterator[str]:
         if self._described:
             kind = "VIEW" if self._described["type"] == "VIEW" else "TABLE"

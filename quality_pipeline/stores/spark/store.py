@@ -21,7 +21,7 @@ from quality_pipeline.engines.spark.engine import SCRATCH, SCRATCH_AGE, Spark
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError, StoreError
 from quality_pipeline.names import NameSet, grouped
-from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
+from quality_pipeline.stores.records import EVERYTHING, TABLE_COMMENT, HistoryFilter, HistoryRow, State
 from quality_pipeline.stores.spark import records
 from quality_pipeline.stores.spark.lease import BROKEN, BROKEN_AGE, Lease
 from quality_pipeline.stores.spark.snapshots import SnapshotView
@@ -190,6 +190,13 @@ class SparkSession(Session):
                 )
                 for name, lease in leases.items()
             ]
+            comments = [
+                statement
+                for state in change.states
+                if TABLE_COMMENT in state.comments and state.holds_rows and state.table not in dropped
+                for statement in views[state.table.lower()][0].comment(state.comments[TABLE_COMMENT])
+            ]
+            switches[0] = switches[0]._replace(settle=[*switches[0].settle, *comments])
             self._run(switches, listed, [name for name in dropped if is_hidden(name)])
 
     def _write(self, view: SnapshotView, lease: Lease, write: Write) -> None:
