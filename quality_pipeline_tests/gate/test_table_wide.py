@@ -4,6 +4,7 @@ from datetime import UTC, date, datetime, time, timedelta
 
 import pytest
 
+import quality_pipeline as qp
 from quality_pipeline.stores.records import FORMAT, HistoryRow
 from quality_pipeline.stores.store import Change
 
@@ -30,7 +31,9 @@ def test_the_table_that_equals_names_is_an_input_of_the_check(folder):
     folder.edit("ledger.yml", "integer", "integer, sensitive: true")
     result = folder.build()["a"]
     assert result.check("it").status == "failed"
-    assert "765" not in str(result.to_dict())
+    checked = qp.validate(folder.store, folder.path / "a.yml").check("it")
+    assert checked.status == "failed"
+    assert "765" not in str([result.checks, checked])
 
 
 @pytest.mark.slow
