@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import codecs
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -21,6 +22,8 @@ from quality_pipeline.results import MASK
 
 def check_target(target: Path, inputs: Iterable[Path]) -> None:
     """Refuse, before the audit, a file that must not or cannot be written."""
+    if re.match(r"[A-Za-z][\w+.-]+:/", target.as_posix()):  # what is left of a URL in a path
+        raise QualityPipelineError("The failed rows cannot go to a URL. Name a .csv or .parquet file on this machine.")
     if target.suffix.lower() not in (".csv", ".parquet") or target.is_dir():
         raise QualityPipelineError(f"The failed rows cannot go to {target}. Name a .csv or .parquet file.")
     for path in inputs:

@@ -22,6 +22,7 @@ from quality_pipeline.errors import QueryError, SourceError, StoreError
 from quality_pipeline.names import NameMap
 from quality_pipeline.results import TableResult
 from quality_pipeline.sources.files import find_files, read_files
+from quality_pipeline.sources.places import File, absolute
 from quality_pipeline.sources.rows import Rows
 from quality_pipeline.sources.tables import read_marked_table, read_table
 from quality_pipeline.stores.marks import StoreMarks
@@ -99,7 +100,7 @@ def _input_paths(data: Any, name: str, parents: Mapping[str, Any], contract: Con
         tables = [name, *(rule.table for rule in contract.rules if isinstance(rule, References))]
         tables += [other.table for other in counterparts(contract.rules).values()]
         paths += [path for table in tables for path in data.paths(table)]
-    return paths + [path for each in (data, *parents.values()) for path in _files(each)]
+    return paths + [path for each in (data, *parents.values()) for path in _files(each) if isinstance(path, Path)]
 
 
 def read_data(engine: DuckDB, data: Any, contract: Contract, name: str) -> Rows:
@@ -110,16 +111,16 @@ def read_data(engine: DuckDB, data: Any, contract: Contract, name: str) -> Rows:
     return read_frame(engine, data, name)
 
 
-def _files(data: Any) -> list[Path]:
+def _files(data: Any) -> list[File]:
     """The files of a path, a folder, a glob or a list of those. Anything else has none."""
     patterns = data if isinstance(data, list | tuple) else [data]
     if not all(isinstance(pattern, str | os.PathLike) for pattern in patterns):
         return []
-    files: dict[str, Path] = {}
+    files: dict[str, File] = {}
     for pattern in patterns:
         if not (found := find_files(pattern)):
             raise SourceError(f"No file matches {pattern}. Check the path.")
-        files |= {os.path.abspath(path): path for path in found}
+        files |= {str(absolute(path)): path for path in found}
     return [files[name] for name in sorted(files)]
 
 

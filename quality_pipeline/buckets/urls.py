@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import glob
+import posixpath
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
+from itertools import takewhile
 
 from quality_pipeline.errors import SourceError, StoreError
 
@@ -53,6 +57,12 @@ class BucketUrl:
     def at(self, key: str) -> BucketUrl:
         return BucketUrl(self.scheme, self.bucket, key)
 
+    def before_glob(self) -> tuple[BucketUrl, list[str]]:
+        """The place before the first part with a wildcard, and the parts from there on."""
+        parts = self.key.split("/")
+        fixed = list(takewhile(lambda part: not glob.has_magic(part), parts))
+        return self.at("/".join(fixed)), parts[len(fixed) :]
+
     @property
     def name(self) -> str:
         return self.key.rpartition("/")[2]
@@ -65,6 +75,11 @@ class BucketUrl:
     def parents(self) -> list[BucketUrl]:
         """The folders above it, the nearest first and the bucket last."""
         return [self.parent, *self.parent.parents] if self.key else []
+
+
+def common_folder(folders: Collection[BucketUrl]) -> BucketUrl:
+    """The nearest folder that holds all of these, within the bucket of the first."""
+    return min(folders).at(posixpath.commonpath([folder.key for folder in folders]))
 
 
 def scheme_of(place: object) -> str | None:

@@ -45,11 +45,12 @@ def command(
     Reads CSV and TSV, JSON Lines (all also gzipped), Parquet and xlsx. Writes nothing but --failed-rows.
     """
     from quality_pipeline.audit.validate import validate
+    from quality_pipeline.buckets.urls import in_bucket
     from quality_pipeline.contracts.model import Contract
     from quality_pipeline.stores.urls import open_store
 
     # A URL may hold a password, so no message quotes it.
-    is_url = any("://" in each for each in data)
+    is_url = any("://" in each and not in_bucket(each) for each in data)
     if is_url and (len(data) > 1 or not table):
         raise click.UsageError("Give one URL, and name its table with --table.")
     if schema and not is_url:

@@ -55,7 +55,7 @@ def command(first: str, second: str | None, output_format: str, **given: Any) ->
 def _is_data(name: str, given: dict[str, Any]) -> bool:
     """A pipeline's folder often has the name of one of its tables, so a bare name counts only with a file's option."""
     if not os.path.isdir(name):
-        return os.path.exists(name) or "*" in name
+        return os.path.exists(name) or "*" in name or "://" in name
     return not name.isidentifier() or any(given[option] for option in _FOR_FILES)
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.errors import SettingNeeded
@@ -13,6 +12,7 @@ from quality_pipeline.names import NameSet
 from quality_pipeline.sources.files import reader_of
 from quality_pipeline.sources.header import header_parts, number_repeats, used_width
 from quality_pipeline.sources.layout import first_rows
+from quality_pipeline.sources.places import File
 from quality_pipeline.sources.row_shapes import FIGURE, PERIOD, Row, counts_off, header_labels
 from quality_pipeline.sources.workbook import first_sheet_rows
 
@@ -20,7 +20,7 @@ MAX_HEADER_ROWS = 4
 _EMAIL = re.compile(r"\S+@\S+\.\w+")
 
 
-def header_names(path: Path, read: ReadOptions) -> list[str]:
+def header_names(path: File, read: ReadOptions) -> list[str]:
     """The names in a file's header. Empty for a format that names its own columns, and for a blank file.
 
     Raises SettingNeeded if the header takes several rows, and `read` does not say so.

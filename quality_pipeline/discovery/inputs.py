@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain
-from pathlib import Path
 from typing import Any, TypeVar
 
 import pyarrow as pa
@@ -20,6 +19,7 @@ from quality_pipeline.errors import SettingNeeded, SourceError
 from quality_pipeline.names import NameSet
 from quality_pipeline.sources.delta import delta_roots
 from quality_pipeline.sources.files import find_files, read_files, reader_of
+from quality_pipeline.sources.places import File, fetched
 from quality_pipeline.sources.rows import LOCATORS, Rows
 from quality_pipeline.sources.tables import read_marked_table
 from quality_pipeline.stores.urls import open_store
@@ -59,7 +59,7 @@ def read_input(engine: DuckDB, source: Dataset) -> tuple[Dataset, Rows]:
         # SQLite keeps dates as text, and its values are judged one by one as a text file's are.
         text = frozenset(relation.columns) if source.place.startswith("sqlite") else rows.text
         return source, replace(rows, engine=engine, relation=relation, text=text, once=False)
-    if not (files := find_files(source.place)):
+    if not (files := fetched(find_files(source.place), engine.scratch_folder)):
         raise SourceError(f"No file matches {source.place}. Check the path.")
     read, (rows, optional) = _with_settings(source.read, partial(_staged, engine, files))
     if len(files) > 1 and read.get("footer_rows") != source.read.get("footer_rows"):
@@ -73,7 +73,7 @@ def read_input(engine: DuckDB, source: Dataset) -> tuple[Dataset, Rows]:
     return replace(source, read=read, optional=optional, notes=(*source.notes, *notes)), rows
 
 
-def column_names(file: Path, read: Mapping[str, Any]) -> NameSet:
+def column_names(file: File, read: Mapping[str, Any]) -> NameSet:
     return _with_settings(read, partial(_column_names, file))[1]
 
 
@@ -88,7 +88,7 @@ def _with_settings(read: Mapping[str, Any], attempt: Callable[[Contract], T]) ->
             read = {**error.settings, **read}
 
 
-def _staged(engine: DuckDB, files: Sequence[Path], bare: Contract) -> tuple[Rows, frozenset[str]]:
+def _staged(engine: DuckDB, files: Sequence[File], bare: Contract) -> tuple[Rows, frozenset[str]]:
     """The rows, and the columns that some files lack. JSON and Delta files may lack any without being told so."""
     may_lack = reader_of(files[0]) == "json_lines" or bool(delta_roots(files[:1]))
     if len(files) == 1 or may_lack:
@@ -101,10 +101,10 @@ def _staged(engine: DuckDB, files: Sequence[Path], bare: Contract) -> tuple[Rows
     return rows, frozenset(name for name, column in columns.items() if column["optional"])
 
 
-def _column_names(file: Path, bare: Contract) -> NameSet:
+def _column_names(file: File, bare: Contract) -> NameSet:
     if reader_of(file) == "parquet":
-        with suppress(OSError, pa.ArrowException):  # the reader words the fault
-            return NameSet(pq.read_schema(file).names)
+        with suppress(OSError, pa.ArrowException), file.open("rb") as content:  # the reader words the fault
+            return NameSet(pq.read_schema(content).names)
     if reader_of(file) in ("delimited", "workbook"):
         return NameSet(header_names(file, bare.read))
     with DuckDB() as engine:

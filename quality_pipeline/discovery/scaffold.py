@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
+from quality_pipeline.buckets.urls import in_bucket
 from quality_pipeline.contracts.rule import check_name
 from quality_pipeline.contracts.yaml_text import portable
 from quality_pipeline.discovery.boilerplate import SCHEMA_LINE, project_files, sample_check
@@ -97,7 +98,7 @@ def _suggested(folder: Path, inputs: Sequence[Dataset], result: Scaffold) -> dic
 def _source(source: Dataset, folder: Path) -> Any:
     """The data stays where it is, so that the next build sees its next version."""
     if not source.table:
-        return _relative(Path(source.place).expanduser(), folder)
+        return source.place if in_bucket(source.place) else _relative(Path(source.place).expanduser(), folder)
     scheme, _, rest = source.place.partition("://")
     is_local = rest.startswith("/") and not scheme.startswith("postgres")
     url = f"{scheme}:///{_relative(local_path(source.place), folder)}" if is_local else source.place

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from quality_pipeline.audit.windows import within
@@ -18,7 +17,7 @@ from quality_pipeline.gate.calls import OwnCodeError, arguments, as_arguments
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.notebook_pages import keep_page
 from quality_pipeline.gate.request import Decision, Request
-from quality_pipeline.gate.source_files import no_such_file, source_store
+from quality_pipeline.gate.source_files import no_such_file, source_store, stamped_files
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.modules import own_traceback
 from quality_pipeline.project.notebooks import Notebook
@@ -38,7 +37,7 @@ def from_source(request: Request, decision: Decision, reader: Reader) -> Rows:
         return within(rows, contract, window) if window else rows
     if not decision.stamps:
         raise no_such_file(table, window)
-    rows = read_files(reader.local, [Path(name) for name in decision.stamps], contract)
+    rows = read_files(reader.local, stamped_files(decision.stamps), contract)
     parsed_here = contract.read.parse or any(column.format for column in contract.columns.values())
     return rows if parsed_here else rows.reopen(reader.engine) or rows
 

@@ -7,6 +7,7 @@ from math import isfinite
 from pathlib import Path
 
 from quality_pipeline.audit.audit import Audit
+from quality_pipeline.buckets.urls import in_bucket
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.steady import Steady
@@ -182,6 +183,7 @@ def verbatim_file(request: Request, decision: Decision, rows: Rows, found: Audit
         or not isinstance(rows.relation, ParquetFiles)
         or not rows.origin  # its path adds columns, or some were converted
         or len(decision.stamps) != 1
+        or in_bucket(*decision.stamps)
     ):
         return None
     came = [(name, kind) for name, kind in rows.relation.columns.items() if name not in LOCATORS]

@@ -11,12 +11,16 @@ from functools import lru_cache
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+from quality_pipeline.buckets.listings import expect_look, listing, lookup, shared_listings
+from quality_pipeline.buckets.objects import BucketFile
+from quality_pipeline.buckets.urls import BucketUrl, common_folder, in_bucket
 from quality_pipeline.contracts.partitions import Window
-from quality_pipeline.contracts.reading import FileSource, TableSource
+from quality_pipeline.contracts.reading import PARTITION_FIELD, FileSource, TableSource
 from quality_pipeline.errors import SourceError
 from quality_pipeline.project.model import TableSpec, shown
 from quality_pipeline.sources.files import find_files
 from quality_pipeline.sources.paths import hive_folders
+from quality_pipeline.sources.places import File, Place, place_of
 from quality_pipeline.stores.store import Store
 from quality_pipeline.stores.urls import open_store
 
@@ -24,6 +28,8 @@ from quality_pipeline.stores.urls import open_store
 Stamps = dict[str, list[str]]
 # Some file systems keep times so coarsely that a second write within this time looks like none.
 CLOCK_SECONDS = 2
+# More objects than this are checked by a listing, not one by one.
+MAX_LOOKUPS = 20
 
 
 def source_pattern(table: TableSpec, window: Window | None) -> str:
@@ -35,13 +41,26 @@ def source_pattern(table: TableSpec, window: Window | None) -> str:
     return expanded(source.of_partition(window.key, local), table)
 
 
-def source_files(table: TableSpec, window: Window | None) -> list[Path]:
-    return find_files(source_pattern(table, window), table.file.parent)
+def source_files(table: TableSpec, window: Window | None) -> list[File]:
+    """Partitions may share a listing of their bucket. A whole table's is always new, as an old one would lose rows."""
+    pattern = source_pattern(table, window)
+    if not in_bucket(pattern):
+        return find_files(pattern, table.file.parent)
+    with shared_listings(afresh=not window):
+        shared = PARTITION_FIELD.split(source_pattern(table, None))[0]
+        if window and shared.count("/") > 2:  # else each partition has a bucket of its own
+            expect_look(BucketUrl.parse(f"{shared}*").before_glob()[0])
+        return find_files(pattern)
 
 
-def source_path(table: TableSpec, window: Window | None) -> Path:
+def stamped_files(stamps: Stamps) -> list[File]:
+    return [BucketFile.recorded(name, own[0]) if in_bucket(name) else Path(name) for name, own in stamps.items()]
+
+
+def source_path(table: TableSpec, window: Window | None) -> Place:
     """Where the files are expected, for messages."""
-    return Path(os.path.normpath(table.file.parent / source_pattern(table, window)))
+    place = place_of(source_pattern(table, window))
+    return Path(os.path.normpath(table.file.parent / place)) if isinstance(place, Path) else place
 
 
 def no_such_file(table: TableSpec, window: Window | None) -> SourceError:
@@ -66,12 +85,14 @@ def database_files(database: Store, table: str) -> list[Path]:
     ]
 
 
-def stamp(files: Sequence[Path], known: Mapping[str, list[str]]) -> Stamps:
+def stamp(files: Sequence[File], known: Mapping[str, list[str]]) -> Stamps:
     stamps = {}
     for file in files:
         try:
             status, (before, digest) = file_status(file), known.get(str(file), ("", ""))
-            if status != before:
+            if status != before and isinstance(file, BucketFile):
+                digest = hashlib.sha256("/".join([status, *hive_folders(file)]).encode()).hexdigest()
+            elif status != before and isinstance(file, Path):
                 settled = time.time() - file.stat().st_ctime > CLOCK_SECONDS
                 digest = _remembered(file.absolute(), status) if settled else _digest(file)
         except OSError as error:
@@ -96,13 +117,21 @@ def _remembered(file: Path, status: str) -> str:
 
 def refuse_if_touched(stamps: Stamps) -> None:
     """A file may be scanned once to audit it and again to publish it, so both must have seen the same bytes."""
-    for name, (status, _) in stamps.items():
-        if not os.path.exists(name) or file_status(Path(name)) != status:
-            raise SourceError(f"{shown(Path(name))} changed while it was being read. Build again when it is complete.")
+    files = stamped_files(stamps)
+    remote = [file.url for file in files if isinstance(file, BucketFile)]
+    with shared_listings(afresh=True):
+        if len(remote) > MAX_LOOKUPS:
+            listing(common_folder([url.parent for url in remote]))
+        for file, (status, _) in zip(files, stamps.values(), strict=True):
+            now = lookup(file.url) if isinstance(file, BucketFile) else file if os.path.exists(file) else None
+            if not now or file_status(now) != status:
+                raise SourceError(f"{shown(file)} changed while it was being read. Build again when it is complete.")
 
 
-def file_status(file: Path) -> str:
+def file_status(file: File) -> str:
     """A text that changes whenever the file is written. Tools can set mtime back, but not ctime."""
+    if isinstance(file, BucketFile):
+        return file.status
     found = file.stat()
     return f"{found.st_size}-{found.st_mtime_ns}-{found.st_ctime_ns}"
 

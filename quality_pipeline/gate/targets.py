@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 from quality_pipeline.contracts.reading import PARTITION_FIELD, TableSource
@@ -13,6 +12,8 @@ from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import source_pattern, source_store
 from quality_pipeline.project.model import Project, TableSpec, shown
+from quality_pipeline.sources.paths import matches
+from quality_pipeline.sources.places import Place, full_path, place_of, real
 from quality_pipeline.stores.store import Store, quarantine_name
 
 
@@ -53,7 +54,7 @@ def refuse_unsafe_target(request: Request, reader: Reader) -> None:
         )
 
 
-def refuse_unsafe_export(project: Project, store: Store, target: Path) -> None:
+def refuse_unsafe_export(project: Project, store: Store, target: Place) -> None:
     """Not even --adopt lets an export replace a source or a part of the store."""
     for table in project.tables.values():
         if _holds(store.paths(table.name), target):
@@ -63,19 +64,20 @@ def refuse_unsafe_export(project: Project, store: Store, target: Path) -> None:
             if isinstance(source, TableSource):
                 is_source = _holds(source_store(table).paths(source.table), target)
             else:
-                is_source = bool(source) and _matches(target.parts, _source_parts(table))
+                is_source = bool(source) and matches(full_path(target).parts, _source_parts(table))
             if is_source:
                 raise StoreError(f"{shown(target)} matches the source of {shown(table.file)}. Export to another place.")
 
 
-def _holds(places: list[Path], file: Path) -> bool:
+def _holds(places: list[Path], file: Place) -> bool:
     return any(place.resolve() in (file, file.parent) for place in places)
 
 
 def _source_parts(table: TableSpec) -> tuple[str, ...]:
     pattern = source_pattern(table, None)
-    path = Path(os.path.realpath(table.file.parent / PARTITION_FIELD.sub("*", pattern)))
-    is_folder = os.path.isdir(path) or (not path.suffix and "*" not in pattern)
+    place = place_of(PARTITION_FIELD.sub("*", pattern))
+    path = full_path(real(table.file.parent / place) if isinstance(place, Path) else place)
+    is_folder = (isinstance(place, Path) and os.path.isdir(path)) or (not path.suffix and "*" not in pattern)
     return (*path.parts, "**") if is_folder else path.parts
 
 
@@ -93,14 +95,6 @@ def _is_source_of(table: TableSpec, target: str, store: Store) -> bool:
     except (SourceError, StoreError):
         return False  # reported when that table is built
     return any(
-        _matches(path.resolve().parts, parts) or (not path.suffix and _matches(path.resolve().parts, parts[:-1]))
+        matches(path.resolve().parts, parts) or (not path.suffix and matches(path.resolve().parts, parts[:-1]))
         for path in store.paths(target)
     )
-
-
-def _matches(path: tuple[str, ...], pattern: tuple[str, ...]) -> bool:
-    if not path or not pattern:
-        return path == pattern or pattern == ("**",)
-    if pattern[0] == "**":
-        return _matches(path, pattern[1:]) or _matches(path[1:], pattern)
-    return (path[0] == pattern[0] or fnmatchcase(path[0], pattern[0])) and _matches(path[1:], pattern[1:])

@@ -8,6 +8,7 @@ from typing import Any
 
 import dagster as dg
 
+from quality_pipeline.buckets.listings import shared_listings
 from quality_pipeline.gate.content import digest
 from quality_pipeline.orchestration import settings
 from quality_pipeline.orchestration.jobs import MAX_RUNS, Pipeline, impatient_store
@@ -50,6 +51,7 @@ def arrival_sensor(pipeline: Pipeline, jobs: Sequence[Any]) -> dg.SensorDefiniti
     return sensor
 
 
+@shared_listings()
 def _tick(pipeline: Pipeline, context: dg.SensorEvaluationContext) -> dg.SensorResult:
     cursor = json.loads(context.cursor or "{}")
     memory, store = ArrivalCursor(**cursor.get("files", {})), impatient_store(context, STORE_SECONDS)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby
@@ -15,6 +16,7 @@ from typing import Any
 
 import dagster as dg
 
+from quality_pipeline.buckets.listings import shared_listings
 from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate.request import Flags
 from quality_pipeline.orchestration import plain_assets
@@ -117,7 +119,9 @@ class _Build:
         self._runner.observer.planned(len(steps))
         while any(work):
             for batch in work:
-                self._run_batch(batch)
+                # One of the user's own assets may write to a bucket, so what follows it must list that again.
+                with shared_listings() if all(step.request for step in batch) else nullcontext():
+                    self._run_batch(batch)
             self._runner.report_rest()
             again = self._runner.tables_to_repeat(step.request.table for step in steps if step.request)
             work = self._repeated(again) if again else []

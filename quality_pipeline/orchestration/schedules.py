@@ -6,6 +6,7 @@ from typing import Any
 
 import dagster as dg
 
+from quality_pipeline.buckets.listings import shared_listings
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.contracts.yaml_file import YamlFile
@@ -113,6 +114,7 @@ def _upstream(project: Project, tables: Sequence[TableSpec]) -> list[TableSpec]:
     return [table for table in project.tables.values() if table.name in names]
 
 
+@shared_listings()
 def _due_runs(
     project: Project,
     store: Store,

@@ -8,15 +8,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from pathlib import Path
 from typing import NamedTuple
 
+from quality_pipeline.buckets.listings import shared_listings
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.errors import SourceError
 from quality_pipeline.gate.content import digest
 from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import Stamps, file_status, source_files, stamp
 from quality_pipeline.planning.run_planning import Part, RunPlanner
+from quality_pipeline.sources.places import File, written_at
 from quality_pipeline.stores.records import State
 from quality_pipeline.stores.store import StoreOptions
 from quality_pipeline.stores.waiting import WRITER_SECONDS, Busy, wait_for
@@ -62,7 +63,7 @@ class _Source(NamedTuple):
 
     part: Part
     state: State
-    statuses: dict[Path, str]
+    statuses: dict[File, str]
 
     @property
     def status(self) -> str:
@@ -74,7 +75,9 @@ class _Source(NamedTuple):
 
     @property
     def is_untouched(self) -> bool:
-        return self.statuses == {Path(name): stamp[0] for name, stamp in self.published.items()}
+        return {str(file): status for file, status in self.statuses.items()} == {
+            name: stamp[0] for name, stamp in self.published.items()
+        }
 
     def content(self) -> str:
         """A digest of the files' bytes. One that cannot be read counts as new, so that a run reports it."""
@@ -83,6 +86,7 @@ class _Source(NamedTuple):
         return self.status
 
 
+@shared_listings()
 def arrivals(planner: RunPlanner, memory: ArrivalCursor, quiet: float) -> dict[Part, str]:
     """The parts to load, with a digest of their files' status. `memory` is brought up to date."""
     found: dict[Part, str] = {}
@@ -157,10 +161,10 @@ def _changed(touched: Iterable[_Source], memory: ArrivalCursor, deadline: float)
         memory.verified[bucket] = count, _short(marks[:count])
 
 
-def is_quiet(files: Sequence[Path], seconds: float, now: float) -> bool:
-    """Whether nobody has written to the files for `seconds`. Copying tools set mtime back, but cannot set ctime."""
+def is_quiet(files: Sequence[File], seconds: float, now: float) -> bool:
+    """Whether nobody has written to the files for `seconds`."""
     try:
-        return all(now - file.stat().st_ctime >= seconds for file in files)
+        return all(now - written_at(file) >= seconds for file in files)
     except OSError:  # renamed or removed just now
         return False
 
@@ -170,7 +174,8 @@ def wait_until_quiet(request: Request, seconds: float, options: StoreOptions) ->
 
     def attempt() -> None:
         try:
-            files = source_files(request.table, request.window)
+            with shared_listings(afresh=True):
+                files = source_files(request.table, request.window)
         except SourceError:  # the gate reports it
             return
         if not is_quiet(files, seconds, time.time()):

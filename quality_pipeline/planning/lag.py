@@ -9,6 +9,7 @@ from dataclasses import replace
 from datetime import datetime
 from functools import cache
 
+from quality_pipeline.buckets.listings import shared_listings
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.errors import QualityPipelineError
 from quality_pipeline.gate.inputs import Reader
@@ -16,9 +17,11 @@ from quality_pipeline.gate.request import Decision, Request
 from quality_pipeline.gate.source_files import source_files
 from quality_pipeline.planning import integrity
 from quality_pipeline.planning.decision import decide
+from quality_pipeline.sources.places import written_at
 from quality_pipeline.stores.records import StateSummary
 
 
+@shared_listings()
 def lagging(
     request: Request,
     reader: Reader,
@@ -59,9 +62,9 @@ def _has_new_file(request: Request, part: StateSummary) -> bool:
     table = request.table
     if not isinstance(table.contract.source, FileSource):
         return False
-    since = datetime.fromisoformat(part.attempted_at).timestamp()
+    since = int(datetime.fromisoformat(part.attempted_at).timestamp())  # buckets keep whole seconds
     try:
         files = source_files(table, replace(request, partition=part.partition).window)
-        return any(file.stat().st_ctime >= since for file in files)
+        return any(written_at(file) >= since for file in files)
     except (QualityPipelineError, OSError):
         return False

@@ -6,6 +6,7 @@ from collections.abc import Callable, Collection, Iterable
 from datetime import datetime
 from functools import cache, lru_cache
 
+from quality_pipeline.buckets.listings import shared_listings
 from quality_pipeline.contracts.partitions import Partitions, Window
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.errors import QualityPipelineError
@@ -23,6 +24,7 @@ from quality_pipeline.stores.store import Store
 PublishedKeys = Callable[[str], Collection[str | None]]
 
 
+@shared_listings()
 def plan(requests: Iterable[Request], store: Store, planned: PlannedStates) -> list[Decision]:
     """A decision for each request, given in build order. `planned` gains those that would run or are blocked."""
     requests = list(requests)
@@ -60,6 +62,7 @@ def published_keys(store: Store) -> PublishedKeys:
 
 
 @lru_cache(maxsize=1024)
+@shared_listings()
 def due_partitions(
     project: Project, table: TableSpec, now: datetime, published: PublishedKeys | None = None
 ) -> list[Window]:

@@ -6,9 +6,9 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
-from pathlib import Path
 from typing import Literal
 
+from quality_pipeline.buckets.listings import shared_listings
 from quality_pipeline.condition import Condition, listed
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.contracts.reading import FileSource
@@ -18,6 +18,7 @@ from quality_pipeline.gate.source_files import source_files, source_path
 from quality_pipeline.planning.arrivals import is_quiet
 from quality_pipeline.planning.run_planning import Part, RunPlanner
 from quality_pipeline.project.model import Project, TableSpec, shown
+from quality_pipeline.sources.places import File, Place
 
 Cause = Literal["missing", "being written", "rejected", "crashed"]
 # Files past a table's end are sought in about so many partitions after it, and as many before now.
@@ -33,7 +34,7 @@ class Awaited:
 
     parts: tuple[Part, ...]
     cause: Cause
-    path: Path | None
+    path: Place | None
     holds_up: tuple[str, ...]
 
     @property
@@ -57,7 +58,7 @@ class PassedOver:
     """Source files that are not loaded, since their partitions come after `end`, the key of the table's last one."""
 
     table: TableSpec
-    files: tuple[Path, ...]
+    files: tuple[File, ...]
     end: str
 
     def __str__(self) -> str:
@@ -67,6 +68,7 @@ class PassedOver:
         )
 
 
+@shared_listings()
 def awaited(planner: RunPlanner, quiet: float = 0, behind: Collection[Part] | None = None) -> list[Awaited]:
     """What must arrive or be mended before more can be built. What holds up other tables comes first.
 
@@ -87,6 +89,7 @@ def awaited(planner: RunPlanner, quiet: float = 0, behind: Collection[Part] | No
     return sorted(found, key=lambda one: not one.holds_up)
 
 
+@shared_listings()
 def passed_over(project: Project, now: datetime) -> list[PassedOver]:
     """For each table that has reached its `end`, the files that came after it."""
     found = []

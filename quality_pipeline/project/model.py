@@ -9,6 +9,8 @@ from datetime import timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from quality_pipeline.buckets.objects import BucketFile
+from quality_pipeline.buckets.urls import BucketUrl
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.errors import ProjectError, did_you_mean
@@ -110,6 +112,6 @@ class Project:
         return self.tables[name]
 
 
-def shown(path: Path) -> str:
+def shown(path: Path | BucketUrl | BucketFile) -> str:
     """A path for messages: from the working directory, if it is under it."""
-    return os.path.relpath(path) if path.is_relative_to(Path.cwd()) else str(path)
+    return os.path.relpath(path) if isinstance(path, Path) and path.is_relative_to(Path.cwd()) else str(path)

@@ -5,16 +5,10 @@ The store keeps a digest of the file, by which a later run knows it for its own,
 
 from __future__ import annotations
 
-import os
-import shutil
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from quality_pipeline.atomic import put_in_place, writing
-from quality_pipeline.buckets.urls import scheme_of
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.rule import check_name
 from quality_pipeline.engines.formulas import guard_formulas
@@ -22,12 +16,13 @@ from quality_pipeline.errors import QualityPipelineError, QueryError, StoreError
 from quality_pipeline.gate.content import digest
 from quality_pipeline.gate.inputs import Reader, TableInput, reading
 from quality_pipeline.gate.request import Decision, Flags, Request
-from quality_pipeline.gate.source_files import expanded, refuse_if_touched, stamp
+from quality_pipeline.gate.source_files import expanded, stamp
 from quality_pipeline.gate.targets import refuse_unsafe_export
 from quality_pipeline.planning.blocking import PlannedStates
 from quality_pipeline.planning.decision import decide
 from quality_pipeline.project.model import Project, TableSpec, shown
 from quality_pipeline.results import TableResult
+from quality_pipeline.runner.export_targets import Target, target_of
 from quality_pipeline.stores.csv_store import write_csv
 from quality_pipeline.stores.parquet_store import write_parquet
 from quality_pipeline.stores.records import State, Version
@@ -88,7 +83,7 @@ def plan_export(project: Project, export: Export, store: Store, planned: Planned
     try:
         request, target = _request(project, export, store, Flags())
         if not store.exists():
-            return Decision("build", f"{shown(target)} is not there", never)
+            return Decision("build", f"{shown(target.place)} is not there", never)
         with reading(store) as reader:
             decision = _decide(request, export, target, reader, planned)
     except QualityPipelineError as error:  # the export itself will meet it, and report it
@@ -96,53 +91,51 @@ def plan_export(project: Project, export: Export, store: Store, planned: Planned
     return replace(decision, state=replace(decision.state, table=export.label))
 
 
-def _request(project: Project, export: Export, store: Store, flags: Flags) -> tuple[Request, Path]:
+def _request(project: Project, export: Export, store: Store, flags: Flags) -> tuple[Request, Target]:
     """To the gate, the file is a table that reads the exported one. No user's table can start with `_`."""
     table, folder = export.table, export.table.contract_file.parent
-    if scheme := scheme_of(place := expanded(export.path, table, "export")):
-        raise StoreError(f"{shown(table.file)}: cannot export to a `{scheme}://` URL. Give a path.")
-    target = Path(os.path.realpath(folder / os.path.expanduser(place)))
-    refuse_unsafe_export(project, store, target)
-    name = f"_export_{digest(table.name.lower(), os.path.relpath(target, folder))}"
+    target = target_of(expanded(export.path, table, "export"), folder)
+    refuse_unsafe_export(project, store, target.place)
+    name = f"_export_{digest(table.name.lower(), target.name)}"
     reading_it = TableSpec(name=name, contract=Contract(), file=table.file, inputs=(table.name,))
     return Request(project, reading_it, None, flags), target
 
 
-def _decide(request: Request, export: Export, target: Path, reader: Reader, planned: PlannedStates) -> Decision:
+def _decide(request: Request, export: Export, target: Target, reader: Reader, planned: PlannedStates) -> Decision:
     decision, table = decide(request, reader, planned), export.table
     if decision.action == "block":
         return decision
     before = decision.state.version or Version()
     fingerprint = {"rows": digest(reader.content(TableInput(table)), table.contract.timezone)}
     fingerprint |= {"formulas": "guarded"} if export.guards_formulas else {}
-    stamps = stamp([target] if target.exists() else [], before.files)
+    stamps = target.stamps(before.files)
     if not stamps:
         why = "is not there"
-    elif stamps[str(target)][1] != before.content:
+    elif stamps[str(target.place)][1] != before.content:
         why = "is not as it was exported"
     elif fingerprint != before.fingerprint or request.flags.force:
         why = f"is behind {table.name}"
     elif "pending" in planned.get(table.name, {}).values():
         why = f"follows {table.name}, which may change"
     else:
-        return Decision("skip", f"{shown(target)} is up to date", decision.state)
-    return Decision("build", f"{shown(target)} {why}", decision.state, fingerprint, stamps)
+        return Decision("skip", f"{shown(target.place)} is up to date", decision.state)
+    return Decision("build", f"{shown(target.place)} {why}", decision.state, fingerprint, stamps)
 
 
-def _export(request: Request, export: Export, target: Path, reader: Reader, result: TableResult) -> TableResult:
+def _export(request: Request, export: Export, target: Target, reader: Reader, result: TableResult) -> TableResult:
     decision, source = _decide(request, export, target, reader, {}), TableInput(export.table)
     before, fingerprint, stamps = decision.state.version or Version(), decision.fingerprint, decision.stamps
     if decision.action == "block":
         return replace(result, outcome="blocked", reason=decision.reason)
     if decision.action == "skip":
         return replace(result, outcome="unchanged", rows=before.rows, reason=decision.reason)
-    found = stamps[str(target)][1] if stamps else None
+    found = stamps[str(target.place)][1] if stamps else None
 
     def record(version: Version) -> None:
         reader.session.commit(Change(states=[State(table=request.table.name, version=version)]))
 
     rows = reader.local.bring(reader.engine, reader.rows(source))
-    with _staged(target) as staged:
+    with target.staged(reader.local) as staged:
         _WRITERS[export.suffix](
             reader.local, guard_formulas(reader.local, rows) if export.guards_formulas else rows, staged
         )
@@ -150,25 +143,10 @@ def _export(request: Request, export: Export, target: Path, reader: Reader, resu
         ours = (None, written.content, before.content, before.fingerprint.get(_REPLACES))
         if found not in ours and not request.flags.adopt:
             raise StoreError(
-                f"{shown(target)} was not exported from this store, or was edited since. Move it away, or pass "
+                f"{shown(target.place)} was not exported from this store, or was edited since. Move it away, or pass "
                 "--adopt (in Dagster, the run tag quality_pipeline/adopt=true) to replace it."
             )
         record(replace(written, fingerprint={_REPLACES: found or ""}))
-        refuse_if_touched(stamps)
-        if found:
-            shutil.copymode(target, staged)
-        put_in_place(staged, target)
-    record(replace(written, fingerprint=fingerprint, files=stamp([target], {}), published_at=request.now.isoformat()))
-    return replace(result, outcome="published", rows=written.rows, reason=f"wrote {shown(target)}")
-
-
-@contextmanager
-def _staged(target: Path) -> Iterator[Path]:
-    """Always in the same hidden folder, so that this export removes what a killed one left."""
-    folder = target.with_name(f".{target.name}.partial")
-    with writing(target):
-        folder.mkdir(parents=True, exist_ok=True)
-        try:
-            yield folder / f"{os.getpid()}.partial"
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+        files = target.publish(staged, written.content, stamps)
+    record(replace(written, fingerprint=fingerprint, files=files, published_at=request.now.isoformat()))
+    return replace(result, outcome="published", rows=written.rows, reason=f"wrote {shown(target.place)}")

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 
+from quality_pipeline.buckets.listings import shared_listings
 from quality_pipeline.errors import QualityPipelineError
 from quality_pipeline.gate import gate
 from quality_pipeline.gate.comments import with_comments
@@ -46,6 +47,7 @@ class Runner:
         self._reported: set[str] = set()
         self._replaced: set[TableSpec] = set()
 
+    @shared_listings()
     def run(self, requests: Iterable[Request]) -> list[TableResult]:
         """Build them in their order."""
         todo = requests = list(requests)

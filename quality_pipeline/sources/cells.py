@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import reduce
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -21,6 +20,7 @@ from quality_pipeline.engines.engine import Relation, Stream
 from quality_pipeline.names import NameMap
 from quality_pipeline.sources.header import shared_columns
 from quality_pipeline.sources.paths import hive_columns
+from quality_pipeline.sources.places import File
 from quality_pipeline.sources.rows import FILE
 
 T = TypeVar("T")
@@ -85,7 +85,7 @@ class TextTable:
     """The schema of text files that are read together: their columns, then each row's file and position."""
 
     def __init__(
-        self, files: Mapping[str, Path], names: Mapping[Path, Iterable[str]], locator: str, contract: Contract
+        self, files: Mapping[str, File], names: Mapping[File, Iterable[str]], locator: str, contract: Contract
     ) -> None:
         hive = hive_columns(files.values(), contract.columns)
         self.names = shared_columns({path: [*own, *hive[path]] for path, own in names.items()}, contract)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -22,12 +21,13 @@ from quality_pipeline.sources.footer import TAIL_ROWS, data_end, may_end_footer
 from quality_pipeline.sources.header import HeaderSearch, unnamed_cell
 from quality_pipeline.sources.layout import Layout, find_layout
 from quality_pipeline.sources.paths import file_list
+from quality_pipeline.sources.places import File
 from quality_pipeline.sources.quoting import LINE_END, quoting
 from quality_pipeline.sources.rows import LINE, Rows
 from quality_pipeline.sources.text_stream import MAX_LINE_BYTES, blocks, count_lines
 
 
-def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
+def read(engine: DuckDB, files: Mapping[str, File], contract: Contract) -> Rows:
     search = HeaderSearch(contract)
     layouts = {label: find_layout(path, contract, search) for label, path in files.items()}
     table = TextTable(files, {each.path: each.header.names.values() for each in layouts.values()}, LINE, contract)

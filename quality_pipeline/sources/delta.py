@@ -3,15 +3,21 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
-from urllib.parse import unquote
+from urllib.parse import quote, unquote
 
+from quality_pipeline.buckets.clients import Refused, storage_options
+from quality_pipeline.buckets.listings import listing, shared_listings
+from quality_pipeline.buckets.urls import BucketUrl, common_folder, in_bucket
 from quality_pipeline.errors import QualityPipelineError, SourceError, import_extra
 from quality_pipeline.sources.paths import PathColumns
+from quality_pipeline.sources.places import File, Place, absolute, real
 
 LOG = "_delta_log"
 # Under these features of the protocol the files can still be read as they are, given the checks in `_refuse_unread`.
@@ -33,49 +39,66 @@ class Snapshot:
     """
 
     schema: Any
-    files: Mapping[str, PathColumns]
+    files: Mapping[Place, PathColumns]
 
 
-def delta_roots(paths: Iterable[Path]) -> dict[Path, Path]:
+def is_delta_table(folder: Place) -> bool:
+    if isinstance(folder, Path):
+        return os.path.isdir(folder / LOG)
+    with suppress(Refused):  # keys may be for one prefix, and not for the folders above it
+        return bool(listing(folder / LOG))
+    return False
+
+
+@shared_listings()
+def delta_roots(paths: Iterable[File]) -> dict[File, Place]:
     """For each Parquet file that lies in a Delta table, the table's folder."""
-    folders = {path: Path(os.path.abspath(path)).parent for path in paths if path.suffix == ".parquet"}
-    roots = {
-        folder: next((above for above in (folder, *folder.parents) if os.path.isdir(above / LOG)), None)
-        for folder in set(folders.values())
-    }
+    folders = {path: absolute(path).parent for path in paths if path.suffix == ".parquet"}
+    if len(remote := {folder for folder in folders.values() if isinstance(folder, BucketUrl)}) > 1:
+        with suppress(Refused):
+            listing(common_folder(remote))  # instead of a request for each folder
+    roots = {folder: next(filter(is_delta_table, (folder, *folder.parents)), None) for folder in set(folders.values())}
     return {path: root for path, folder in folders.items() if (root := roots[folder])}
 
 
-def snapshot(root: Path) -> Snapshot:
+def snapshot(root: Place) -> Snapshot:
     try:
-        entries = sorted((entry.name, entry.stat().st_ctime_ns) for entry in os.scandir(root / LOG))
+        if isinstance(root, BucketUrl):
+            return _snapshot(root, tuple((file.name, file.etag) for file in listing(root / LOG)))
+        entries = sorted((entry.name, str(entry.stat().st_ctime_ns)) for entry in os.scandir(root / LOG))
         return _snapshot(root.resolve(), tuple(entries))
     except SourceError:
         raise
     except QualityPipelineError as error:
         raise SourceError(f"{root} is a Delta table, and is read by its log. {error}") from None
-    except Exception as error:  # the library raises plain Exception too
-        cause = str(error).partition("\n")[0]
+    except Exception as error:  # the library raises plain Exception too, and may quote a signed URL
+        cause = str(error).partition("\n")[0] if isinstance(root, Path) else type(error).__name__
         raise SourceError(f"{root}: the Delta log cannot be read ({cause}). Copy or write the table again.") from None
 
 
 @lru_cache(maxsize=4)
-def _snapshot(root: Path, entries: tuple[tuple[str, int], ...]) -> Snapshot:
+def _snapshot(root: Place, entries: tuple[tuple[str, str], ...]) -> Snapshot:
     """`entries` are the log's files, so that a new commit is read afresh."""
     import pyarrow as pa
 
-    table = import_extra("deltalake", "delta").DeltaTable(root)
+    delta_table = import_extra("deltalake", "delta").DeltaTable
+    if isinstance(root, Path):
+        table = delta_table(root)
+    else:  # at the version that was listed, as its files were
+        version = max((int(name[:20]) for name, _ in entries if re.fullmatch(r"\d{20}\.json", name)), default=None)
+        table = delta_table(str(root.at(quote(root.key))), version, storage_options(root))
     _refuse_unread(root, table)
     schema, files = pa.schema(table.schema().to_arrow()), {}
     actions = pa.table(table.get_add_actions(flatten=False))
     for action in actions.select([name for name in ("path", "partition") if name in actions.column_names]).to_pylist():
         values = {name: str(value) for name, value in (action.get("partition") or {}).items() if value is not None}
-        path = os.path.realpath(root / unquote(action["path"]).removeprefix("file:"))
+        name = unquote(action["path"])
+        path = BucketUrl.parse(name) if in_bucket(name) else real(root / name.removeprefix("file:"))
         files[path] = PathColumns((name, values.get(name)) for name in schema.names)
     return Snapshot(schema, files)
 
 
-def _refuse_unread(root: Path, table: Any) -> None:
+def _refuse_unread(root: Place, table: Any) -> None:
     features = set(table.protocol().reader_features or ())
     unread = features - _READ_FEATURES
     if table.metadata().configuration.get("delta.columnMapping.mode", "none") != "none":

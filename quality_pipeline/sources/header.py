@@ -7,12 +7,12 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from pathlib import Path
 
 from quality_pipeline.contracts.model import MAX_COLUMNS, Contract
 from quality_pipeline.contracts.types import STRING
 from quality_pipeline.errors import SettingNeeded, SourceError
 from quality_pipeline.names import NameMap, NameSet, same_name
+from quality_pipeline.sources.places import File
 from quality_pipeline.sources.row_shapes import header_labels, looks_like_data
 from quality_pipeline.sources.rows import LOCATORS
 
@@ -152,7 +152,7 @@ def used_width(cells: Sequence[str]) -> int:
     return next((position for position in range(len(cells), 0, -1) if cells[position - 1].strip()), 0)
 
 
-def no_header(path: Path, declared: int | None) -> SourceError:
+def no_header(path: File, declared: int | None) -> SourceError:
     where = f"on row {declared}. Mend" if declared else f"in its first {SEARCHED_ROWS} rows. Give"
     return SettingNeeded(f"{path} has no header {where} `read.header_row`.")
 
@@ -182,7 +182,7 @@ def check_names(names: Sequence[str], where: str) -> None:
             raise SourceError(f"{where}: a column cannot be named {name!r}. Rename it.")
 
 
-def shared_columns(files: Mapping[Path, Iterable[str]], contract: Contract) -> list[str]:
+def shared_columns(files: Mapping[File, Iterable[str]], contract: Contract) -> list[str]:
     """The columns of files that are read as one, in the order and spelling in which they first appear."""
     columns = {path: NameSet(names) for path, names in files.items()}
     declared, shared = NameMap(contract.columns), []

@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -27,6 +26,7 @@ from quality_pipeline.sources.cells import (
 from quality_pipeline.sources.header import HeaderSearch, check_names, check_width
 from quality_pipeline.sources.json_records import is_document, lines, records
 from quality_pipeline.sources.paths import file_list
+from quality_pipeline.sources.places import File
 from quality_pipeline.sources.rows import LINE, ROW, Rows
 
 
@@ -40,11 +40,11 @@ _VALUES = json.JSONDecoder(
 )
 
 
-def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
+def read(engine: DuckDB, files: Mapping[str, File], contract: Contract) -> Rows:
     """Each file is read twice, as a key may first appear in its last row. A document's rows are numbered from 0."""
     documents = {path for path in files.values() if is_document(path, contract.read)}
 
-    def numbered(path: Path) -> Iterator[tuple[int, str]]:
+    def numbered(path: File) -> Iterator[tuple[int, str]]:
         return enumerate(records(path, contract)) if path in documents else lines(path, contract.read.encoding)
 
     keys = {
@@ -120,7 +120,7 @@ def _keys(rows: Iterable[tuple[int, str]], place: str, contract: Contract) -> di
 def _batches(
     table: TextTable,
     label: str,
-    path: Path,
+    path: File,
     texts: Iterable[tuple[int, str]],
     keys: Mapping[str, str],
     contract: Contract,

@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
 from itertools import chain
-from pathlib import Path
 
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.errors import SettingNeeded, SourceError, did_you_mean
 from quality_pipeline.names import NameSet
+from quality_pipeline.sources.places import File
 from quality_pipeline.sources.text_stream import MAX_LINE_BYTES, blocks, too_long
 
 # How many of a document's keys and arrays are remembered, to suggest `read.records`.
@@ -22,7 +22,7 @@ _SPACE = re.compile(r"[ \t\r\n]*")
 _SKIPPING = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_float=len)
 
 
-def is_document(path: Path, read: ReadOptions) -> bool:
+def is_document(path: File, read: ReadOptions) -> bool:
     """Whether the file has anything other than an object on each of its lines."""
     with closing(blocks(path, read.encoding, peeking=True)) as stream:
         first, _, rest = next(stream, b"").lstrip().partition(b"\n")
@@ -36,7 +36,7 @@ def is_document(path: Path, read: ReadOptions) -> bool:
     return True
 
 
-def lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
+def lines(path: File, encoding: str | None) -> Iterator[tuple[int, str]]:
     """Each line that is not blank, with its number."""
     rest, number = b"", 0
     for block in chain(blocks(path, encoding), [b"\n"]):
@@ -51,7 +51,7 @@ def lines(path: Path, encoding: str | None) -> Iterator[tuple[int, str]]:
             raise too_long(path, number + 1)
 
 
-def records(path: Path, contract: Contract) -> Iterator[str]:
+def records(path: File, contract: Contract) -> Iterator[str]:
     """The items of the array at `read.records`. Without that setting, those of a lone array, or else whole objects."""
     wanted, scanner = contract.read.records, _Scanner(path, contract.read.encoding)
     if not wanted and scanner.peek() != "[":
@@ -66,7 +66,7 @@ def records(path: Path, contract: Contract) -> Iterator[str]:
         raise SettingNeeded(f"{path} has no array at `{wanted}`. Mend `read.records`. {nearest}")
 
 
-def _refuse_envelope(path: Path, contract: Contract) -> None:
+def _refuse_envelope(path: File, contract: Contract) -> None:
     """A document that is one object is one row only if it does not wrap the rows."""
     scanner = _Scanner(path, contract.read.encoding)
     tables = list({place: None for place, item in scanner.items("") if item[0] == "{" and place in scanner.arrays})
@@ -88,7 +88,7 @@ class _Scanner:
     `arrays` are the places of the arrays met so far, and `top` has the first character of each top-level member.
     """
 
-    def __init__(self, path: Path, encoding: str | None) -> None:
+    def __init__(self, path: File, encoding: str | None) -> None:
         self.arrays: dict[str, None] = {}
         self.top: dict[str, str] = {}
         self._path, self._blocks = path, blocks(path, encoding)

@@ -8,12 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
-from pathlib import Path
 
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.errors import SourceError
 from quality_pipeline.sources.header import SAMPLED_ROWS, SEARCHED_ROWS, Header, HeaderSearch, no_header, used_width
+from quality_pipeline.sources.places import File
 from quality_pipeline.sources.quoting import LINE_END, Quoting, quoting
 from quality_pipeline.sources.text_stream import MAX_LINE_BYTES, blocks, count_lines, too_long, wrong_encoding
 
@@ -25,7 +25,7 @@ _SEP_LINE = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?:\r\n?|\n)', re.IG
 class Layout:
     """How to parse one delimited file. Its data start at byte `start`, on `first_line`, with `width` cells a row."""
 
-    path: Path
+    path: File
     delimiter: str
     header_line: int
     header_cells: Sequence[str]
@@ -35,7 +35,7 @@ class Layout:
     first_line: int
 
 
-def find_layout(path: Path, contract: Contract, search: HeaderSearch) -> Layout:
+def find_layout(path: File, contract: Contract, search: HeaderSearch) -> Layout:
     options = contract.read
     head, delimiters, first = _opening(path, options)
     starts = [0, *(end.end() for end in islice(LINE_END.finditer(head), options.header_row or SEARCHED_ROWS))]
@@ -70,7 +70,7 @@ def find_layout(path: Path, contract: Contract, search: HeaderSearch) -> Layout:
     return Layout(path, delimiter, line, rows[0], header, width, start, count_lines(head[:start]) + 1)
 
 
-def first_rows(path: Path, options: ReadOptions) -> Iterator[list[list[str]]]:
+def first_rows(path: File, options: ReadOptions) -> Iterator[list[list[str]]]:
     """The file's first rows, under each separator that it may have."""
     head, delimiters, first = _opening(path, options)
     ends = [0, *(end.end() for end in islice(LINE_END.finditer(head), (options.header_row or first) - 1))]
@@ -79,7 +79,7 @@ def first_rows(path: Path, options: ReadOptions) -> Iterator[list[list[str]]]:
         yield [cells for cells, _ in islice(rows, SEARCHED_ROWS + SAMPLED_ROWS)]
 
 
-def _opening(path: Path, options: ReadOptions) -> tuple[bytes, str, int]:
+def _opening(path: File, options: ReadOptions) -> tuple[bytes, str, int]:
     """The start of the file, the separators that it may have, and the first line that may be its header."""
     head = _head(path, options.encoding, (options.header_row or SEARCHED_ROWS) + SAMPLED_ROWS)
     declared = _SEP_LINE.match(head)
@@ -89,7 +89,7 @@ def _opening(path: Path, options: ReadOptions) -> tuple[bytes, str, int]:
     return head, "".join(mark for mark in delimiters if mark not in absent[1:]), 2 if declared else 1
 
 
-def _head(path: Path, encoding: str | None, lines: int) -> bytes:
+def _head(path: File, encoding: str | None, lines: int) -> bytes:
     """The start of the file, up to a line end."""
     head = b""
     with closing(blocks(path, encoding, peeking=True)) as stream:

@@ -19,6 +19,7 @@ from quality_pipeline.sources.delta import delta_roots, snapshot
 from quality_pipeline.sources.header import HeaderSearch, check_names, shared_columns
 from quality_pipeline.sources.parquet_types import common_type
 from quality_pipeline.sources.paths import PathColumns, file_list, hive_columns
+from quality_pipeline.sources.places import File, on_disk, real
 from quality_pipeline.sources.rows import FILE, ROW, Rows
 
 MAX_CACHED_FOOTERS = 100
@@ -39,18 +40,18 @@ class _Schema:
         return bool(self.wide) or "file_row_number" in self.names or "file_index" in self.names
 
 
-def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
+def read(engine: DuckDB, files: Mapping[str, File], contract: Contract) -> Rows:
     """Rows are numbered from 0 in each file, as in a frame that is read from it."""
     if len(files) <= MAX_CACHED_FOOTERS:  # an audit scans them many times
         engine.remember_footers()
     search, (values, types) = HeaderSearch(contract), _path_columns(engine, files, contract)
     # DuckDB casts every file of a scan to the first one's types, so only files of one schema share a scan.
-    groups: dict[tuple[_Schema, tuple[str, ...], Path | None], dict[str, Path]] = {}
+    groups: dict[tuple[_Schema, tuple[str, ...], File | None], dict[str, File]] = {}
     for label, path in files.items():
         schema = _schema(engine, path, search)
         added = tuple(name for name in values[path] if name not in schema.names)
         groups.setdefault((schema, added, path if schema.is_read_alone else None), {})[label] = path
-    scans: dict[Path, Relation] = {}
+    scans: dict[File, Relation] = {}
     for (schema, added, _), group in groups.items():
         constants = {name: ([values[path][name] for path in group.values()], types.get(name, STRING)) for name in added}
         scans[next(iter(group.values()))] = _scan(engine, group, schema, constants, len(files) > 1)
@@ -69,24 +70,27 @@ def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
     origin = f"read_parquet({file_list(files.values())}, {PARQUET_OPTIONS}{by_name})" if as_stored else None
 
     def reopen(other: Engine) -> Rows | None:
-        pairs = zip(groups.values(), scans.values(), strict=True) if as_stored else ()
+        if not as_stored or not all(isinstance(path, Path) for path in files.values()):
+            return None
+        parts = [{label: on_disk(path) for label, path in group.items()} for group in groups.values()]
+        pairs = zip(parts, scans.values(), strict=True)
         opened = list(takewhile(bool, (other.read_parquet(part, scan.columns, FILE, ROW) for part, scan in pairs)))
         if len(opened) < len(scans):
             return None
         there = " UNION ALL ".join(_as(other, scan, columns) for scan in opened if scan)
         origins, own_columns = [], {name: kind for name, kind in columns.items() if name not in (FILE, ROW)}
-        for paths in ([*part.values()] for part in groups.values()):
+        for paths in ([*part.values()] for part in parts):
             one = other.dialect.parquet(paths[:1])  # enough to learn which columns are widened
             origins.append(other.pick(other.relation(one), own_columns).sql.replace(one, other.dialect.parquet(paths)))
         return Rows(other, Relation(f"({there})", columns), origin=f"({' UNION ALL '.join(origins)})")
 
-    relation = ParquetFiles(f"({union})", columns, sum(path.stat().st_size for path in files.values()))
+    relation = ParquetFiles(f"({union})", columns, sum(on_disk(path).stat().st_size for path in files.values()))
     return Rows(engine, relation, frozenset(name for name in columns if name in text), origin, reopen=reopen)
 
 
 def _path_columns(
-    engine: DuckDB, files: Mapping[str, Path], contract: Contract
-) -> tuple[dict[Path, PathColumns], NameMap[ColumnType]]:
+    engine: DuckDB, files: Mapping[str, File], contract: Contract
+) -> tuple[dict[File, PathColumns], NameMap[ColumnType]]:
     """What each file's folders or Delta log add to it, and the types that a log gives."""
     values, roots = hive_columns(files.values(), contract.columns), delta_roots(files.values())
     types = NameMap[ColumnType]()
@@ -94,17 +98,19 @@ def _path_columns(
         table = snapshot(root)
         types.update(engine.relation(engine.register(table.schema.empty_table())).columns)
         for path in (path for path in roots if roots[path] == root):
-            if os.path.realpath(path) not in table.files:
+            if real(path) not in table.files:
                 raise SourceError(f"The Delta table {root} changed while it was being read. Try again.")
-            values[path].update(table.files[os.path.realpath(path)])
+            values[path].update(table.files[real(path)])
     return values, types
 
 
-def _schema(engine: DuckDB, path: Path, search: HeaderSearch) -> _Schema:
+def _schema(engine: DuckDB, path: File, search: HeaderSearch) -> _Schema:
     try:
-        fields = engine.fetch(f"SELECT {_SHAPE} FROM parquet_schema({file_list([path])})")[1:]
+        fields = engine.fetch(f"SELECT {_SHAPE} FROM parquet_schema({file_list([on_disk(path)])})")[1:]
     except QueryError as error:
-        cause = str(error).splitlines()[0] if not os.access(path, os.R_OK) else "it is cut short, or not Parquet"
+        cause = (
+            str(error).splitlines()[0] if not os.access(on_disk(path), os.R_OK) else "it is cut short, or not Parquet"
+        )
         raise SourceError(f"{path} cannot be read: {cause}. Fetch or write it again.") from None
     names, wide, nested = [], [], 0
     for name, children, precision, *_ in fields:
@@ -121,14 +127,14 @@ def _schema(engine: DuckDB, path: Path, search: HeaderSearch) -> _Schema:
 
 def _scan(
     engine: DuckDB,
-    files: Mapping[str, Path],
+    files: Mapping[str, File],
     schema: _Schema,
     constants: Mapping[str, tuple[list[str | None], ColumnType]],
     several: bool,
 ) -> Relation:
     """Files of one schema. `constants` are further columns, each with a value for each file."""
     label, path = next(iter(files.items()))
-    source = f"read_parquet({file_list(files.values())}, {PARQUET_OPTIONS})"
+    source = f"read_parquet({file_list(map(on_disk, files.values()))}, {PARQUET_OPTIONS})"
     if schema.is_read_alone:
         index, row, file = "0", "row_number() OVER () - 1", DUCKDB.text(label)
     else:
@@ -146,7 +152,7 @@ def _scan(
         raise SourceError(f"{path} cannot be read: {error}") from None
 
 
-def _through_arrow(engine: DuckDB, path: Path) -> str:
+def _through_arrow(engine: DuckDB, path: File) -> str:
     """A copy of the file in scratch space, with its wide decimals as text."""
     import pyarrow as pa
     import pyarrow.parquet as pq
@@ -156,7 +162,7 @@ def _through_arrow(engine: DuckDB, path: Path) -> str:
     def converted(batch: pa.RecordBatch | pa.Table) -> pa.Table:
         return pa.table(list(map(readable, batch.columns)), names=batch.schema.names)
 
-    with pq.ParquetFile(path) as file:
+    with pq.ParquetFile(on_disk(path)) as file:
         batches = (part for batch in file.iter_batches() for part in converted(batch).to_batches())
         return engine.stage(Relation(engine.feed(converted(file.schema_arrow.empty_table()).schema, batches), {})).sql
 

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from pathlib import Path
 
 from quality_pipeline.contracts.types import FLOAT, INTEGER, NULL, NUMBERS, ColumnType
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.errors import SourceError
+from quality_pipeline.sources.places import File
 
 _INTEGER_DIGITS = 19
 _FLOAT_DIGITS = 15
 
 
-def common_type(engine: DuckDB, name: str, scans: Mapping[Path, Relation]) -> tuple[ColumnType, set[Path]]:
+def common_type(engine: DuckDB, name: str, scans: Mapping[File, Relation]) -> tuple[ColumnType, set[File]]:
     """The type that holds the column of every file, and the files in which the column has no value and so no type."""
     columns = {
         path: engine.select(scan.sql, {"v": (DUCKDB.name(own), scan.columns[own])})
@@ -31,7 +31,7 @@ def common_type(engine: DuckDB, name: str, scans: Mapping[Path, Relation]) -> tu
     if kind := _widest(engine, list(typed.values())) if typed else NULL:
         return kind, empty
     first = {column.columns["v"]: path for path, column in reversed(typed.items())}
-    types = ", but ".join(f"{kind} in {path}" for kind, path in sorted(first.items(), key=lambda each: each[1]))
+    types = ", but ".join(f"{kind} in {path}" for kind, path in sorted(first.items(), key=lambda each: str(each[1])))
     raise SourceError(
         f"Column `{name}` is {types}, and no one type holds all of its values. "
         "Write the files with one type, or check them one at a time."

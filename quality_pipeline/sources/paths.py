@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import glob
 import os
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from fnmatch import fnmatchcase
 from pathlib import Path
 from urllib.parse import unquote
 
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.names import NameMap, NameSet
+from quality_pipeline.sources.places import File, absolute, full_path
 
 # A file's columns that are not in the file, each with the text that it has in all of the rows.
 PathColumns = NameMap[str | None]
@@ -23,18 +26,27 @@ def is_hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
 
 
-def hive_folders(path: Path) -> list[str]:
+def matches(path: Sequence[str], pattern: Sequence[str]) -> bool:
+    """Whether a path fits a glob, both given as their parts. `**` stands for any number of parts."""
+    if not path or not pattern:
+        return not path and set(pattern) <= {"**"}
+    if pattern[0] == "**":
+        return matches(path, pattern[1:]) or matches(path[1:], pattern)
+    return (path[0] == pattern[0] or fnmatchcase(path[0], pattern[0])) and matches(path[1:], pattern[1:])
+
+
+def hive_folders(path: File) -> list[str]:
     """The folders above a file that are named as `region=eu` is."""
-    return [name for name in Path(os.path.abspath(path)).parent.parts if _HIVE_FOLDER.fullmatch(name)]
+    return [name for name in full_path(path).parent.parts if _HIVE_FOLDER.fullmatch(name)]
 
 
-def hive_columns(paths: Collection[Path], declared: Iterable[str]) -> dict[Path, PathColumns]:
+def hive_columns(paths: Collection[File], declared: Iterable[str]) -> dict[File, PathColumns]:
     """The columns of each file's `name=value` folders.
 
     One that holds the whole table inside some other folder, such as `run=7/project`, counts only if it is declared.
     """
     wanted = NameSet(declared)
-    folders = {path: Path(os.path.abspath(path)).parent for path in paths}
+    folders = {path: full_path(path).parent for path in paths}
     shared = Path(os.path.commonpath(list(folders.values()))).parts
     start = max(at for at, name in enumerate(shared) if not _HIVE_FOLDER.fullmatch(name))
     columns = {path: PathColumns() for path in paths}
@@ -45,6 +57,6 @@ def hive_columns(paths: Collection[Path], declared: Iterable[str]) -> dict[Path,
     return columns
 
 
-def file_list(paths: Iterable[Path]) -> str:
-    """Absolute paths, as a list for DuckDB's readers."""
-    return f"[{', '.join(DUCKDB.path(Path(os.path.abspath(path))) for path in paths)}]"
+def file_list(paths: Iterable[File]) -> str:
+    """Absolute paths or URLs, as a list for DuckDB's readers."""
+    return f"[{', '.join(DUCKDB.text(glob.escape(str(absolute(path)))) for path in paths)}]"

@@ -10,11 +10,11 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from functools import cache
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
 from quality_pipeline.errors import SettingNeeded, SourceError
+from quality_pipeline.sources.places import File
 from quality_pipeline.sources.text_stream import MAX_LINE_BYTES, count_lines, too_long
 
 LINE_END = re.compile(rb"\r\n?|\n")
@@ -86,7 +86,7 @@ class Quoting:
         last = next(islice(self._row.finditer(chunk), rows, None))
         return count_lines(chunk[: last.start()])
 
-    def chunks(self, blocks: Iterable[bytes], path: Path, line: int) -> Iterator[tuple[bytes, range]]:
+    def chunks(self, blocks: Iterable[bytes], path: File, line: int) -> Iterator[tuple[bytes, range]]:
         """Runs of whole rows, quoted by RFC 4180, each with its line numbers. `line` is the first."""
         rest = b""
         for block in blocks:
@@ -128,7 +128,7 @@ class Quoting:
         assert rows  # the pattern also matches nothing
         return rows[0]
 
-    def _broken(self, path: Path, line: int, text: bytes) -> SourceError:
+    def _broken(self, path: File, line: int, text: bytes) -> SourceError:
         """The error for the row at the start of `text`."""
         fault = f"{path}, line {line}: a quote is not closed, or text follows the closing quote."
         escaped = quoting(self._mark.decode(), "backslash")._row.match(text + b"\n")

@@ -7,11 +7,11 @@ import gzip
 import zlib
 from collections.abc import Generator
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
 from quality_pipeline.errors import SettingNeeded, SourceError
+from quality_pipeline.sources.places import File
 
 MAX_LINE_BYTES = 32 << 20
 FIRST_BLOCK_BYTES = 64 << 10
@@ -19,14 +19,15 @@ BLOCK_BYTES = 4 << 20
 
 
 def blocks(
-    path: Path, encoding: str | None, most: int = BLOCK_BYTES, *, peeking: bool = False
+    path: File, encoding: str | None, most: int = BLOCK_BYTES, *, peeking: bool = False
 ) -> Generator[bytes, None, None]:
     """The text in blocks, without a BOM. When `peeking`, the first block is small: it is often all that is wanted."""
     decoder = codecs.getincrementaldecoder(encoding or "utf-8")()
     plain, size, given = encoding in (None, "utf-8"), FIRST_BLOCK_BYTES if peeking else most, 0
     mark = codecs.BOM_UTF8
     try:
-        with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        with path.open("rb") as stored:
+            file = gzip.open(stored) if path.suffix.lower() == ".gz" else stored
             while raw := file.read(size):
                 ready = plain and raw.isascii() and not decoder.getstate()[0]
                 block = raw if ready else decoder.decode(raw).encode()
@@ -53,12 +54,12 @@ def count_lines(text: bytes) -> int:
     return feeds + int(np.count_nonzero((codes[:-1] == 13) & (codes[1:] != 10))) + text.endswith(b"\r")
 
 
-def wrong_encoding(path: Path, line: int, encoding: str | None) -> SourceError:
+def wrong_encoding(path: File, line: int, encoding: str | None) -> SourceError:
     fix = "Save it as UTF-8, or give its encoding in the contract, as in `read: {encoding: cp1252}` (or utf-16)."
     return SettingNeeded(f"{path}, line {line}: this is not {encoding or 'UTF-8'} text. {fix}")
 
 
-def too_long(path: Path, line: int) -> SourceError:
+def too_long(path: File, line: int) -> SourceError:
     return SourceError(f"{path}, line {line}: a row may take {MAX_LINE_BYTES >> 20} MiB. Save the data as Parquet.")
 
 

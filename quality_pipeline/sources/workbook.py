@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from decimal import Decimal
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
@@ -34,6 +33,7 @@ from quality_pipeline.sources.header import (
     unnamed_cell,
     used_width,
 )
+from quality_pipeline.sources.places import File
 from quality_pipeline.sources.rows import ROW, Rows
 
 MAX_UNPACKED_BYTES = 2 << 30
@@ -45,7 +45,7 @@ _NOTES_TITLE = re.compile(r"(?i)\W*(notes?|read ?me|about|info(rmation)?|cover( 
 
 @dataclass(frozen=True)
 class _Sheet:
-    path: Path
+    path: File
     title: str
     first_row: int
     header: Header
@@ -54,7 +54,7 @@ class _Sheet:
         return f"{self.path}, sheet `{self.title}`, row {row}"
 
 
-def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
+def read(engine: DuckDB, files: Mapping[str, File], contract: Contract) -> Rows:
     sheets = {label: _find_sheet(path, contract) for label, path in files.items()}
     table = TextTable(files, {sheet.path: sheet.header.names.values() for sheet in sheets.values()}, ROW, contract)
     batches = (batch for label, sheet in sheets.items() for batch in _batches(table, label, sheet, contract))
@@ -62,7 +62,7 @@ def read(engine: DuckDB, files: Mapping[str, Path], contract: Contract) -> Rows:
 
 
 @contextmanager
-def _opened(path: Path, *, results: bool = True) -> Iterator[Any]:
+def _opened(path: File, *, results: bool = True) -> Iterator[Any]:
     openpyxl = import_extra("openpyxl", "excel")
     # openpyxl warns of each feature that it would lose on saving, and may quote cells as it does.
     warnings.filterwarnings("ignore", module=r"openpyxl\.")
@@ -82,7 +82,7 @@ def _opened(path: Path, *, results: bool = True) -> Iterator[Any]:
         ) from None
 
 
-def _refuse_large(path: Path, parts: Sequence[zipfile.ZipInfo]) -> None:
+def _refuse_large(path: File, parts: Sequence[zipfile.ZipInfo]) -> None:
     held = [part for part in parts if part.filename.endswith(".xml") and "/worksheets/" not in part.filename]
     held = [part for part in held if "pivotCache" not in part.filename and "calcChain" not in part.filename]
     for what, some, limit in (("its parts", parts, MAX_UNPACKED_BYTES), ("its texts and styles", held, MAX_HELD_BYTES)):
@@ -90,7 +90,7 @@ def _refuse_large(path: Path, parts: Sequence[zipfile.ZipInfo]) -> None:
             raise SourceError(f"{path}: {what} unpack to more than {limit >> 20:,} MiB. Save the sheet as CSV.")
 
 
-def first_sheet_rows(path: Path, options: ReadOptions) -> dict[str, list[list[str]]]:
+def first_sheet_rows(path: File, options: ReadOptions) -> dict[str, list[list[str]]]:
     """The first rows of the declared sheet, or else of each visible one that is not blank."""
     wanted, declared, height = options.sheet, options.header_row, options.header_rows or 1
     heads = {}
@@ -115,7 +115,7 @@ def is_notes(title: str, head: Sequence[Sequence[str]]) -> bool:
     return several < 2 and len(rows[0]) == 1 and len(rows[0][0].split()) > 3
 
 
-def _find_sheet(path: Path, contract: Contract) -> _Sheet:
+def _find_sheet(path: File, contract: Contract) -> _Sheet:
     """The declared sheet, or else the visible one that has most of the contract's columns."""
     search, declared = HeaderSearch(contract), contract.read.header_row
     candidates = []

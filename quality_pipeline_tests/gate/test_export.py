@@ -11,7 +11,7 @@ import pytest
 import quality_pipeline as qp
 from quality_pipeline.gate.request import Flags
 from quality_pipeline.project.graph import load_project
-from quality_pipeline.runner import export
+from quality_pipeline.runner import export, export_targets
 from quality_pipeline_tests.folders import Folder
 
 ROWS = 'id,Price,day,note\n9007199254740993,1.50,2024-01-02,"é, ""b""\nc"\n2,0.10,2024-01-03,\n'
@@ -123,7 +123,7 @@ def test_an_export_that_is_cut_short_is_made_good(shop, monkeypatch, renamed):
     exported(shop)
     shop.edit("in/items.csv", "0.10", "0.20")
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(export, "put_in_place", die)
+        patch.setattr(export_targets, "put_in_place", die)
         exported(shop)
     shop.write({"out/.items.csv.partial/1.partial": "left by a killed run"}).edit("in/items.csv", "0.20", "0.30")
     assert exported(shop)[0].outcome == "published"

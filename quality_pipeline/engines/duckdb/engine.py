@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import os
 import re
+import shutil
+import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cache
 from itertools import chain
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import duckdb
@@ -70,6 +73,7 @@ class DuckDB(Engine):
         self._settings = settings if connection else GlobalSettings(self.connection)
         self.timezone, self.thresholds = timezone, thresholds or Thresholds()
         self._scratch = 0
+        self._removals: list[Callable[[], object]] = []
         self._feed_error: BaseException | None = None
         self._feeding = False
         self.execute(
@@ -82,6 +86,8 @@ class DuckDB(Engine):
 
     def __exit__(self, *exception: object) -> None:
         self.connection.close()
+        for remove in self._removals:
+            remove()
 
     @property
     def local(self) -> DuckDB:
@@ -230,6 +236,12 @@ class DuckDB(Engine):
         self._feeding, rest = False, iter(stream.batches)
         empty = pa.record_batch([pa.nulls(0, field.type) for field in stream.schema], schema=stream.schema)
         return chain([next(rest, empty)], rest)
+
+    def scratch_folder(self) -> Path:
+        """A new folder that only this user can open, and that lasts as long as the engine."""
+        (folder := Path(spill_folder())).mkdir(0o700)
+        self._removals.append(weakref.finalize(self, shutil.rmtree, folder, ignore_errors=True))
+        return folder
 
     def _scratch_name(self) -> str:
         self._scratch += 1

@@ -1,0 +1,1 @@
+from quality_pipeline_tests.orchestration.conftest import automated  # noqa: F401
