@@ -90,7 +90,9 @@ def _line(results: Sequence[TableResult], total: float) -> list[str]:
     seconds, quarantined = sum(result.seconds for result in results), sum(result.quarantined for result in results)
     notes = [f"{quarantined:,} quarantined"] if quarantined else []
     notes += [results[0].reason] if len({result.reason for result in results}) == 1 and results[0].reason else []
-    notes += dict.fromkeys(str(r.override) for r in results if r.override and str(r.override) not in r.reason)
+    # A rollback that has just been made is its own reason.
+    standing = (r for r in results if r.override and (r.override.kind, r.outcome) != ("rollback", "published"))
+    notes += dict.fromkeys(str(r.override) for r in standing if str(r.override) not in r.reason)
     return [
         printable(span_label(results[0].table, [result.partition for result in results])),
         coloured(_verdict(results[0])),
