@@ -1,3 +1,4 @@
+import math
 from decimal import Decimal
 
 import pandas as pd
@@ -13,7 +14,7 @@ from quality_pipeline.testing import (
     assert_schema,
     assert_tables_equal,
 )
-from quality_pipeline.testing.differences import Closeness, row_differences
+from quality_pipeline.testing.differences import row_differences
 from quality_pipeline_tests.folders import Folder
 
 CONTRACT = qp.Contract(
@@ -94,7 +95,7 @@ def test_an_expected_file_takes_the_tables_types(tmp_path):
 def test_noise_and_order_never_matter(rows, random):
     noisy = [[value * (1 + random.uniform(-1e-11, 1e-11)) for value in row] for row in random.sample(rows, len(rows))]
     frames = [pd.DataFrame(each, columns=["a", "b"], dtype=float) for each in (noisy, rows)]
-    assert not row_differences(*frames, Closeness(), (), ())
+    assert not row_differences(*frames, math.isclose, (), ())
 
 
 def test_only_a_failure_of_the_named_check_is_a_rejection_by_it():
