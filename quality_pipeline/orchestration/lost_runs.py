@@ -42,9 +42,9 @@ def fail_lost_runs(context: dg.SensorEvaluationContext) -> None:
 
 
 def needs_retry(instance: dg.DagsterInstance, job_names: Iterable[str]) -> bool:
-    """Whether the last run of one of these jobs was lost, and Dagster will not try it again by itself."""
+    """Whether the last run of one of these jobs was lost. Dagster's own retry may be off, or may miss it."""
     last = (run for name in job_names for run in instance.get_runs(dg.RunsFilter(job_name=name), limit=1))
-    return any(LOST_TAG in run.tags and run.is_failure and run.tags.get("dagster/will_retry") != "true" for run in last)
+    return any(LOST_TAG in run.tags and run.is_failure for run in last)
 
 
 def _has_worker(run: dg.DagsterRun, instance: dg.DagsterInstance) -> bool:
