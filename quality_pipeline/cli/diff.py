@@ -75,7 +75,7 @@ def _of_table(name: str, folder: Path | None, **given: Any) -> tuple[str, dict[s
     from quality_pipeline.orchestration.naming import store_of
     from quality_pipeline.runner.version_diff import diff_versions
 
-    with location.definitions(folder, given["store"], given["schema"], given["wait"]) as defs:
+    with location.Location(folder, given["store"], given["schema"], given["wait"]).definitions() as defs:
         project, table = table_named(defs, name)
         with inputs.reading(store_of(defs), table.contract.timezone) as reader:
             partition, old, new, diff = diff_versions(

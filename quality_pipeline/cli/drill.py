@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import re
+from dataclasses import replace
 from decimal import Decimal
-from pathlib import Path
 
 import click
 
 from quality_pipeline.cli import location, options
 from quality_pipeline.errors import ProjectError
+
+_partition = click.option("--partition", metavar="KEY", help="The partition to drill. [default: the latest with rows]")
 
 
 def _percentage(context: click.Context, parameter: click.Parameter, text: str | None) -> Decimal:
@@ -19,43 +21,24 @@ def _percentage(context: click.Context, parameter: click.Parameter, text: str | 
 
 
 @click.command("drill")
-@options.folder
-@options.store
-@options.schema
-@options.select
-@click.option("--partition", metavar="KEY", help="The partition to drill. [default: the latest with rows]")
-@options.config
+@location.taking(options.select, _partition, options.config)
 @click.option("--min-caught", metavar="PERCENT", callback=_percentage, help="Exit 1 if fewer faults are stopped: 80%.")
 @click.option("--misses", is_flag=True, help="List only the faults that were not stopped.")
-@options.wait
 @options.text_or_json
-def command(
-    folder: Path | None,
-    store: str | None,
-    schema: str | None,
-    select: str | None,
-    partition: str | None,
-    config: Path | None,
-    min_caught: Decimal,
-    misses: bool,
-    wait: float | None,
-    output_format: str,
-) -> None:
+def command(where: location.Location, min_caught: Decimal, misses: bool, output_format: str) -> None:
     """Test the checks: inject faults into a copy of each published table, and see which get through."""
+    from quality_pipeline.gate.request import Flags
     from quality_pipeline.orchestration.direct_invocation import requests_of
     from quality_pipeline.orchestration.naming import store_of
-    from quality_pipeline.orchestration.steps import BuildOptions
     from quality_pipeline.reports.drill import counted, drill_json, drill_text, score
     from quality_pipeline.testing.drill import drill
 
     trials = []
-    with location.definitions(folder, store, schema, wait) as defs:
-        requests = requests_of(
-            defs, BuildOptions(select=select, partitions=partition, run_config=location.run_config(config))
-        )
+    with where.definitions() as defs:
+        requests = requests_of(defs, replace(where.build_options(), flags=Flags()))
         for name in dict.fromkeys(request.table.name for request in requests):
             own = [request for request in requests if request.table.name == name]
-            found = list(drill(own, store_of(defs), defs.resources or {}, any_partition=not partition))
+            found = list(drill(own, store_of(defs), defs.resources or {}, any_partition=not where.partition))
             click.echo(f"{name}: {score(found) if found else 'not drilled, as it has no published rows'}", err=True)
             trials += found
     if not trials:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, redirect_stdout
+from contextlib import contextmanager, redirect_stdout
 from dataclasses import dataclass, fields
 from functools import reduce, wraps
 from pathlib import Path
@@ -36,12 +36,45 @@ class Location:
     partition: str | None = None
     config: Path | None = None
 
-    def definitions(self) -> AbstractContextManager[dg.Definitions]:
-        return definitions(self.folder, self.store, self.schema, self.wait, defer=self.defer)
+    @contextmanager
+    def definitions(self) -> Iterator[dg.Definitions]:
+        """The folder's definitions, else those of ./workspace.yaml, on the chosen store, which is printed.
+
+        Within the block, what users' code prints goes to standard error, so that standard output has the report alone.
+        """
+        # Through the environment, a code location's own resources follow the choice too.
+        wait = None if self.wait is None else f"{self.wait:f}"
+        chosen = {STORE_VARIABLE: self.store, SCHEMA_VARIABLE: self.schema, WAIT_VARIABLE: wait}
+        before = {name: os.environ.get(name) for name in chosen}
+        _set({name: value for name, value in chosen.items() if value})
+        try:
+            with redirect_stdout(sys.stderr):
+                from quality_pipeline.orchestration.naming import store_of
+
+                loaded = _load(self.folder)
+                defs = loaded if self.folder else _on_store(loaded, self.store, self.schema)
+                if self.defer:
+                    defs = _deferring(defs, None if self.store else loaded, before[SCHEMA_VARIABLE])
+                click.echo(f"Store: {options.place_of(store_of(defs))}", err=True)
+                yield defs
+        finally:
+            _set(before)
 
     @property
     def run_config(self) -> dict[str, Any]:
-        return run_config(self.config)
+        import yaml
+
+        try:
+            config = yaml.safe_load(self.config.read_bytes()) or {} if self.config else {}
+        except (OSError, yaml.YAMLError) as error:
+            cause = getattr(error, "strerror", None) or "it is not YAML"
+            raise ProjectError(f"{self.config}: cannot read the run configuration: {cause}.") from None
+        ops = config.get("ops", {}) if isinstance(config, dict) else None
+        if not isinstance(ops, dict) or not all(
+            isinstance(op, dict) and isinstance(op.get("config", {}), dict) for op in ops.values()
+        ):
+            raise ProjectError(f"{self.config}: expected `ops: {{TABLE: {{config: {{NAME: VALUE}}}}}}`.")
+        return config
 
     def build_options(self, **flags: bool) -> BuildOptions:
         from quality_pipeline.gate.request import Flags
@@ -63,49 +96,6 @@ def taking(*further: Callable[[Any], Any]) -> Callable[[Any], Any]:
         return reduce(lambda decorated, option: option(decorated), all_options, command)
 
     return decorate
-
-
-@contextmanager
-def definitions(
-    folder: Path | None, store: str | None, schema: str | None = None, wait: float | None = None, *, defer: bool = False
-) -> Iterator[dg.Definitions]:
-    """The folder's definitions, else those of ./workspace.yaml, on the chosen store, which is printed.
-
-    Within the block, what users' code prints goes to standard error, so that standard output holds the report alone.
-    """
-    # Through the environment, a code location's own resources follow the choice too.
-    chosen = {STORE_VARIABLE: store, SCHEMA_VARIABLE: schema, WAIT_VARIABLE: None if wait is None else f"{wait:f}"}
-    before = {name: os.environ.get(name) for name in chosen}
-    _set({name: value for name, value in chosen.items() if value})
-    try:
-        with redirect_stdout(sys.stderr):
-            from quality_pipeline.orchestration.naming import store_of
-
-            loaded = _load(folder)
-            defs = loaded if folder else _on_store(loaded, store, schema)
-            if defer:
-                defs = _deferring(defs, None if store else loaded, before[SCHEMA_VARIABLE])
-            click.echo(f"Store: {options.place_of(store_of(defs))}", err=True)
-            yield defs
-    finally:
-        _set(before)
-
-
-def run_config(file: Path | None) -> dict[str, Any]:
-    import yaml
-
-    try:
-        config = yaml.safe_load(file.read_bytes()) or {} if file else {}
-    except (OSError, yaml.YAMLError) as error:
-        raise ProjectError(
-            f"{file}: cannot read the run configuration: {getattr(error, 'strerror', None) or 'it is not YAML'}."
-        ) from None
-    ops = config.get("ops", {}) if isinstance(config, dict) else None
-    if not isinstance(ops, dict) or not all(
-        isinstance(op, dict) and isinstance(op.get("config", {}), dict) for op in ops.values()
-    ):
-        raise ProjectError(f"{file}: expected `ops: {{TABLE: {{config: {{NAME: VALUE}}}}}}`.")
-    return config
 
 
 def _load(folder: Path | None) -> dg.Definitions:
