@@ -6,7 +6,7 @@ from quality_pipeline.audit.audit import audit
 from quality_pipeline.audit.context import AuditContext
 from quality_pipeline.audit.validate import checked, read_data
 from quality_pipeline.engines.duckdb.engine import DuckDB
-from quality_pipeline.engines.duckdb.thresholds import Thresholds
+from quality_pipeline.engines.duckdb.settings import Thresholds
 
 # Keys go by hashes and columns by value counts; batches are small and on disk; samples come together.
 TINY = Thresholds(large_rows=0, large_bytes=0, rows_per_value=1, separate_samples=0, held_bytes=16, batch_bytes=24)

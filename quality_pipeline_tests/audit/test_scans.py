@@ -13,7 +13,7 @@ from quality_pipeline.audit.audit import audit
 from quality_pipeline.audit.context import AuditContext
 from quality_pipeline.engines.duckdb import repeats
 from quality_pipeline.engines.duckdb.engine import DuckDB
-from quality_pipeline.engines.duckdb.thresholds import Thresholds
+from quality_pipeline.engines.duckdb.settings import Thresholds
 from quality_pipeline.sources.frames import read_frame
 from quality_pipeline_tests.audit.shortcuts import TINY, validate_with
 

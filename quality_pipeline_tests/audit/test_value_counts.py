@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 import quality_pipeline as qp
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import reference_duckdb
+from quality_pipeline.engines.duckdb.settings import Thresholds
 from quality_pipeline.engines.duckdb.shapes import shaper
-from quality_pipeline.engines.duckdb.thresholds import Thresholds
 from quality_pipeline.engines.duckdb.value_counts import COPIES
 from quality_pipeline_tests.audit.shortcuts import validate_with
 

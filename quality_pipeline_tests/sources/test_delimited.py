@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from quality_pipeline.engines.duckdb.engine import DuckDB
-from quality_pipeline.engines.duckdb.thresholds import Thresholds
+from quality_pipeline.engines.duckdb.settings import Thresholds
 from quality_pipeline.errors import SourceError
 from quality_pipeline.sources import quoting
 

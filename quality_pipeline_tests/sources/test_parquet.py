@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import quality_pipeline as qp
-from quality_pipeline.engines.duckdb.thresholds import Thresholds
+from quality_pipeline.engines.duckdb.settings import Thresholds
 from quality_pipeline.errors import SourceError
 from quality_pipeline_tests.folders import Folder
 

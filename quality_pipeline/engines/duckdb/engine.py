@@ -19,9 +19,8 @@ from quality_pipeline.contracts import types
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.scanner import DuckDBScanner
-from quality_pipeline.engines.duckdb.settings import GlobalSettings
+from quality_pipeline.engines.duckdb.settings import GlobalSettings, Thresholds
 from quality_pipeline.engines.duckdb.spill import spill_folder
-from quality_pipeline.engines.duckdb.thresholds import Thresholds
 from quality_pipeline.engines.engine import SQL_LOG, Engine, Relation, Stream
 from quality_pipeline.engines.native import Returned, first_and_count
 from quality_pipeline.engines.threads import interruptibly

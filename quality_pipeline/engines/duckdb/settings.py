@@ -1,8 +1,9 @@
-"""The settings that DuckDB keeps for a whole database, and so for users' connections to it as well as ours."""
+"""The numbers that tune DuckDB: the settings of a whole database, and the sizes at which shortcuts pay."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection
 
@@ -12,7 +13,7 @@ MEMORY_BYTES, THREAD_BYTES = 512_000_000, 64_000_000
 
 
 class GlobalSettings:
-    """A low memory limit, past which DuckDB spills to disk, and no downloading of extensions.
+    """Settings of a whole database, and so of users' connections too: a low memory limit, and no downloads.
 
     They are only for a database that nobody else has open, and leave out the `configured` ones.
     """
@@ -43,3 +44,23 @@ class GlobalSettings:
     def _values(self) -> dict[str, str]:
         values = {"memory_limit": f"{self._memory}B", "autoinstall_known_extensions": "false"}
         return {name: value for name, value in values.items() if name not in self._configured}
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """The sizes at which DuckDB's shortcuts start to pay. No result depends on them."""
+
+    # Past this many rows, keys go by their hashes, and costly conditions by value counts.
+    large_rows: int = 250_000
+    # Past this size, Parquet files get a scan for each column.
+    large_bytes: int = 1 << 20
+    # Value counts pay when each value stands for this many rows of the first batch.
+    rows_per_value: int = 5
+    # Past this many samples, planning a query for each costs more than two scans for all.
+    separate_samples: int = 20
+    # DuckDB copies a bit set for each vector of rows, so for a wider range of integers a join is quicker.
+    bit_set_range: int = 1 << 24
+    # How much a scratch file holds in memory before it uses the disk.
+    held_bytes: int = 8 << 20
+    # The size of a batch of text, and of a batch of hashes.
+    batch_bytes: int = 4 << 20
