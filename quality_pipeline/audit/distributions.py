@@ -9,9 +9,9 @@ from __future__ import annotations
 from dataclasses import replace
 
 from quality_pipeline.audit.casts import same_kind
-from quality_pipeline.audit.offenders import judged_rows
 from quality_pipeline.audit.samples import json_value
 from quality_pipeline.audit.scope import Columns
+from quality_pipeline.audit.table_violations import judged_rows
 from quality_pipeline.audit.verdicts import of_measure
 from quality_pipeline.contracts.drift import Drift
 from quality_pipeline.contracts.types import FLOAT, ORDERED

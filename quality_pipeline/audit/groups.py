@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from quality_pipeline.audit.offenders import Offenders, group_keys, judged_rows, key_evidence, key_names
 from quality_pipeline.audit.samples import json_value
 from quality_pipeline.audit.scope import Columns
+from quality_pipeline.audit.table_violations import TableViolation, group_keys, judged_rows, key_evidence, key_names
 from quality_pipeline.audit.verdicts import of_count, of_measure
 from quality_pipeline.contracts.row_rules import BOUNDS
 from quality_pipeline.contracts.rule import Observation
@@ -30,12 +30,12 @@ def measured(rule: MeasureRule, columns: Columns, source: str) -> str:
     return f"(SELECT {outputs} FROM {source} AS t WHERE {judged_rows(rule, columns)}{groups})"
 
 
-def out_of_bounds(rule: MeasureRule, columns: Columns, groups: str, kind: ColumnType) -> Offenders:
+def out_of_bounds(rule: MeasureRule, columns: Columns, groups: str, kind: ColumnType) -> TableViolation:
     """`groups` is a query from `measured`, whose measure is of type `kind`."""
     dialect = columns.dialect
     faults = ["t.m IS NULL", *([dialect.is_nan("t.m")] if kind == FLOAT else ())]
     faults += [f"t.m {BOUNDS[key][0]} {dialect.literal(bound)}" for key, bound in rule.limits(kind, columns.time)]
-    return Offenders(groups, f"({' OR '.join(faults)})", key_evidence(rule.by) | {"_value": "t.m"})
+    return TableViolation(groups, f"({' OR '.join(faults)})", key_evidence(rule.by) | {"_value": "t.m"})
 
 
 def judge_steady_groups(

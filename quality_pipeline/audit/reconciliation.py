@@ -7,9 +7,9 @@ from dataclasses import replace
 from quality_pipeline.audit.casts import same_kind
 from quality_pipeline.audit.conform import conform, is_present
 from quality_pipeline.audit.groups import measured
-from quality_pipeline.audit.offenders import Offenders, count_offenders, key_evidence, key_names
 from quality_pipeline.audit.parsing import Parser
 from quality_pipeline.audit.scope import Columns
+from quality_pipeline.audit.table_violations import TableViolation, count_violations, key_evidence, key_names
 from quality_pipeline.audit.verdicts import of_measure
 from quality_pipeline.contracts.metric import MOST_NOISE, RELATIVE_NOISE, Counterpart, Metric
 from quality_pipeline.contracts.model import ColumnSpec, Contract
@@ -49,7 +49,7 @@ def reconcile(
     differs = _differs(counterpart, kind, engine.dialect)
     if rule.by:
         evidence = key_evidence(rule.by) | {"_value": "t.a", "_expected": "t.b"}
-        return count_offenders(rule, engine, Offenders(pairs, differs, evidence)), None
+        return count_violations(rule, engine, TableViolation(pairs, differs, evidence)), None
     ((value, expected, failed),) = engine.fetch(f"SELECT t.a, t.b, {differs} FROM {pairs} AS t")
     message = f"{rule.label} is {rule.shown(value)}; expected {rule.shown(expected)}{counterpart.margin}"
     return of_measure(rule, not failed, f"{message}, which is {counterpart.label}"), value

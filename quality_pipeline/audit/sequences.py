@@ -5,8 +5,8 @@ from __future__ import annotations
 from datetime import timedelta
 
 from quality_pipeline.audit.casts import same_kind
-from quality_pipeline.audit.offenders import Offenders, group_keys, judged_rows, key_evidence, key_names
 from quality_pipeline.audit.scope import Columns
+from quality_pipeline.audit.table_violations import TableViolation, group_keys, judged_rows, key_evidence, key_names
 from quality_pipeline.contracts.sequence_rules import Increasing, NoGaps, NoOverlap, SequenceRule, Step
 from quality_pipeline.contracts.types import DATE, FLOAT, NULL, ORDERED, TIMESTAMPTZ, ColumnType
 from quality_pipeline.engines.dialect import DUCKDB, Dialect
@@ -15,7 +15,7 @@ from quality_pipeline.errors import QueryError
 _EARLIER = "ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING"
 
 
-def out_of_sequence(rule: SequenceRule, columns: Columns, source: str) -> Offenders:
+def out_of_sequence(rule: SequenceRule, columns: Columns, source: str) -> TableViolation:
     for name in rule.subjects:
         if columns.type(name).kind not in (*ORDERED, "null"):
             raise QueryError(
@@ -29,11 +29,11 @@ def out_of_sequence(rule: SequenceRule, columns: Columns, source: str) -> Offend
     return _overlaps(rule, columns, source)
 
 
-def _gaps(rule: NoGaps, columns: Columns, source: str) -> Offenders:
+def _gaps(rule: NoGaps, columns: Columns, source: str) -> TableViolation:
     outputs = ", ".join([*group_keys(rule.by, columns), f"{columns.value(rule.column)} AS v"])
     values = f"(SELECT DISTINCT {outputs} FROM {source} AS t WHERE {judged_rows(rule, columns, (), rule.subjects)})"
     pairs = f"(SELECT t.*, lag(t.v) OVER ({_window(rule, 't.v')}) AS p FROM {values} AS t)"
-    return Offenders(
+    return TableViolation(
         f"(SELECT * FROM {pairs} AS t WHERE t.p IS NOT NULL)",
         _too_far(rule.step, columns.type(rule.column), columns.dialect),
         key_evidence(rule.by) | {"_previous": "t.p", rule.column: "t.v"},
@@ -66,17 +66,17 @@ def _too_far(step: Step, kind: ColumnType, dialect: Dialect) -> str:
     return dialect.expression(Expression.parse(text), lambda name: (f"t.{name}", DUCKDB.type(kind)))
 
 
-def _falls(rule: Increasing, columns: Columns, source: str) -> Offenders:
+def _falls(rule: Increasing, columns: Columns, source: str) -> TableViolation:
     outputs = [*group_keys(rule.by, columns), f"{columns.value(rule.along)} AS a", f"{columns.value(rule.column)} AS v"]
     rows = f"(SELECT {', '.join(outputs)} FROM {source} AS t WHERE {judged_rows(rule, columns, (), rule.subjects)})"
-    return Offenders(
+    return TableViolation(
         f"(SELECT t.*, lag(t.v) OVER ({_window(rule, 't.a, t.v')}) AS p FROM {rows} AS t)",
         f"t.v {'<=' if rule.strict else '<'} t.p",
         key_evidence(rule.by) | {rule.along: "t.a", rule.column: "t.v", "_previous": "t.p"},
     )
 
 
-def _overlaps(rule: NoOverlap, columns: Columns, source: str) -> Offenders:
+def _overlaps(rule: NoOverlap, columns: Columns, source: str) -> TableViolation:
     kinds = [columns.type(name) for name in rule.subjects]
     if NULL not in kinds and not same_kind(*kinds):
         raise QueryError(f"{rule.start} holds {kinds[0]}, and {rule.end} {kinds[1]}. Give them the same `type`.")
@@ -86,7 +86,7 @@ def _overlaps(rule: NoOverlap, columns: Columns, source: str) -> Offenders:
     rows = f"(SELECT {outputs} FROM {source} AS t WHERE {judged_rows(rule, columns, [rule.end], [rule.start])})"
     earlier = f"OVER ({_window(rule, 't.s, t.e NULLS LAST')} {_EARLIER})"
     marks = f"max(t.e) {earlier} AS p, max(CASE WHEN t.e IS NULL THEN 1 ELSE 0 END) {earlier} AS unended"
-    return Offenders(
+    return TableViolation(
         f"(SELECT t.*, {marks} FROM {rows} AS t)",
         "(t.e < t.s OR ((t.unended = 1 OR t.s < t.p) AND (t.e IS NULL OR t.e > t.s)))",
         key_evidence(rule.by)

@@ -10,12 +10,12 @@ from quality_pipeline.audit.conform import Binding, Conformed
 from quality_pipeline.audit.context import AuditContext
 from quality_pipeline.audit.distributions import judge_drift
 from quality_pipeline.audit.groups import judge_steady_groups, measured, out_of_bounds
-from quality_pipeline.audit.offenders import count_offenders, judged_rows
 from quality_pipeline.audit.parents import reading_of
 from quality_pipeline.audit.quarantine import FAILED_CHECKS
 from quality_pipeline.audit.reconciliation import reconcile
 from quality_pipeline.audit.scope import Columns
 from quality_pipeline.audit.sequences import out_of_sequence
+from quality_pipeline.audit.table_violations import count_violations, judged_rows
 from quality_pipeline.audit.verdicts import Verdicts, of_measure, verdict
 from quality_pipeline.contracts.drift import Drift
 from quality_pipeline.contracts.metric import Counterpart, Metric
@@ -55,7 +55,7 @@ def judge_schema(
 class WholeTable:
     """Judges table-wide rules over `rows`, of which there are `size`, and keeps their numbers.
 
-    `origin` is the same rows as a user can reach them, with their columns there, for the SQL of offenders.
+    `origin` is the same rows as a user can reach them, with their columns there, for the SQL of failing rows.
     """
 
     engine: Engine
@@ -114,11 +114,11 @@ class WholeTable:
             return result
         origin = self.origin
         if isinstance(rule, SequenceRule):
-            offenders = out_of_sequence(rule, columns, source)
+            violation = out_of_sequence(rule, columns, source)
             shown = origin and out_of_sequence(rule, origin[1], origin[0])
         else:
             assert isinstance(rule, MeasureRule)
             groups = engine.relation(measured(rule, columns, source))
-            offenders = out_of_bounds(rule, columns, groups.sql, groups.columns["m"])
+            violation = out_of_bounds(rule, columns, groups.sql, groups.columns["m"])
             shown = origin and out_of_bounds(rule, origin[1], measured(rule, origin[1], origin[0]), groups.columns["m"])
-        return count_offenders(rule, engine, offenders, shown.query(origin[1].dialect) if shown and origin else None)
+        return count_violations(rule, engine, violation, shown.query(origin[1].dialect) if shown and origin else None)

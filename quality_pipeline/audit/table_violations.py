@@ -16,8 +16,8 @@ from quality_pipeline.results import CheckResult
 
 
 @dataclass(frozen=True)
-class Offenders:
-    """The rows of `source`, as `t`, that meet `condition`. Each row is one thing that a rule judges, such as a group.
+class TableViolation:
+    """What fails a table-wide rule: the rows of `source`, as `t`, that meet `condition`. A row may be a whole group.
 
     `evidence` has the SQL of a sample's values, by their names. A name that is no column starts with `_`.
     """
@@ -31,12 +31,12 @@ class Offenders:
         return f"SELECT {outputs} FROM {self.source} AS t WHERE {self.condition}"
 
 
-def count_offenders(rule: TableRule, engine: Engine, offenders: Offenders, sql: str | None = None) -> CheckResult:
-    counts = f"SELECT {engine.dialect.count_if(offenders.condition)}, count(*) FROM {offenders.source} AS t"
+def count_violations(rule: TableRule, engine: Engine, violation: TableViolation, sql: str | None = None) -> CheckResult:
+    counts = f"SELECT {engine.dialect.count_if(violation.condition)}, count(*) FROM {violation.source} AS t"
     ((failing, judged),) = engine.fetch(counts)
-    order = ", ".join(f"{place + 1} NULLS LAST" for place in range(len(offenders.evidence)))
-    rows = engine.fetch(f"{offenders.query(engine.dialect)} ORDER BY {order} LIMIT {SAMPLE_ROWS}") if failing else []
-    sample = [dict(zip(offenders.evidence, map(json_value, row), strict=True)) for row in rows]
+    order = ", ".join(f"{place + 1} NULLS LAST" for place in range(len(violation.evidence)))
+    rows = engine.fetch(f"{violation.query(engine.dialect)} ORDER BY {order} LIMIT {SAMPLE_ROWS}") if failing else []
+    sample = [dict(zip(violation.evidence, map(json_value, row), strict=True)) for row in rows]
     return of_count(rule, rule.violation_phrase, failing, judged, rule.unit, sample=sample, sql=sql)
 
 
