@@ -38,7 +38,7 @@ def command(where: location.Location, table: str, shell: bool) -> None:
     from quality_pipeline.reports.terminal import to_text
     from quality_pipeline.stores.transaction import Transaction
     from quality_pipeline.testing.debugging import Frames, latest_failed, staged
-    from quality_pipeline.testing.scratch_store import Scratch
+    from quality_pipeline.testing.scratch import Scratch
 
     with where.definitions() as defs:
         order = replace(where.build_options(), select=selection_of(defs, table))

@@ -20,7 +20,7 @@ from quality_pipeline.sources.rows import ROW, Rows
 from quality_pipeline.stores.store import Store
 from quality_pipeline.testing.faults import Fault, faults_of
 from quality_pipeline.testing.fixes import Fix
-from quality_pipeline.testing.scratch_store import Scratch
+from quality_pipeline.testing.scratch import Scratch
 
 
 def drill(
