@@ -8,8 +8,13 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
+def folded(name: str) -> str:
+    """The one spelling of a name under which it is stored or looked up."""
+    return name.lower()
+
+
 def same_name(one: str, other: str) -> bool:
-    return one.lower() == other.lower()
+    return folded(one) == folded(other)
 
 
 class NameMap(MutableMapping[str, T]):
@@ -21,16 +26,16 @@ class NameMap(MutableMapping[str, T]):
 
     def spelling(self, name: str) -> str | None:
         """The name as the map spells it, or None if it is not there."""
-        return self._items.get(name.lower(), (None,))[0]
+        return self._items.get(folded(name), (None,))[0]
 
     def __getitem__(self, name: str) -> T:
-        return self._items[name.lower()][1]
+        return self._items[folded(name)][1]
 
     def __setitem__(self, name: str, value: T) -> None:
-        self._items[name.lower()] = (self.spelling(name) or name, value)
+        self._items[folded(name)] = (self.spelling(name) or name, value)
 
     def __delitem__(self, name: str) -> None:
-        del self._items[name.lower()]
+        del self._items[folded(name)]
 
     def __iter__(self) -> Iterator[str]:
         return (name for name, _ in self._items.values())
@@ -56,7 +61,7 @@ class NameSet(Set[str]):
         return len(self._names)
 
     def __hash__(self) -> int:
-        return hash(frozenset(name.lower() for name in self))
+        return hash(frozenset(folded(name) for name in self))
 
 
 def grouped(items: Iterable[T], name_of: Callable[[T], str]) -> NameMap[list[T]]:
