@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from quality_pipeline.cli import notifying, options
+from quality_pipeline.names import folded
 
 
 def _parents(context: click.Context, parameter: click.Parameter, pairs: tuple[str, ...]) -> dict[str, list[str]]:
@@ -14,7 +15,7 @@ def _parents(context: click.Context, parameter: click.Parameter, pairs: tuple[st
     for name, _, path in (pair.partition("=") for pair in pairs):
         if not name or not path:
             raise click.BadParameter("write it as NAME=FILE, as in customers=customers.csv.")
-        parents.setdefault(name.lower(), []).append(path)
+        parents.setdefault(folded(name), []).append(path)
     return parents
 
 

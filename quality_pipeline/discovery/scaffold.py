@@ -20,6 +20,7 @@ from quality_pipeline.discovery.profile import Profile, profile
 from quality_pipeline.discovery.suggest import suggest
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import ProjectError, SourceError
+from quality_pipeline.names import folded
 from quality_pipeline.project.folder import is_ours
 from quality_pipeline.stores.store import quarantine_name
 from quality_pipeline.stores.urls import local_path
@@ -77,10 +78,10 @@ def _named(inputs: Sequence[Dataset]) -> Iterator[Dataset]:
     """Each under a name of its own, which a pipeline folder does not take for something else."""
     taken: set[str] = set()
     for source in inputs:
-        usable = is_ours(f"{source.name}.yml") and not source.name.lower().endswith(quarantine_name(""))
+        usable = is_ours(f"{source.name}.yml") and not folded(source.name).endswith(quarantine_name(""))
         wanted = source.name if usable else f"{source.name}_table"
-        name = wanted + check_name(wanted.lower(), taken)[len(wanted) :]
-        taken.add(name.lower())
+        name = wanted + check_name(folded(wanted), taken)[len(wanted) :]
+        taken.add(folded(name))
         yield replace(source, name=name)
 
 

@@ -14,7 +14,7 @@ from quality_pipeline.contracts.types import FLOAT, STRING
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import QueryError
-from quality_pipeline.names import NameMap, NameSet
+from quality_pipeline.names import NameMap, NameSet, folded
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,14 +93,14 @@ def _translated(query: Select, tables: Mapping[str, Relation], engine: Engine) -
     through_duckdb = rewriter and query.dialect != "duckdb"
     tree = parse_statements(write(query.tree, "duckdb"))[0] if through_duckdb else query.tree.copy()
     for identifier in tree.find_all(exp.Identifier):
-        identifier.set("this", identifier.this.lower())
+        identifier.set("this", folded(identifier.this))
     if rewriter:
         return f"({rewriter.query_sql(tree, _bare_tables(tree), tables, engine.local)})"
-    folded = {
-        table: engine.select(rows.sql, {c.lower(): (dialect.name(c), kind) for c, kind in rows.columns.items()}).sql
+    sources = {
+        table: engine.select(rows.sql, {folded(c): (dialect.name(c), kind) for c, kind in rows.columns.items()}).sql
         for table, rows in tables.items()
     }
-    return _pointed(tree, folded, dialect.sqlglot)
+    return _pointed(tree, sources, dialect.sqlglot)
 
 
 def _pointed(tree: exp.Expr, sources: Mapping[str, str], dialect: str) -> str:

@@ -11,6 +11,7 @@ from quality_pipeline.errors import SourceError, StoreError
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import source_pattern, source_store
+from quality_pipeline.names import NameMap, folded, same_name
 from quality_pipeline.project.model import Project, TableSpec, shown
 from quality_pipeline.sources.paths import matches
 from quality_pipeline.sources.places import Place, full_path, place_of, real
@@ -42,12 +43,10 @@ def refuse_unsafe_target(request: Request, reader: Reader) -> None:
     change = None
     if layout != version.layout:
         change = f"is stored {version.layout or 'whole'}, and its contract now says {layout or 'whole'}"
-    stored = {name.lower(): kind for name, kind in version.types.items()} if partitions else {}
+    stored = NameMap(version.types if partitions else {})
     for column in table.contract.columns.values():
-        if column.type and stored.get(column.name.lower(), column.type) != column.type:
-            change = (
-                f"has {column.name} as {stored[column.name.lower()]} in its published partitions, not {column.type}"
-            )
+        if column.type and stored.get(column.name, column.type) != column.type:
+            change = f"has {column.name} as {stored[column.name]} in its published partitions, not {column.type}"
     if change:
         raise StoreError(
             f"{table.name} {change}. To build it afresh, drop it first: `quality-pipeline drop {table.name}`."
@@ -85,10 +84,10 @@ def _is_source_of(table: TableSpec, target: str, store: Store) -> bool:
     source = table.contract.source
     try:
         if isinstance(source, TableSource):
-            schema, _, name = source.table.lower().rpartition(".")
-            own = (store.options.schema or "").lower()
+            schema, _, name = folded(source.table).rpartition(".")
+            own = folded(store.options.schema or "")
             same_schema = schema == own or {schema, own} <= {"", "main", "public", "default"}
-            return name == target.lower() and same_schema and source_store(table).url == store.url
+            return same_name(name, target) and same_schema and source_store(table).url == store.url
         if not source:
             return False
         parts = _source_parts(table)

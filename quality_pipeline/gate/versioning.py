@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Decision, Request
+from quality_pipeline.names import folded
 from quality_pipeline.stores.records import FORMAT, HistoryRow, Publish, Rollback, State, Version
 from quality_pipeline.stores.store import Change
 from quality_pipeline.stores.version_log import numbered
@@ -30,7 +31,7 @@ def versioned(change: Change, request: Request, decision: Decision, reader: Read
 def override_row(state: State, request: Request, kind: str, name: str, reason: str, user: str) -> HistoryRow:
     """The history's row for a rollback or a waiver."""
     outcome = state.attempt.outcome if state.attempt else ""
-    table, note = state.table.lower(), f"by {user}: {reason}"
+    table, note = folded(state.table), f"by {user}: {reason}"
     return HistoryRow(FORMAT, table, state.partition, request.now, outcome, kind, name, note, None, None)
 
 

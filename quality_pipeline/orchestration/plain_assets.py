@@ -18,6 +18,7 @@ from quality_pipeline.engines.handle import Table as Handle
 from quality_pipeline.errors import StoreError
 from quality_pipeline.gate.calls import as_argument
 from quality_pipeline.gate.request import Request
+from quality_pipeline.names import same_name
 from quality_pipeline.orchestration.assets import fail
 from quality_pipeline.orchestration.metadata import PARTITION_COLUMN, TABLE_NAME, of_publish
 from quality_pipeline.orchestration.naming import flags_of
@@ -67,7 +68,7 @@ def load(context: dg.InputContext, store: Store) -> Any:
             if window and (column := rows.find(metadata[PARTITION_COLUMN])):
                 value = f"t.{engine.dialect.name(column)}"
                 rows = rows.where(in_window(engine.dialect, value, rows.columns[column], window, timezone or "UTC"))
-            yield OpenTables(engine, lambda table: rows if table.lower() == name.lower() else session.require(table))
+            yield OpenTables(engine, lambda table: rows if same_name(table, name) else session.require(table))
 
     handle, annotation = Handle(name, enter), context.dagster_type.typing_type
     if annotation is Handle:

@@ -18,6 +18,7 @@ from quality_pipeline.gate.inputs import Reader, TableInput, reading
 from quality_pipeline.gate.request import Decision, Flags, Request
 from quality_pipeline.gate.source_files import expanded, stamp
 from quality_pipeline.gate.targets import refuse_unsafe_export
+from quality_pipeline.names import folded
 from quality_pipeline.planning.blocking import PlannedStates
 from quality_pipeline.planning.decision import decide
 from quality_pipeline.project.model import Project, TableSpec, shown
@@ -96,7 +97,7 @@ def _request(project: Project, export: Export, store: Store, flags: Flags) -> tu
     table, folder = export.table, export.table.contract_file.parent
     target = target_of(expanded(export.path, table, "export"), folder)
     refuse_unsafe_export(project, store, target.place)
-    name = f"_export_{digest(table.name.lower(), target.name)}"
+    name = f"_export_{digest(folded(table.name), target.name)}"
     reading_it = TableSpec(name=name, contract=Contract(), file=table.file, inputs=(table.name,))
     return Request(project, reading_it, None, flags), target
 

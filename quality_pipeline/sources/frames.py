@@ -15,6 +15,7 @@ from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Frame
 from quality_pipeline.engines.threads import in_order
 from quality_pipeline.errors import SourceError
+from quality_pipeline.names import folded
 from quality_pipeline.sources.rows import ROW, Rows
 
 # Small batches are what lets DuckDB scan one frame with several threads.
@@ -40,7 +41,7 @@ def read_frame(engine: DuckDB, frame: Any, name: str) -> Rows:
         table = pa.table(frame.collect() if hasattr(frame, "collect") else frame)
         names, columns, mixed, length = table.column_names, table.columns, [], table.num_rows
     mixed += [name for name, column in zip(names, columns, strict=True) if _is_wide_decimal(column.type)]
-    repeated = [column for column, copies in Counter(column.lower() for column in names).items() if copies > 1]
+    repeated = [column for column, copies in Counter(map(folded, names)).items() if copies > 1]
     if repeated:
         raise SourceError(f"The frame has more than one column named `{repeated[0]}`. Rename or drop the others.")
     if "" in names:

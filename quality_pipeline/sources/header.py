@@ -11,7 +11,7 @@ from itertools import chain
 from quality_pipeline.contracts.model import MAX_COLUMNS, Contract
 from quality_pipeline.contracts.types import STRING
 from quality_pipeline.errors import SettingNeeded, SourceError
-from quality_pipeline.names import NameMap, NameSet, same_name
+from quality_pipeline.names import NameMap, NameSet, folded, same_name
 from quality_pipeline.sources.places import File
 from quality_pipeline.sources.row_shapes import header_labels, looks_like_data
 from quality_pipeline.sources.rows import LOCATORS
@@ -178,7 +178,7 @@ def check_names(names: Sequence[str], where: str) -> None:
                 f"{where}: more than one column is named `{name}`. Rename or remove the others or, if the contract "
                 "does not declare it, set `extra_columns: drop`."
             )
-        if name.lower() in LOCATORS or "\0" in name or not name:
+        if folded(name) in LOCATORS or "\0" in name or not name:
             raise SourceError(f"{where}: a column cannot be named {name!r}. Rename it.")
 
 
@@ -201,4 +201,4 @@ def shared_columns(files: Mapping[File, Iterable[str]], contract: Contract) -> l
 
 
 def _key(name: str) -> str:
-    return " ".join(unicodedata.normalize("NFC", name).lower().split())
+    return " ".join(folded(unicodedata.normalize("NFC", name)).split())

@@ -14,6 +14,7 @@ from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.select import bind, tables_read
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import ProjectError, QueryError, StoreError
+from quality_pipeline.names import folded
 from quality_pipeline.project.queries import Query
 from quality_pipeline.sql_checks.files import FileCheck
 from quality_pipeline.sql_checks.statement import only_query, with_backticks
@@ -86,8 +87,8 @@ class StoreRunner:
     def _inputs(self, query: Query) -> dict[str, Relation]:
         names: dict[str, str] = {}
         for table in tables_read(query.tree):
-            name = ".".join(part.name for part in table.parts).lower()
-            if names.setdefault(table.name.lower(), name) != name:
+            name = folded(".".join(part.name for part in table.parts))
+            if names.setdefault(folded(table.name), name) != name:
                 raise ProjectError(f"It reads two tables called `{table.name}`. Write it in the store's own SQL.")
         found = {key: self._session.outside(name, {}).relation for key, name in names.items()}
         return {key: relation or self._session.require(key) for key, relation in found.items()}

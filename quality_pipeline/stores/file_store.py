@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 
 from quality_pipeline.errors import StoreError
+from quality_pipeline.names import folded
 from quality_pipeline.stores.store import Store, StoreOptions
 from quality_pipeline.stores.waiting import file_lock
 
@@ -24,7 +25,7 @@ class FileStore(Store):
         return [self.path]
 
     def lock(self, table: str) -> AbstractContextManager[object]:
-        name = f"{self._schema}.{table}".lower().replace("/", "_")
+        name = folded(f"{self._schema}.{table}").replace("/", "_")
         return file_lock(self._locks / name, f"another run that is writing {table} in {self.path}", self.options)
 
     def _require_file(self) -> None:

@@ -9,7 +9,7 @@ from functools import cached_property
 
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError
-from quality_pipeline.names import NameMap, NameSet
+from quality_pipeline.names import NameMap, NameSet, folded
 from quality_pipeline.stores.record_format import load_state
 from quality_pipeline.stores.records import STATE_TABLE, Version
 from quality_pipeline.stores.store import Session, kept_name, quarantine_name
@@ -93,7 +93,7 @@ class StoreMarks:
         if not schema or not (spelt := self._schemas.spelling(schema)):
             return None
         engine = self._session.engine
-        wanted = f"table_name = {engine.dialect.text(table.lower())} AND partition_key = ''"
+        wanted = f"table_name = {engine.dialect.text(folded(table))} AND partition_key = ''"
         rows = engine.fetch(f"SELECT state FROM {engine.dialect.name(spelt)}.{STATE_TABLE} WHERE {wanted}")
         return Marks.of(load_state(rows[0][0]).version) if rows else None
 
@@ -107,7 +107,7 @@ class StoreMarks:
     def _owner(self, name: str) -> str | None:
         """The table whose quarantine or earlier version this would be."""
         suffix = quarantine_name("")
-        if name.lower().endswith(suffix):
+        if folded(name).endswith(suffix):
             return name[: -len(suffix)]
         kept = re.fullmatch(kept_name("(.+)", 0).replace("0", r"\d+"), name, re.IGNORECASE)
         return kept[1] if kept else None

@@ -21,6 +21,7 @@ from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.request import Request
+from quality_pipeline.names import NameSet, folded
 from quality_pipeline.sources.rows import ROW
 from quality_pipeline.testing.fixes import Fix
 
@@ -70,7 +71,7 @@ class _Column:
         self.request, self.reader, self.rows, self.name = request, reader, rows, name
         self.type, self.sql = rows.columns[name], DUCKDB.name(name)
         self.present = is_present(DUCKDB, self.sql, self.type)
-        self.rules = [rule for rule in request.table.contract.rules if name.lower() in map(str.lower, rule.subjects)]
+        self.rules = [rule for rule in request.table.contract.rules if name in NameSet(rule.subjects)]
         keyed = self.type == INTEGER and any(isinstance(rule, References) for rule in self.rules)
         self.is_identifier = keyed or bool(_IDENTIFIER.search(name))
         self.total = reader.local.count(rows)
@@ -141,9 +142,9 @@ class _Column:
 
     def _orphan(self) -> Iterator[Fault]:
         declared = [
-            (rule.table, rule.to[[part.lower() for part in rule.parts].index(self.name.lower())])
+            (rule.table, rule.to[[*map(folded, rule.parts)].index(folded(self.name))])
             for rule in self.rules
-            if isinstance(rule, References) and self.name.lower() in map(str.lower, rule.parts)
+            if isinstance(rule, References) and self.name in NameSet(rule.parts)
         ]
         parents = {key: rows for key in declared or self._likely_parents() if (rows := self._keys_of(*key))}
         if not declared:
@@ -161,10 +162,10 @@ class _Column:
             if table.name in below or below.intersection(table.dependencies):
                 below.add(table.name)
                 continue
-            keys = [rule.column.lower() for rule in table.contract.rules if rule.key == "unique" and rule.column]
-            if self.name.lower() in keys:
+            keys = [folded(rule.column) for rule in table.contract.rules if rule.key == "unique" and rule.column]
+            if folded(self.name) in keys:
                 yield table.name, self.name
-            elif table.name.lower() in (stem, f"{stem}s", f"{stem}es"):
+            elif folded(table.name) in (stem, f"{stem}s", f"{stem}es"):
                 yield from ((table.name, self.name), (table.name, "id"))
 
     def _keys_of(self, name: str, column: str) -> Relation | None:

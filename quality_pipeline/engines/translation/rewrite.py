@@ -29,7 +29,7 @@ from quality_pipeline.engines.translation.operands import (
 )
 from quality_pipeline.engines.translation.texts import TEXTS
 from quality_pipeline.errors import QueryError
-from quality_pipeline.names import NameMap
+from quality_pipeline.names import NameMap, folded
 
 # What means the same in both, or is refused by the engine itself.
 _SAME = (
@@ -190,7 +190,7 @@ class Rewriter(ABC):
         if node.meta.get("stored"):
             rows, quoted = self._tables[node.name], self.dialect.name
             columns = (
-                f"{self._in_byte_order(quoted(name), DUCKDB.type(kind))} AS {quoted(name.lower())}"
+                f"{self._in_byte_order(quoted(name), DUCKDB.type(kind))} AS {quoted(folded(name))}"
                 for name, kind in rows.columns.items()
             )
             table.set("this", exp.Var(this=f"(SELECT {', '.join(columns)} FROM {rows.sql} AS t)"))
