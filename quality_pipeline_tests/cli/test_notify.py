@@ -45,10 +45,10 @@ def test_a_sample_that_cannot_start_is_no_incident(folder, webhook):
 
 
 @pytest.mark.integration
-def test_an_unknown_or_refusing_url_is_reported_and_never_shown(folder, webhook, monkeypatch):
+@pytest.mark.slow
+def test_an_unknown_or_refusing_url_is_reported_and_never_shown(folder, webhook):
     unknown = check(folder, f"nothing://{SECRET}")
     assert unknown.exit_code == 2 and "URL number 1 is not one that apprise knows" in unknown.stderr
-    monkeypatch.setattr("quality_pipeline.cli.notifying.ATTEMPTS", 1)
     webhook.status = 500
     refused = check(folder, webhook.url)
     assert refused.exit_code == 1 and "did not reach notification URL number 1" in refused.stderr

@@ -137,8 +137,8 @@ def test_nothing_starts_while_a_run_is_under_way(automated):
 
 
 @pytest.mark.integration
-def test_a_store_that_is_held_skips_the_tick(automated, monkeypatch):
-    monkeypatch.setattr("quality_pipeline.orchestration.arrival_sensor.STORE_SECONDS", 0.1)
+@pytest.mark.slow
+def test_a_store_that_is_held_skips_the_tick(automated):
     folder, daemon = automated(SHOP | day("2024-01-01", 5))
     hold = "import duckdb, sys; held = duckdb.connect(sys.argv[1]); print(flush=True); sys.stdin.read()"
     command = [sys.executable, "-c", hold, folder.store.path]

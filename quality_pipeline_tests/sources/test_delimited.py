@@ -94,10 +94,9 @@ def test_names_match_whatever_their_spaces_and_coding_of_accents(read, tmp_path)
     assert read("t.csv", ["Café name"]) == [{"Café name": "x", "_qp_line": 3}]
 
 
-def test_an_endless_row_is_refused(read_text, monkeypatch):
-    monkeypatch.setattr(quoting, "MAX_LINE_BYTES", 100)
+def test_an_endless_row_is_refused(read_text):
     with pytest.raises(SourceError, match="line 3: a row may take"):
-        read_text("id,name\n1,a\n2," + "x" * 200)
+        read_text("id,name\n1,a\n2," + "x" * quoting.MAX_LINE_BYTES)
 
 
 @settings(max_examples=30)

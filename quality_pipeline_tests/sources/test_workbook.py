@@ -1,3 +1,4 @@
+import zipfile
 from datetime import date, datetime
 
 import openpyxl
@@ -59,12 +60,15 @@ def test_a_value_beside_the_table_is_an_error(read, save):
         read(save(one=[["id", "name"], [1, "a"], [2, "b", "c"]]))
 
 
-def test_a_damaged_or_oversized_workbook_is_refused(read, read_text, save, monkeypatch):
+def test_a_damaged_or_oversized_workbook_is_refused(read, read_text, save, tmp_path):
     with pytest.raises(SourceError, match="not an xlsx workbook"):
         read_text("id,name\n", name="t.xlsx")
-    monkeypatch.setattr(workbook, "MAX_UNPACKED_BYTES", 1000)
+    name = save(one=[["id"]])
+    with zipfile.ZipFile(tmp_path / name, "a") as book:
+        book.writestr("xl/media/image1.png", b"")
+        book.getinfo("xl/media/image1.png").file_size = workbook.MAX_UNPACKED_BYTES  # as the zip's index declares it
     with pytest.raises(SourceError, match="unpack to more than"):
-        read(save(one=[["id"]]))
+        read(name)
 
 
 def test_a_formula_that_was_never_calculated_is_not_taken_for_missing(read, tmp_path):
