@@ -30,7 +30,7 @@ def command(where: location.Location, sample: int | None, pdb: bool, output_form
         raise click.UsageError("--sample builds in a temporary store, so it cannot go with --defer.")
     if sample:
         notifying.mute()
-    order = where.build_options(**flags)
+    chosen = where.build_options(**flags)
     with where.definitions() as defs:
         notifying.concerning(ownerships(defs))
         progress = StoppingAtCrashes() if pdb else BuildProgress()
@@ -39,5 +39,5 @@ def command(where: location.Location, sample: int | None, pdb: bool, output_form
 
             click.echo("This is a sample: it is published to a temporary store instead.", err=True)
         with progress.shown():
-            results = run_sample(defs, order, sample, progress) if sample else run_build(defs, order, progress)
+            results = run_sample(defs, chosen, sample, progress) if sample else run_build(defs, chosen, progress)
     options.finish(results, output_format)

@@ -26,7 +26,7 @@ def _parents(context: click.Context, parameter: click.Parameter, pairs: tuple[st
 @options.schema
 @click.option("--ref", multiple=True, metavar="NAME=FILE", callback=_parents, help="A parent of `references`.")
 @click.option(
-    "--failed-rows", metavar="FILE", type=click.Path(path_type=Path), help="Write every offender to a .csv or .parquet."
+    "--failed-rows", metavar="FILE", type=click.Path(path_type=Path), help="Write failing rows to a .csv or .parquet."
 )
 @options.wait
 @options.notify

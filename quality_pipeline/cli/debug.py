@@ -41,8 +41,8 @@ def command(where: location.Location, table: str, shell: bool) -> None:
     from quality_pipeline.testing.scratch import Scratch
 
     with where.definitions() as defs:
-        order = replace(where.build_options(), select=selection_of(defs, table))
-        if not (requests := requests_of(defs, order)):
+        chosen = replace(where.build_options(), select=selection_of(defs, table))
+        if not (requests := requests_of(defs, chosen)):
             raise ProjectError(f"{table} has no partition that is due. Name one with --partition.")
         body, timezone = requests[0].table.body, requests[0].table.contract.timezone
         with (

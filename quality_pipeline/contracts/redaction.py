@@ -100,7 +100,7 @@ class Redactor:
         return self.hides(column) or (column not in self.cleared and column not in _OWN_COLUMNS)
 
     def suspicious(self, checks: Iterable[CheckResult]) -> list[CheckResult]:
-        """The checks whose offenders may have their cells swapped, with a sensitive value in another column.
+        """The checks whose failing rows may have their cells swapped, with a sensitive value in another column.
 
         The signs are a value of the wrong type anywhere, and a sensitive column that breaks a row rule.
         """
@@ -234,7 +234,7 @@ class Redactor:
         return check
 
     def _evidence(self, rule: TableRule, row: Row, signs: list[CheckResult]) -> Row:
-        """An offender of a table-wide rule: values of columns, and under names with `_` what is derived from them."""
+        """A failing row of a table-wide rule: values of columns, and under names with `_` what is derived from them."""
         derived = {name for name in row if name.startswith("_") and name not in rule.columns}
         (own,) = self.rows([{name: value for name, value in row.items() if name not in derived}], signs)
         own |= {name: MASK if self.hides_measure(rule) else row[name] for name in derived}

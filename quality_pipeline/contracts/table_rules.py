@@ -52,7 +52,7 @@ class TableRule(Rule):
 
     @property
     def violation_phrase(self) -> str:
-        """What the offenders do, to complete "2 of 12 groups ..."."""
+        """What the failing ones do, to complete "2 of 12 groups ..."."""
         return f"by {' and '.join(self.by)} break the rule that {self.promise}"
 
     def describe(self) -> str:

@@ -17,9 +17,9 @@ class Returned(NamedTuple):
 def first_and_count(sql: str, keep: int, fetch: Callable[[str], tuple[Sequence[str], list[Any]]]) -> Returned:
     """`fetch` gives a small result's names and rows. The query runs again only if it returns more than `keep`."""
     columns, rows = fetch(f"SELECT * FROM (\n{sql}\n) AS t LIMIT {keep + 1}")
-    total = len(rows) if len(rows) <= keep else fetch(evaluator(sql))[1][0][0]
+    total = len(rows) if len(rows) <= keep else fetch(count_sql(sql))[1][0][0]
     return Returned(max(total, len(rows)), columns, rows[:keep])
 
 
-def evaluator(sql: str) -> str:
+def count_sql(sql: str) -> str:
     return f"SELECT count(*) FROM (\n{sql}\n) AS t"

@@ -72,18 +72,18 @@ def _python(
     except (Exception, SystemExit) as error:
         return verdicts.verdict(check, "error", own_traceback(error, sensitive=secret))
     own = next(tables[name] for name, table in check.tables.items() if table == request.table.name)
-    return _judge(check, True if value is None and function.asserts else value, own, rows)
+    return _verdict(check, True if value is None and function.asserts else value, own, rows)
 
 
-def _judge(check: Check, value: Any, candidate: Any, rows: int) -> CheckResult:
+def _verdict(check: Check, value: Any, candidate: Any, rows: int) -> CheckResult:
     import numpy as np
     import pandas as pd
 
     if isinstance(value, bool | np.bool_):
         return verdicts.of_measure(check, bool(value), f"{'' if value else 'not true: '}{check.describe()}")
     if isinstance(value, Table):
-        with value.opened() as (engine, offenders):
-            count, sample = engine.count(offenders), first_rows(engine, offenders)
+        with value.opened() as (engine, failing):
+            count, sample = engine.count(failing), first_rows(engine, failing)
         return verdicts.of_count(check, f"break {check.name}", count, rows, sample=sample)
     value = value.to_pandas() if hasattr(value, "to_pandas") else value
     if isinstance(value, np.ndarray) and value.ndim == 1:

@@ -16,7 +16,7 @@ from quality_pipeline.orchestration import incidents, settings
 from quality_pipeline.orchestration.jobs import impatient_store, name_of
 from quality_pipeline.orchestration.lost_runs import fail_lost_runs
 from quality_pipeline.orchestration.naming import STORE_KEY
-from quality_pipeline.orchestration.notices import Told, new_notices
+from quality_pipeline.orchestration.notices import Notified, new_notices
 from quality_pipeline.planning.run_planning import States, read_states
 from quality_pipeline.planning.staleness import stale_checks
 from quality_pipeline.project.model import Project
@@ -39,7 +39,7 @@ class AlertCursor:
 
     open:    what was said of each subject since it was last well, and `owners` to whom.
     stale:   each table's last `fresh` verdict, with what it was taken on.
-    lost:    the ids of the latest lost runs, which have been told. So have the `notices`.
+    lost:    the ids of the latest lost runs, which have been notified. So have the `notices`.
     unsent:  the messages that each channel has yet to accept.
     """
 
@@ -47,7 +47,7 @@ class AlertCursor:
     owners: dict[str, list[str | None]] = field(default_factory=dict)
     stale: dict[str, tuple[str, list[str]]] = field(default_factory=dict)
     lost: list[str] = field(default_factory=list)
-    notices: Told = field(default_factory=dict)
+    notices: Notified = field(default_factory=dict)
     unsent: dict[str, list[Unsent]] = field(default_factory=dict)
 
     @classmethod
@@ -80,33 +80,33 @@ def alert_sensor(project: Project, job_names: Sequence[str]) -> dg.SensorDefinit
         routes.include(table.contract.ownership.owner for table in project.tables.values())
         if not routes.channels:
             return dg.SkipReason(f"There is nobody to tell. Set {NOTIFY_VARIABLE}.")
-        ledger = AlertCursor.load(context.cursor)
-        ledger.unsent = {to.id: ledger.unsent.get(to.id, []) for to in routes.channels}
-        for alerts in _news(project, job_names, ledger, context):
+        cursor = AlertCursor.load(context.cursor)
+        cursor.unsent = {to.id: cursor.unsent.get(to.id, []) for to in routes.channels}
+        for alerts in _news(project, job_names, cursor, context):
             for to, own in routes.distribute(alerts).items():
-                ledger.unsent[to.id].append(Unsent(message(own)))
-        troubles = list(_send(routes.channels, ledger, deadline))
-        report = " ".join([f"Open incidents: {len(ledger.open)}.", *troubles])
+                cursor.unsent[to.id].append(Unsent(message(own)))
+        troubles = list(_send(routes.channels, cursor, deadline))
+        report = " ".join([f"Open incidents: {len(cursor.open)}.", *troubles])
         if troubles:
             context.log.warning(report)
-        return dg.SensorResult(skip_reason=report, cursor=json.dumps(asdict(ledger)))
+        return dg.SensorResult(skip_reason=report, cursor=json.dumps(asdict(cursor)))
 
     return sensor
 
 
-def _send(channels: Sequence[Channel], ledger: AlertCursor, deadline: float) -> Iterator[str]:
+def _send(channels: Sequence[Channel], cursor: AlertCursor, deadline: float) -> Iterator[str]:
     """What went wrong. Each channel has its share of the time, so that one that hangs does not silence the others."""
-    waiting = sorted((to for to in channels if ledger.unsent[to.id]), key=lambda to: ledger.unsent[to.id][0].ticks)
+    waiting = sorted((to for to in channels if cursor.unsent[to.id]), key=lambda to: cursor.unsent[to.id][0].ticks)
     for done, to in enumerate(waiting):
         now = time.monotonic()
-        for lost in deliver(to, ledger.unsent[to.id], now + (deadline - now) / (len(waiting) - done)):
+        for lost in deliver(to, cursor.unsent[to.id], now + (deadline - now) / (len(waiting) - done)):
             yield f"Gave up telling {to.name}: {lost.title}."
-        if ledger.unsent[to.id]:
+        if cursor.unsent[to.id]:
             yield f"Will try again to reach {to.name}."
 
 
 def _news(
-    project: Project, jobs: Sequence[str], ledger: AlertCursor, context: dg.SensorEvaluationContext
+    project: Project, jobs: Sequence[str], cursor: AlertCursor, context: dg.SensorEvaluationContext
 ) -> list[list[Alert]]:
     """New incidents, recoveries and notices, which go in a message each."""
     instance = context.instance
@@ -117,41 +117,41 @@ def _news(
         return []
     except StoreError as error:  # nothing is known to have recovered
         context.log.warning(str(error))
-        return [_opened([incidents.unreachable(project)], ledger)]
-    lost = incidents.of_lost_runs(project, jobs, ledger.lost, instance)
-    ledger.lost = list(lost)
+        return [_opened([incidents.unreachable(project)], cursor)]
+    lost = incidents.of_lost_runs(project, jobs, cursor.lost, instance)
+    cursor.lost = list(lost)
     standing = [
-        *incidents.of_tables(project, states, _stale(project, store, states, ledger), instance),
+        *incidents.of_tables(project, states, _stale(project, store, states, cursor), instance),
         *filter(None, lost.values()),
         *incidents.of_jobs(project, jobs, states, instance),
     ]
     attempts = {state.attempt.label: state for parts in states.values() for state in parts.values() if state.attempt}
     recovered = []
-    for subject in sorted(ledger.open.keys() - {alert.subject for alert in standing}):
-        del ledger.open[subject]
-        link, owners = incidents.link_of(attempts.get(subject), instance), ledger.owners.pop(subject, [None])
+    for subject in sorted(cursor.open.keys() - {alert.subject for alert in standing}):
+        del cursor.open[subject]
+        link, owners = incidents.link_of(attempts.get(subject), instance), cursor.owners.pop(subject, [None])
         recovered.append(Alert(subject, "recovered", link=link, kind="success", owners=owners))
-    return [_opened(standing, ledger), recovered, list(new_notices(project, states, ledger.notices, instance))]
+    return [_opened(standing, cursor), recovered, list(new_notices(project, states, cursor.notices, instance))]
 
 
-def _opened(standing: Sequence[Alert], ledger: AlertCursor) -> list[Alert]:
+def _opened(standing: Sequence[Alert], cursor: AlertCursor) -> list[Alert]:
     new = []
     for alert in standing:
-        if alert.event not in ledger.open.setdefault(alert.subject, []):
-            ledger.open[alert.subject].append(alert.event)
-            ledger.owners[alert.subject] = list(alert.owners)
+        if alert.event not in cursor.open.setdefault(alert.subject, []):
+            cursor.open[alert.subject].append(alert.event)
+            cursor.owners[alert.subject] = list(alert.owners)
             new.append(alert)
     return new
 
 
-def _stale(project: Project, store: Store, states: States, ledger: AlertCursor) -> Mapping[str, list[str]]:
+def _stale(project: Project, store: Store, states: States, cursor: AlertCursor) -> Mapping[str, list[str]]:
     now, deadline = datetime.now(UTC), time.monotonic() + MEASURING_SECONDS
     for name, table in project.tables.items():
         basis = digest(now.timestamp() // FRESH_SECONDS, sorted(state.attempted_at for state in states[name].values()))
-        before, checks = ledger.stale.get(name, ("", []))
+        before, checks = cursor.stale.get(name, ("", []))
         if basis != before and any(rule.key == "fresh" for rule in table.contract.rules):
             found = stale_checks(project, table, states[name], store, now) if time.monotonic() < deadline else None
-            ledger.stale[name] = (before, checks) if found is None else (basis, found)
+            cursor.stale[name] = (before, checks) if found is None else (basis, found)
         elif basis != before:
-            ledger.stale.pop(name, None)
-    return {name: checks for name, (_, checks) in ledger.stale.items()}
+            cursor.stale.pop(name, None)
+    return {name: checks for name, (_, checks) in cursor.stale.items()}

@@ -53,10 +53,10 @@ def arrival_sensor(pipeline: Pipeline, jobs: Sequence[Any]) -> dg.SensorDefiniti
 
 @shared_listings()
 def _tick(pipeline: Pipeline, context: dg.SensorEvaluationContext) -> dg.SensorResult:
-    cursor = json.loads(context.cursor or "{}")
-    memory, store = ArrivalCursor(**cursor.get("files", {})), impatient_store(context, STORE_SECONDS)
+    stored = json.loads(context.cursor or "{}")
+    cursor, store = ArrivalCursor(**stored.get("files", {})), impatient_store(context, STORE_SECONDS)
     planner = RunPlanner(pipeline.project, store, read_states(pipeline.project, store), datetime.now(UTC))
-    arrived = arrivals(planner, memory, settings.quiet_seconds())
+    arrived = arrivals(planner, cursor, settings.quiet_seconds())
     behind = planner.behind()
     # A run that dies leaves all this as it was, and so is not started again and again. A lost one is, once.
     situation = digest(
@@ -66,15 +66,15 @@ def _tick(pipeline: Pipeline, context: dg.SensorEvaluationContext) -> dg.SensorR
         needs_retry(context.instance, pipeline.job_names.values()),
     )
     runs: list[PlannedRun] = []
-    if situation != cursor.get("situation"):
-        wanted = [*arrived, *planner.waiting_for(memory.offer(arrived)), *planner.outdated(behind)]
+    if situation != stored.get("situation"):
+        wanted = [*arrived, *planner.waiting_for(cursor.offer(arrived)), *planner.outdated(behind)]
         runs = planner.runs(wanted, list(pipeline.job_names))[:MAX_RUNS]
     for part in (part for run in runs for part in run.parts if part in arrived):
-        memory.launch(planner.state(part), arrived[part])
+        cursor.launch(planner.state(part), arrived[part])
     return dg.SensorResult(
         run_requests=pipeline.requests(runs),
         skip_reason=None if runs else _why_idle(planner, behind),
-        cursor=json.dumps({"files": asdict(memory), "situation": situation}, separators=(",", ":")),
+        cursor=json.dumps({"files": asdict(cursor), "situation": situation}, separators=(",", ":")),
     )
 
 

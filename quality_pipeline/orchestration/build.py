@@ -46,21 +46,21 @@ from quality_pipeline.stores.store import Store
 
 
 def run_build(
-    defs: dg.Definitions, order: BuildOptions, observer: Observer | None = None, store: Store | None = None
+    defs: dg.Definitions, options: BuildOptions, observer: Observer | None = None, store: Store | None = None
 ) -> list[TableResult]:
     """A result for every selected table and partition, in build order. `store` stands in for the definitions' own."""
-    results = _Build(defs, order, Runner(store or store_for(defs, order, observer), observer)).run()
+    results = _Build(defs, options, Runner(store or store_for(defs, options, observer), observer)).run()
     if not store and any(result.outcome != "crashed" for result in results):  # else the store may be out of reach
-        tidy(projects_of(defs), store_of(defs, observer), order.now)
+        tidy(projects_of(defs), store_of(defs, observer), options.now)
     return results
 
 
-def forecast(defs: dg.Definitions, order: BuildOptions) -> list[Decision]:
+def forecast(defs: dg.Definitions, options: BuildOptions) -> list[Decision]:
     """What `run_build` would do with each gated table, partition and export."""
-    steps = [step for batch in batches(defs, order) for step in batch]
-    refuse_unknown_config(defs, order, [step for step in steps if step.request and step.request.config])
+    steps = [step for batch in batches(defs, options) for step in batch]
+    refuse_unknown_config(defs, options, [step for step in steps if step.request and step.request.config])
     requests, planned = [step.request for step in steps if step.request], PlannedStates()
-    store = store_for(defs, order)
+    store = store_for(defs, options)
     decisions = plan(requests, store, planned)
     if failed := [index for index, decision in enumerate(decisions) if decision.state.failed]:
         with store.session(read_only=True) as session:  # their evidence may be older than a `sensitive` mark
@@ -97,8 +97,10 @@ class _RunnerIOManager(dg.IOManager):
 
 
 class _Build:
-    def __init__(self, defs: dg.Definitions, order: BuildOptions, runner: Runner) -> None:
-        self._defs, self._order, self._runner = defs, order, runner
+    """One build of some definitions, a batch of steps at a time."""
+
+    def __init__(self, defs: dg.Definitions, options: BuildOptions, runner: Runner) -> None:
+        self._defs, self._options, self._runner = defs, options, runner
         self._results, self._report = self._runner.results, self._runner.report
         others = (assets for assets in defs.resolve_asset_graph().assets_defs if not gated(assets))
         self._own_checks = {check for assets in others for check in assets.check_keys}
@@ -107,15 +109,15 @@ class _Build:
         self._instance: dg.DagsterInstance | None = None
 
     def run(self) -> list[TableResult]:
-        work = batches(self._defs, self._order)
+        work = batches(self._defs, self._options)
         steps = [step for batch in work for step in batch]
         self._names = {step.key: step.name for step in steps}
         # A file may be the work of one of the user's own assets, which has yet to run.
         require_sources(step.request.table for step in steps if step.request and not self._follows_own(step, steps))
-        refuse_unknown_config(self._defs, self._order, steps)
-        complete = partial(completed, resources=self._defs.resources or {}, run_config=self._order.run_config)
+        refuse_unknown_config(self._defs, self._options, steps)
+        complete = partial(completed, resources=self._defs.resources or {}, run_config=self._options.run_config)
         self._runner.scope = Scope.of((step.request for step in steps if step.request), complete)
-        work = own_assets_first(work) if self._order.flags.together else work
+        work = own_assets_first(work) if self._options.flags.together else work
         self._runner.observer.planned(len(steps))
         while any(work):
             for batch in work:
@@ -130,8 +132,8 @@ class _Build:
 
     def _repeated(self, tables: set[str]) -> list[list[Step]]:
         """The steps of these tables and of what follows them, with nothing forced."""
-        self._order = replace(self._order, flags=Flags(allow_stale=self._order.flags.allow_stale))
-        work, keys = batches(self._defs, self._order), set[dg.AssetKey]()
+        self._options = replace(self._options, flags=Flags(allow_stale=self._options.flags.allow_stale))
+        work, keys = batches(self._defs, self._options), set[dg.AssetKey]()
         for step in (step for batch in work for step in batch if step.name in tables or step.parents & keys):
             keys.add(step.key)
             if not self._results[step.name, step.partition].ok:
@@ -152,7 +154,7 @@ class _Build:
                     self._report(decisions[step].result)
                 else:
                     todo.append(step)
-            if self._order.preview or not any(map(self._needs_dagster, todo)):
+            if self._options.preview or not any(map(self._needs_dagster, todo)):
                 self._run_directly(todo)
                 continue
             while todo:
@@ -190,7 +192,7 @@ class _Build:
         """Whether a parent has failed in this build. If so, that is reported as the step's result."""
         if (step.name, step.partition) in self._runner.ahead:
             return False
-        for parent in () if self._order.flags.allow_stale else sorted(step.parents):
+        for parent in () if self._options.flags.allow_stale else sorted(step.parents):
             name = self._names.get(parent, "")
             # The gate judges its own inputs. Any other unpartitioned asset reads every partition.
             whole = not step.request and not step.partition
@@ -205,7 +207,7 @@ class _Build:
 
     def _execute(self, steps: Sequence[Step]) -> None:
         ops = {step.op for step in steps}
-        config: dict[str, Any] = dict(self._order.run_config)
+        config: dict[str, Any] = dict(self._options.run_config)
         config["ops"] = {op: values for op, values in config.get("ops", {}).items() if op in ops}
         config.setdefault("loggers", {"console": {"config": {"log_level": "CRITICAL"}}})
         self._instance = self._instance or dg.DagsterInstance.ephemeral()
@@ -216,7 +218,7 @@ class _Build:
                     run_config=config,
                     instance=self._instance,
                     partition_key=steps[0].partition,
-                    tags=tags_of(self._order.flags),
+                    tags=tags_of(self._options.flags),
                     raise_on_error=False,
                     resources={STORE_KEY: _RunnerIOManager((self._defs.resources or {})[STORE_KEY], self._runner)},
                 )

@@ -18,9 +18,9 @@ from quality_pipeline.orchestration.steps import BuildOptions, batches
 from quality_pipeline.project.model import Project, TableSpec
 
 
-def requests_of(defs: dg.Definitions, order: BuildOptions) -> list[Request]:
+def requests_of(defs: dg.Definitions, options: BuildOptions) -> list[Request]:
     """A request for each selected gated table and partition, in build order."""
-    return [step.request for batch in batches(defs, order) for step in batch if step.request]
+    return [step.request for batch in batches(defs, options) for step in batch if step.request]
 
 
 def table_named(defs: dg.Definitions, name: str) -> tuple[Project, TableSpec]:

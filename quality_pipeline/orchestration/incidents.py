@@ -24,13 +24,13 @@ def of_tables(
 ) -> Iterator[Alert]:
     """A blocked table leaves no record, so only the cause is an incident."""
     for name, parts in states.items():
-        told: set[str] = set()
+        notified: set[str] = set()
         ownership = project.tables[name].contract.ownership
         for state in (state for state in parts.values() if state.failed):
             assert state.attempt
-            told.update(check.name for check in state.attempt.failures)
+            notified.update(check.name for check in state.attempt.failures)
             yield of_result(state.attempt, link_of(state, instance)).owned(ownership)
-        if checks := [check for check in stale.get(name, ()) if check not in told]:
+        if checks := [check for check in stale.get(name, ()) if check not in notified]:
             link = link_of(max(parts.values(), key=lambda state: state.attempted_at), instance)
             yield (
                 of_condition(name, lapsed(checks), [f"- {check}: failed" for check in checks])
@@ -49,9 +49,9 @@ def of_jobs(project: Project, names: Iterable[str], states: States, instance: dg
 
 
 def of_lost_runs(
-    project: Project, names: Collection[str], told: Collection[str], instance: dg.DagsterInstance
+    project: Project, names: Collection[str], notified: Collection[str], instance: dg.DagsterInstance
 ) -> dict[str, Alert | None]:
-    """The latest lost runs by id, with an alert unless it was `told`. A retry may have mended it before any tick."""
+    """The latest lost runs by id, with an alert unless it is `notified`. A retry may have mended it before a tick."""
     since = datetime.now(UTC) - timedelta(days=1)
     wanted = dg.RunsFilter(tags={LOST_TAG: "true"}, statuses=[dg.DagsterRunStatus.FAILURE], updated_after=since)
     found: dict[str, Alert | None] = {}
@@ -59,7 +59,7 @@ def of_lost_runs(
         tables = [table.name for table in _selected(project, run)]
         if tables and (run.asset_selection or run.job_name in names):
             alert = _crashed(project, run, tables, "lost its process, as when the code location is restarted")
-            found[run.run_id] = None if run.run_id in told else alert
+            found[run.run_id] = None if run.run_id in notified else alert
     return found
 
 

@@ -17,9 +17,9 @@ from quality_pipeline.stores.preview import PreviewStore
 from quality_pipeline.stores.wrapper import session_or_empty
 
 
-def run_plan(defs: dg.Definitions, order: BuildOptions, observer: Observer) -> list[PlannedResult]:
+def run_plan(defs: dg.Definitions, options: BuildOptions, observer: Observer) -> list[PlannedResult]:
     """What `run_build` would make of each selected gated table and partition. The store is only read."""
-    store, graph = store_for(defs, order, observer), defs.resolve_asset_graph()
+    store, graph = store_for(defs, options, observer), defs.resolve_asset_graph()
     tables = {found[1].name: found[1] for found in map(gated, graph.assets_defs) if found}
     # A resource may open the store's file itself, and a process cannot have that open both to read and to write.
     shared = store.capabilities.exclusive and any(f.resources for table in tables.values() for f in table.functions)
@@ -28,7 +28,7 @@ def run_plan(defs: dg.Definitions, order: BuildOptions, observer: Observer) -> l
         # A table that a deferring schema lacks is compared with the default schema's.
         published = session.deferring(tables) if isinstance(session, DeferredSession) else session
         diffs = CandidateDiffs(PreviewStore(store, published), observer)
-        results = run_build(defs, replace(order, preview=True), diffs, PreviewStore(store, session))
+        results = run_build(defs, replace(options, preview=True), diffs, PreviewStore(store, session))
     names = {asset_key(table): name for name, table in tables.items()}
 
     @cache

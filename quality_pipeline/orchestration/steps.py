@@ -22,8 +22,9 @@ from quality_pipeline.stores.store import Store
 
 @dataclass(frozen=True, kw_only=True)
 class BuildOptions:
-    """`select` is in Dagster's selection syntax; `partitions` is KEY or FROM..TO; `run_config` is Dagster's.
+    """What a build covers, and how.
 
+    `select` is in Dagster's selection syntax; `partitions` is KEY or FROM..TO; `run_config` is Dagster's.
     A `preview` covers the gated tables alone, and keeps no notebook page.
     """
 
@@ -47,14 +48,14 @@ class Step:
     name: str
 
 
-def batches(defs: dg.Definitions, order: BuildOptions) -> list[list[Step]]:
+def batches(defs: dg.Definitions, options: BuildOptions) -> list[list[Step]]:
     """Steps in build order. A batch's assets share their partitions, and need only themselves and earlier batches."""
     graph = _graph(defs)
-    chosen = _selected(graph, order.select)
+    chosen = _selected(graph, options.select)
     waiting = [graph.get(key) for key in graph.toposorted_asset_keys if key in chosen]
-    if order.partitions and not any(node.partitions_def for node in waiting):
+    if options.partitions and not any(node.partitions_def for node in waiting):
         raise ProjectError("None of the selected tables is partitioned. Leave --partition out.")
-    found, published = [], published_keys(store_for(defs, order)) if STORE_KEY in (defs.resources or {}) else None
+    found, published = [], published_keys(store_for(defs, options)) if STORE_KEY in (defs.resources or {}) else None
     while waiting:
         batch: list[Any] = []
         later: list[Any] = []
@@ -62,22 +63,22 @@ def batches(defs: dg.Definitions, order: BuildOptions) -> list[list[Step]]:
         for node in waiting:
             ready = node.partitions_def == shared and not any(other.key in node.parent_keys for other in later)
             (batch if ready and not _reads_all_of(node, batch) else later).append(node)
-        steps = [step for node in batch for step in _steps(node, order, published)]
-        steps = [step for step in steps if step.request or not order.preview]
+        steps = [step for node in batch for step in _steps(node, options, published)]
+        steps = [step for step in steps if step.request or not options.preview]
         found.append(sorted(steps, key=lambda step: step.partition or ""))
         waiting = later
-    if order.partitions and not any(step.partition for batch in found for step in batch):
-        raise ProjectError(f"--partition {order.partitions} covers no partition of the selected tables.")
+    if options.partitions and not any(step.partition for batch in found for step in batch):
+        raise ProjectError(f"--partition {options.partitions} covers no partition of the selected tables.")
     return found
 
 
-def store_for(defs: dg.Definitions, order: BuildOptions, observer: Observer | None = None) -> Store:
+def store_for(defs: dg.Definitions, options: BuildOptions, observer: Observer | None = None) -> Store:
     """The build's store. Under `--defer`, it takes the inputs that it lacks and will not build from the default one."""
     store = store_of(defs, observer)
     if not (default := (defs.resources or {}).get(DEFAULT_STORE_KEY)):
         return store
     graph = _graph(defs)
-    built = _selected(graph, order.select)
+    built = _selected(graph, options.select)
     ours = {key: found for key in graph.materializable_asset_keys if (found := gated(graph.get(key).assets_def))}
     built |= {
         asset_key(p.tables[name]) for key, (p, table) in ours.items() if key in built for name in table.publish_with
@@ -103,9 +104,9 @@ def own_assets_first(work: list[list[Step]]) -> list[list[Step]]:
     return [[step for step in batch if (step.key in below) == late] for late in (False, True) for batch in work]
 
 
-def refuse_unknown_config(defs: dg.Definitions, order: BuildOptions, steps: Iterable[Step]) -> None:
+def refuse_unknown_config(defs: dg.Definitions, options: BuildOptions, steps: Iterable[Step]) -> None:
     ops = {assets.node_def.name for assets in defs.resolve_asset_graph().assets_defs if assets.is_executable}
-    for op in order.run_config.get("ops", {}):
+    for op in options.run_config.get("ops", {}):
         if op not in ops:
             raise ProjectError(f"The run configuration names `{op}`, which is no table. {did_you_mean(op, ops)}")
     for request in {step.name: step.request for step in steps if step.request}.values():
@@ -148,38 +149,40 @@ def _selected(graph: Any, select: str | None) -> set[dg.AssetKey]:
     return chosen
 
 
-def _steps(node: Any, order: BuildOptions, published: PublishedKeys | None) -> Iterator[Step]:
+def _steps(node: Any, options: BuildOptions, published: PublishedKeys | None) -> Iterator[Step]:
     op, ours = node.assets_def.node_def.name, gated(node.assets_def)
-    config = (order.run_config.get("ops", {}).get(op) or {}).get("config") or {}
+    config = (options.run_config.get("ops", {}).get(op) or {}).get("config") or {}
     keys: list[Any] = [None]
     if node.partitions_def:
-        keys = _table_keys(*ours, order, published) if ours else _asset_keys(node.partitions_def, order)
+        keys = _table_keys(*ours, options, published) if ours else _asset_keys(node.partitions_def, options)
     # An asset that writes an external table shares its name with that table's audit.
     audited = any(child.path[0] == "audited" for child in node.child_keys)
     name = ours[1].name if ours else node.key.to_user_string() + (" (asset)" if audited else "")
     for key in keys:
-        request = Request(*ours, key, order.flags, config, now=order.now, preview=order.preview) if ours else None
+        request = Request(*ours, key, options.flags, config, now=options.now, preview=options.preview) if ours else None
         yield Step(node.key, key, frozenset(node.parent_keys), op, request, name)
 
 
-def _table_keys(project: Project, table: TableSpec, order: BuildOptions, published: PublishedKeys | None) -> list[str]:
+def _table_keys(
+    project: Project, table: TableSpec, options: BuildOptions, published: PublishedKeys | None
+) -> list[str]:
     partitions = table.contract.partitions
     assert partitions
-    if not order.partitions:
-        return [window.key for window in due_partitions(project, table, order.now, published)]
-    first, _, last = order.partitions.partition("..")
+    if not options.partitions:
+        return [window.key for window in due_partitions(project, table, options.now, published)]
+    first, _, last = options.partitions.partition("..")
     try:
         start, end = partitions.span(first, last or first)
     except ValueError as error:
         raise ProjectError(f"--partition: {error}") from None
-    return [window.key for window in partitions.between(start, min(end, order.now))]
+    return [window.key for window in partitions.between(start, min(end, options.now))]
 
 
-def _asset_keys(definition: dg.PartitionsDefinition[str], order: BuildOptions) -> list[str]:
+def _asset_keys(definition: dg.PartitionsDefinition[str], options: BuildOptions) -> list[str]:
     keys = list(definition.get_partition_keys())
-    if not order.partitions:
+    if not options.partitions:
         return keys
-    first, _, last = order.partitions.partition("..")
+    first, _, last = options.partitions.partition("..")
     last = last or first
     # A bare day or month stands for all of it.
     length = len(last) if isinstance(definition, dg.TimeWindowPartitionsDefinition) else None

@@ -87,8 +87,8 @@ class _Source(NamedTuple):
 
 
 @shared_listings()
-def arrivals(planner: RunPlanner, memory: ArrivalCursor, quiet: float) -> dict[Part, str]:
-    """The parts to load, with a digest of their files' status. `memory` is brought up to date."""
+def arrivals(planner: RunPlanner, cursor: ArrivalCursor, quiet: float) -> dict[Part, str]:
+    """The parts to load, with a digest of their files' status. `cursor` is brought up to date."""
     found: dict[Part, str] = {}
     failed, touched = [], []
     deadline = time.monotonic() + READING_SECONDS
@@ -97,7 +97,7 @@ def arrivals(planner: RunPlanner, memory: ArrivalCursor, quiet: float) -> dict[P
         if not isinstance(contract.source, FileSource):
             continue
         if not state.failed:
-            memory.launched.pop(part.label, None)
+            cursor.launched.pop(part.label, None)
         try:
             files = source_files(part.table, part.window)
             source = _Source(part, state, {file: file_status(file) for file in files})
@@ -117,36 +117,36 @@ def arrivals(planner: RunPlanner, memory: ArrivalCursor, quiet: float) -> dict[P
             found[part] = source.status
         elif not source.is_untouched:
             touched.append(source)
-    new = [*_untried(failed, memory, deadline), *_changed(touched, memory, deadline)]
+    new = [*_untried(failed, cursor, deadline), *_changed(touched, cursor, deadline)]
     return found | {source.part: source.status for source in new}
 
 
-def _untried(failed: Sequence[_Source], memory: ArrivalCursor, deadline: float) -> Iterator[_Source]:
+def _untried(failed: Sequence[_Source], cursor: ArrivalCursor, deadline: float) -> Iterator[_Source]:
     """Those whose failure was not of the files that they have now. What the cursor has no room for goes by time."""
     is_full = len(failed) > MAX_LAUNCHED
     for source in failed:
         label, attempted_at = source.part.label, source.state.attempted_at
-        if label not in memory.launched:
+        if label not in cursor.launched:
             if not (is_full and is_quiet(list(source.statuses), 0, datetime.fromisoformat(attempted_at).timestamp())):
                 yield source
             continue
-        status, attempt_before, content = memory.launched[label]
+        status, attempt_before, content = cursor.launched[label]
         if attempt_before == _short(attempted_at):
             yield source
         elif (status != source.status or not content) and time.monotonic() < deadline:
             now = source.content()
             if status == source.status or content == now:
-                memory.launched[label] = source.status, attempt_before, now
+                cursor.launched[label] = source.status, attempt_before, now
             else:
                 yield source
 
 
-def _changed(touched: Iterable[_Source], memory: ArrivalCursor, deadline: float) -> Iterator[_Source]:
+def _changed(touched: Iterable[_Source], cursor: ArrivalCursor, deadline: float) -> Iterator[_Source]:
     """Those that no longer hold what is published. A change costs reading the rest of its bucket again, at most."""
     buckets: dict[str, list[_Source]] = {}
     for source in touched:
         buckets.setdefault(str(zlib.crc32(source.part.label.encode()) % BUCKETS), []).append(source)
-    known, memory.verified = memory.verified, {}
+    known, cursor.verified = cursor.verified, {}
     for bucket, sources in buckets.items():
         marks = [(source.status, _content(source.published)) for source in sources]
         count, before = known.get(bucket, (0, ""))
@@ -158,7 +158,7 @@ def _changed(touched: Iterable[_Source], memory: ArrivalCursor, deadline: float)
                 yield sources[at]
             elif at == count:
                 count += 1
-        memory.verified[bucket] = count, _short(marks[:count])
+        cursor.verified[bucket] = count, _short(marks[:count])
 
 
 def is_quiet(files: Sequence[File], seconds: float, now: float) -> bool:

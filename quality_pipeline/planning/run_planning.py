@@ -1,6 +1,6 @@
 """From the tables that want building to the runs that can start now.
 
-A Dagster run holds one partition, and runs are not ordered. So work goes in waves: what needs the result of another
+A Dagster run holds one partition, and runs are not ordered. So work goes in rounds: what needs the result of another
 run is left out, and `behind` finds it in the store's records once that run has ended.
 """
 
@@ -116,7 +116,7 @@ class RunPlanner:
         return found
 
     def runs(self, wanted: Iterable[Part], calendars: Sequence[Calendar]) -> list[PlannedRun]:
-        """The first wave for `wanted`, its downstream, and the parents that these need and that were never built."""
+        """The runs that can start now for `wanted`, its downstream, and the unbuilt parents that these need."""
         wanted = set(wanted)
         todo = self._unblocked(self._with_parents(self.with_downstream(wanted)), wanted)
         listed = _by_table(todo)

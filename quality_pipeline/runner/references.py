@@ -117,9 +117,9 @@ def _orphans(
     if not check.blocks or (check.failed_rows and not count):
         return
     columns = ", ".join(rule.parts)
-    told = f"{count:,} published rows of {child.name} would have no parent for their {columns}"
+    finding = f"{count:,} published rows of {child.name} would have no parent for their {columns}"
     if check.status == "error":
-        told = f"the published rows of {child.name} could no longer be held to it: {check.message}"
+        finding = f"the published rows of {child.name} could no longer be held to it: {check.message}"
     sample = [
         {to: NameMap(row).get(part, MASK) for part, to in zip(rule.parts, rule.to, strict=True)} for row in check.sample
     ]
@@ -128,7 +128,7 @@ def _orphans(
         rule="orphans",
         status="failed",
         failed_rows=count,
-        message=f"{told}. Keep those keys, or build {child.name} without them in the same run",
+        message=f"{finding}. Keep those keys, or build {child.name} without them in the same run",
         sample=[row for index, row in enumerate(sample) if row not in sample[:index]],
         file=shown(child.contract_file),
     )

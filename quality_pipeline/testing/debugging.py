@@ -59,7 +59,7 @@ class Frames:
         rows, found, result = self._attempt.rows, self._attempt.audit, self._attempt.result
         if not rows or not found:
             return {}
-        offenders = [self._frame(found.failing_rows()), *self._offenders(result, found.accepted)]
+        failing = [self._frame(found.failing_rows()), *self._failing_rows(result, found.accepted)]
         verdicts = [(c.name, c.status, c.failed_rows, c.message) for c in result.checks]
         checks = pd.DataFrame(verdicts, columns=["name", "status", "failed_rows", "message"])
         came = self._reader.local.bring(rows.engine, rows.relation)
@@ -67,10 +67,10 @@ class Frames:
             "candidate": self._frame(came).drop(columns=list(LOCATORS), errors="ignore"),
             "accepted": self._frame(found.accepted),
             "checks": checks.astype({"failed_rows": "Int64"}),
-            "offenders": pd.concat([each for each in offenders if len(each)] or offenders, ignore_index=True),
+            "offenders": pd.concat([each for each in failing if len(each)] or failing, ignore_index=True),
         }
 
-    def _offenders(self, result: TableResult, accepted: Relation) -> Iterator[pd.DataFrame]:
+    def _failing_rows(self, result: TableResult, accepted: Relation) -> Iterator[pd.DataFrame]:
         """The gate keeps only a few rows of a SQL or Python check, so one that failed runs again."""
         for check in self.request.table.checks:
             if result.check(check.name).failed_rows:

@@ -206,7 +206,7 @@ class _Column:
         return any(rule.key in keys and rule.tolerance for rule in self.rules)
 
     def _tolerating(self, key: str, value: dict[str, Any], usual: int, total: int) -> list[Fix]:
-        """The rule with room for twice the usual share of offenders. One that most rows break is no rule."""
+        """The rule with room for twice the usual share of failing rows. One that most rows break is no rule."""
         if usual > total * MAX_TOLERATED:
             return []
         share = math.ceil(100 * min(2 * usual / total, MAX_TOLERATED))

@@ -42,12 +42,12 @@ from quality_pipeline.testing.sandbox import Sandbox
 R = TypeVar("R", bound=Rule)
 
 
-def run_sample(defs: dg.Definitions, order: BuildOptions, rows: int, observer: Observer) -> list[TableResult]:
+def run_sample(defs: dg.Definitions, options: BuildOptions, rows: int, observer: Observer) -> list[TableResult]:
     """The selected tables and all that they need. The configured store is only read, for external tables."""
-    if order.select:
-        asked = dict.fromkeys(request.table.name for request in requests_of(defs, replace(order, partitions=None)))
-        order = replace(order, select=",".join(f"+{selection_of(defs, name)}" for name in asked) or order.select)
-    requests, store, results = requests_of(defs, order), store_of(defs), []
+    if options.select:
+        asked = dict.fromkeys(request.table.name for request in requests_of(defs, replace(options, partitions=None)))
+        options = replace(options, select=",".join(f"+{selection_of(defs, name)}" for name in asked) or options.select)
+    requests, store, results = requests_of(defs, options), store_of(defs), []
     require_sources(request.table for request in requests)
     observer.planned(len(requests))
     with tempfile.TemporaryDirectory(prefix="quality-pipeline-") as folder:
@@ -115,7 +115,7 @@ def _adapted(project: Project, whole: Collection[str]) -> Iterator[tuple[str, Ta
 
 def _relaxed(rule: R, table: TableSpec, cut: Collection[str]) -> R:
     if isinstance(rule, References):
-        unfair = rule.table.lower() in map(str.lower, cut)
+        unfair = rule.table in NameSet(cut)
     elif isinstance(rule, Check) and len(read := set(rule.tables.values())) > 1:
         unfair = any(name in cut for name in read)
     elif isinstance(rule, Metric) and rule.equals:

@@ -20,7 +20,7 @@ Entries = list[dict[str, Any]]
 
 _OPERATORS = {bound: operator for operator, bound in OPERATORS.items()}
 _SEVERITIES = {"warn": "warning", "block": "error"}
-_OFFENDERS = "SELECT count(*) FROM {object} WHERE "
+_COUNT_WHERE = "SELECT count(*) FROM {object} WHERE "
 
 
 def typed(text: str, kind: ColumnType | None) -> Any:
@@ -41,12 +41,12 @@ def column_quality(spec: ColumnSpec, key: str, value: Any, options: Mapping[str,
         rule = {
             "name": f"{spec.name}_{key}",
             "type": "sql",
-            "query": f"{_OFFENDERS}{{property}} IN ({', '.join(listed)})",
+            "query": f"{_COUNT_WHERE}{{property}} IN ({', '.join(listed)})",
         }
     elif key == "pattern" and (pattern := to_search(value)):
         rule = {"metric": "invalidValues", "arguments": {"pattern": pattern}}
     elif key in BOUNDS and spec.type and spec.type.kind in NUMBERS:
-        query = f"{_OFFENDERS}{{property}} {BOUNDS[key][0]} {Decimal(value):f}"
+        query = f"{_COUNT_WHERE}{{property}} {BOUNDS[key][0]} {Decimal(value):f}"
         rule = {"name": f"{spec.name}_{key}", "type": "sql", "query": query}
     else:
         return []
@@ -64,7 +64,7 @@ def check_quality(key: str, check: Mapping[str, Any], contract: Contract) -> Ent
         return _ranged({"metric": "rowCount"}, value, options)
     where = _sql(options.pop("where")) if key in ("expect", "metric") and "where" in options else None
     if key == "expect":
-        query = _OFFENDERS + (f"({where}) AND " if where else "") + f"NOT ({_sql(value)})"
+        query = _COUNT_WHERE + (f"({where}) AND " if where else "") + f"NOT ({_sql(value)})"
         return _counting({"type": "sql", "query": query}, options)
     if key == "metric":
         query = f"SELECT {_sql(value, aggregate=True)} FROM {{object}}" + (f" WHERE {where}" if where else "")
@@ -72,7 +72,7 @@ def check_quality(key: str, check: Mapping[str, Any], contract: Contract) -> Ent
         # A filtered count would read back as a rule about rows, which can quarantine.
         return (
             []
-            if query.upper().startswith(_OFFENDERS.upper())
+            if query.upper().startswith(_COUNT_WHERE.upper())
             else _ranged({"type": "sql", "query": query}, bounds, options)
         )
     return []

@@ -42,7 +42,7 @@ class Limits:
         return cls({"min": (high - low) / 2}, percent, (high + low) / 2)
 
     def tolerance(self) -> dict[str, str] | None:
-        """The options of a rule that counts offenders; None unless the limits are a ceiling on them."""
+        """The options of a rule that counts failing rows; None unless the limits are a ceiling on them."""
         if self.centre is not None or self.bounds.get("min", 0) > 0 or self.bounds.get("above", -1) >= 0:
             return None
         if self.percent:

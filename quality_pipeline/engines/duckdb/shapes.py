@@ -21,10 +21,10 @@ from quality_pipeline.engines.re2 import TOKEN, characters_up_to, literals
 
 def shaper(engine: Engine, patterns: Sequence[str]) -> Callable[[pa.Array], pa.Array] | None:
     """What gives texts their shapes. None for a range that may end in `[`, which TOKEN would take for a class."""
-    return None if any("-[:" in each for each in patterns) else partial(_shapes, _pairs(_stand_ins(engine, patterns)))
+    return None if any("-[:" in each for each in patterns) else partial(_shapes, _pairs(_substitutes(engine, patterns)))
 
 
-def _stand_ins(engine: Engine, patterns: Iterable[str]) -> np.ndarray:
+def _substitutes(engine: Engine, patterns: Iterable[str]) -> np.ndarray:
     """For each byte, the one that stands for it. A space or a visible character of ASCII may get a visible one."""
     parts = set()
     for token in chain.from_iterable(map(TOKEN.finditer, patterns)):
@@ -32,18 +32,18 @@ def _stand_ins(engine: Engine, patterns: Iterable[str]) -> np.ndarray:
         own = [*sets, *(rf"\x{{{ord(character):x}}}" for character in literals(token))]
         parts |= {f"(?{flags}:{part})" for part in own for flags in ("", "i")}
     tests = "".join(f", {DUCKDB.matches('c', part)}" for part in parts)
-    stand_ins = np.arange(256, dtype=np.uint8)
+    substitutes = np.arange(256, dtype=np.uint8)
     firsts: dict[tuple[bool, ...], int] = {}
     for code, *taken in engine.fetch(
         f"SELECT code{tests} FROM {characters_up_to(126)} WHERE code >= 32 ORDER BY code DESC"
     ):
-        stand_ins[code] = firsts.setdefault(tuple(taken), code)
-    return stand_ins
+        substitutes[code] = firsts.setdefault(tuple(taken), code)
+    return substitutes
 
 
-def _pairs(stand_ins: np.ndarray) -> pa.Array:
+def _pairs(substitutes: np.ndarray) -> pa.Array:
     """The same for two bytes at a time, which halves the look-ups."""
-    pairs = stand_ins[np.arange(1 << 16, dtype=np.uint16).view(np.uint8)]
+    pairs = substitutes[np.arange(1 << 16, dtype=np.uint16).view(np.uint8)]
     return pa.Array.from_buffers(pa.uint16(), 1 << 16, [None, pa.py_buffer(pairs)])
 
 

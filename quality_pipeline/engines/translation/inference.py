@@ -46,7 +46,7 @@ class Types:
         return self._describe(self._alone(node, inputs).sql("duckdb"), inputs)
 
     def _alone(self, node: exp.Expr, inputs: list[str]) -> exp.Expr:
-        """A copy in which columns and subqueries are stand-ins of the same types, which `inputs` collects."""
+        """A copy in which columns and subqueries are placeholders of the same types, which `inputs` collects."""
         if isinstance(node, exp.Exists) or (isinstance(node, exp.Predicate) and node.find(exp.Query)):
             return exp.true()
         if isinstance(node, exp.Column | exp.Query):

@@ -20,7 +20,7 @@ from quality_pipeline.contracts.types import FLOAT, STRING, ColumnType
 from quality_pipeline.engines.dialect import DUCKDB, DuckDBDialect
 from quality_pipeline.engines.duckdb.engine import BATCH_ROWS, DuckDB
 from quality_pipeline.engines.engine import SQL_LOG, Relation
-from quality_pipeline.engines.native import Returned, evaluator
+from quality_pipeline.engines.native import Returned, count_sql
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError, StoreError
 from quality_pipeline.stores.sqlite.values import stored
@@ -78,7 +78,7 @@ class SqliteFile:
                     columns, rows = [column[0] for column in cursor.description or ()], cursor.fetchmany(keep + 1)
                     if len(rows) <= keep or sql.upper().startswith("PRAGMA"):
                         return Returned(len(rows) + sum(1 for _ in cursor), columns, rows[:keep])
-                    return Returned(max(own.connection.execute(evaluator(sql)).fetchone()[0], 1), columns, rows[:keep])
+                    return Returned(max(own.connection.execute(count_sql(sql)).fetchone()[0], 1), columns, rows[:keep])
                 except sqlite3.Error as error:
                     raise QueryError(str(error), re.sub("'.*", "...", str(error), flags=re.DOTALL)) from None
 
