@@ -44,6 +44,8 @@ _text, _matches = DUCKDB.text, DUCKDB.matches
 
 @dataclass(frozen=True)
 class Parser:
+    """Writes the SQL that parses text by a contract's `read`, given what is known of the files that it came from."""
+
     read: ReadOptions
     delimiters: Mapping[str, str]
     iso_dates: bool

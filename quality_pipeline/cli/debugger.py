@@ -19,7 +19,7 @@ from quality_pipeline.project.modules import own_frames
 
 
 class StoppingAtCrashes(BuildProgress):
-    """For `build --pdb`."""
+    """The progress of `build --pdb`, which enters the debugger where a table's function crashes."""
 
     def crashed(self, attempt: Attempt) -> None:
         assert attempt.exception
@@ -32,7 +32,7 @@ class StoppingAtCrashes(BuildProgress):
 
 
 class Stepper(pdb.Pdb):
-    """`runcall` gives None both after `quit` and for a function that returns nothing. `abandoned` tells which."""
+    """A debugger that notes whether it was `abandoned`: `runcall` gives None then, as for a bare `return`."""
 
     abandoned = False
 

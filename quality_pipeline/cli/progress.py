@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 
 
 class BuildProgress(Observer):
+    """An observer that shows how far a build has come."""
+
     def __init__(self) -> None:
         self._bar = _bar() if sys.stderr.isatty() else None
         self._task = self._bar.add_task("planning", total=None) if self._bar else None

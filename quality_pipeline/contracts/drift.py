@@ -16,7 +16,7 @@ _BY_CHANCE = 1.95
 
 @dataclass(frozen=True, kw_only=True)
 class Drift(TableRule):
-    """`drift`: no share of a column's values moves by over `within` percentage points. Missing values are skipped."""
+    """The `drift` rule: no share of a column's present values moves by over `within` percentage points."""
 
     options = ("where", "within")
     default_on_failure = "warn"

@@ -29,7 +29,7 @@ class KeyRule(CountingRule):
 
 @dataclass(frozen=True, kw_only=True)
 class Unique(KeyRule):
-    """`unique`: no two rows share a key. A wholly missing key is skipped; otherwise missing parts are equal.
+    """The `unique` rule: no two rows share a key. A wholly missing key is skipped; else missing parts are equal.
 
     `expressions` has those of the parts that are SQL, such as `lower(email)`.
     """
@@ -84,7 +84,7 @@ class Unique(KeyRule):
 
 @dataclass(frozen=True, kw_only=True)
 class References(KeyRule):
-    """`references`: every key is in a parent table. A row with a missing key part is skipped."""
+    """The `references` rule: every key is in a parent table. A row with a missing key part is skipped."""
 
     table: str
     to: tuple[str, ...]

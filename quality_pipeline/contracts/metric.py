@@ -50,7 +50,7 @@ class Counterpart:
 
 @dataclass(frozen=True, kw_only=True)
 class Metric(AggregateRule):
-    """`metric`: an aggregate is within bounds. Missing values are skipped; with nothing to measure it fails."""
+    """The `metric` rule: an aggregate of the present values is within bounds. With nothing to measure it fails."""
 
     options = ("where", "by", "tolerance", *BOUNDS, "equals")
     bounds: Bounds

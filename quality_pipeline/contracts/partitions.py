@@ -40,7 +40,7 @@ class Window:
 
 @dataclass(frozen=True)
 class Partitions:
-    """Keys are spelt as Dagster spells them: an hour that the clocks repeat carries its offset the second time."""
+    """A table's time partitions. Keys are Dagster's: an hour that the clocks repeat has its offset the second time."""
 
     every: str
     column: str

@@ -80,7 +80,7 @@ class ValueRule(RowRule):
 
 @dataclass(frozen=True, kw_only=True)
 class Required(RowRule):
-    """`required`: the value is not NULL, NaN, NaT or empty text."""
+    """The `required` rule: the value is not NULL, NaN, NaT or empty text."""
 
     @classmethod
     def arguments(cls, key: str, declared: Declared) -> dict[str, Any] | None:
@@ -103,7 +103,7 @@ class Required(RowRule):
 
 @dataclass(frozen=True, kw_only=True)
 class Bound(ValueRule):
-    """`min`, `max`, `above` or `below`: the value is on the right side of a bound."""
+    """A rule `min`, `max`, `above` or `below`: the value is on the right side of a bound."""
 
     fits = ORDERED
     bound: str
@@ -135,7 +135,7 @@ class Bound(ValueRule):
 
 @dataclass(frozen=True, kw_only=True)
 class Allowed(ValueRule):
-    """`allowed`: the value is one of a list."""
+    """The `allowed` rule: the value is one of a list."""
 
     fits = KINDS
     values: tuple[str, ...]
@@ -163,7 +163,7 @@ class Allowed(ValueRule):
 
 @dataclass(frozen=True, kw_only=True)
 class Forbidden(Allowed):
-    """`forbidden`: the value is none of a list."""
+    """The `forbidden` rule: the value is none of a list."""
 
     @property
     def promise(self) -> str:
@@ -179,7 +179,7 @@ class Forbidden(Allowed):
 
 @dataclass(frozen=True, kw_only=True)
 class Length(ValueRule):
-    """`min_length` or `max_length`: a bound on the length of text, in characters rather than bytes."""
+    """A rule `min_length` or `max_length`: a bound on the length of text, in characters rather than bytes."""
 
     fits = ("string",)
     length: int
@@ -205,7 +205,7 @@ class Length(ValueRule):
 
 @dataclass(frozen=True, kw_only=True)
 class Pattern(ValueRule):
-    """`pattern`: the whole value matches a regular expression, in RE2's syntax."""
+    """The `pattern` rule: the whole value matches a regular expression, in RE2's syntax."""
 
     fits = ("string",)
     pattern: str
@@ -242,7 +242,7 @@ def _refuse_bad_pattern(node: Node) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Expect(RowRule):
-    """`expect`: a SQL condition holds for every row. One that gives NULL passes."""
+    """The `expect` rule: a SQL condition holds for every row. One that gives NULL passes."""
 
     condition: Expression
 
@@ -271,7 +271,7 @@ class Expect(RowRule):
 
 @dataclass(frozen=True, kw_only=True)
 class Type(CountingRule):
-    """`type`: every value can take the column's type without loss. It never warns or tolerates."""
+    """The `type` rule: every value can take the column's type without loss. It never warns or tolerates."""
 
     options = ()
     column: str

@@ -58,7 +58,7 @@ class Step:
 
 @dataclass(frozen=True, kw_only=True)
 class NoGaps(SequenceRule):
-    """`no_gaps`: neighbouring distinct values are at most a step apart. Missing values are skipped."""
+    """The `no_gaps` rule: neighbouring distinct values are at most a step apart. Missing values are skipped."""
 
     column: str
     step: Step
@@ -86,7 +86,7 @@ class NoGaps(SequenceRule):
 
 @dataclass(frozen=True, kw_only=True)
 class Increasing(SequenceRule):
-    """`increasing`: in the order of `along`, no value is below the one before. A row that misses either is skipped."""
+    """The `increasing` rule: in the order of `along`, no value is below the one before. Rows must have both."""
 
     column: str
     along: str
@@ -114,7 +114,7 @@ class Increasing(SequenceRule):
 
 @dataclass(frozen=True, kw_only=True)
 class NoOverlap(SequenceRule):
-    """`no_overlap`: no period starts before an earlier one ends. One with no end is open, and with no start skipped."""
+    """The `no_overlap` rule: no period starts before an earlier one ends. No end means open, and no start skipped."""
 
     start: str
     end: str

@@ -22,7 +22,7 @@ MONTHS_OF_SPIKE = 2
 
 @dataclass(frozen=True, kw_only=True)
 class Steady(AggregateRule):
-    """`steady`: an aggregate stays in the range of its earlier unflagged values. It passes until it has enough."""
+    """The `steady` rule: an aggregate stays in the range of its earlier unflagged values, once it has enough."""
 
     options = ("where", "by", "tolerance", "since")
     default_on_failure = "warn"

@@ -123,7 +123,7 @@ def spell(bounds: Bounds) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class RowCount(MeasureRule):
-    """`rows`: the number of rows is within bounds."""
+    """The `rows` rule: the number of rows is within bounds."""
 
     bounds: Bounds
 
@@ -154,7 +154,7 @@ class RowCount(MeasureRule):
 
 @dataclass(frozen=True, kw_only=True)
 class Fresh(MeasureRule):
-    """`fresh`: the newest value up to a day ahead is recent. A date counts for its whole day; with none it fails."""
+    """The `fresh` rule: there is a recent value that is at most a day ahead. A date counts for its whole day."""
 
     column: str
     within: timedelta

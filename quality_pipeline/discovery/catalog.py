@@ -14,7 +14,7 @@ from quality_pipeline.stores.urls import local_path, open_store
 
 @dataclass(frozen=True)
 class ForeignKey:
-    """No `to` means the parent's primary key."""
+    """A foreign key that a database declares. No `to` means the parent's primary key."""
 
     columns: tuple[str, ...]
     table: str

@@ -35,7 +35,7 @@ class Histogram:
 
 @dataclass(frozen=True, kw_only=True)
 class ColumnProfile:
-    """For text, `min`, `max` and `histogram` are of its length. A sensitive column has only its counts."""
+    """A column's statistics, or only its counts if it is sensitive. Those of text are of its length."""
 
     name: str
     type: ColumnType | None
@@ -54,7 +54,7 @@ class ColumnProfile:
 
 @dataclass(frozen=True)
 class Profile:
-    """`read` has the settings that the types need. `values` are usable while the engine is open."""
+    """A table's statistics. `read` has the settings that the types need. `values` last while the engine is open."""
 
     input: Dataset
     rows: int

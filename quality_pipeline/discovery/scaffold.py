@@ -30,7 +30,7 @@ _STARTER = Path(__file__).with_name("starter")
 
 @dataclass
 class Scaffold:
-    """`findings` has a few lines about each contract, by file. `kept` are the files that were there already."""
+    """What `init` wrote. `findings` has a few lines about each contract, by file. `kept` were there already."""
 
     written: list[str] = field(default_factory=list)
     kept: list[str] = field(default_factory=list)

@@ -29,6 +29,8 @@ _SPACES = "\t\n\v\f\r\x1c\x1d\x1e\x1f \x85\xa0\u1680\u2028\u2029\u202f\u205f\u30
 
 
 class Dialect:
+    """Writes the pieces of SQL that differ between engines. The defaults are DuckDB's."""
+
     sqlglot: ClassVar[str] = "duckdb"
     # The function for a text's size in bytes, where that costs less than counting its characters.
     count_bytes: ClassVar[str | None] = None

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 
 class Returned(NamedTuple):
-    """`rows` are the first few of `total`. Names in `columns` may repeat."""
+    """A query's result, of which `rows` are the first few of `total`. Names in `columns` may repeat."""
 
     total: int
     columns: Sequence[str]

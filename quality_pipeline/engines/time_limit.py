@@ -15,7 +15,7 @@ _TICK = 0.05
 
 @dataclass(frozen=True)
 class TimeLimit:
-    """Setting `called_off` ends every watched block at once, as Ctrl-C must."""
+    """A time limit for queries. Setting `called_off` ends every watched block at once, as Ctrl-C must."""
 
     seconds: float
     called_off: threading.Event = field(default_factory=threading.Event)

@@ -11,7 +11,7 @@ from quality_pipeline.engines.engine import Engine, Relation
 
 
 class Content(NamedTuple):
-    """`checksum` is equal for equal rows in any order, and adds up over partitions. `order` also tells their order."""
+    """A digest of some rows. `checksum` ignores their order and adds up over partitions; `order` depends on it."""
 
     rows: int
     checksum: int

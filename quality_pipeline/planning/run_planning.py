@@ -45,6 +45,8 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class PlannedRun:
+    """One Dagster run to ask for: the parts that it builds, of one partition and of the unpartitioned tables."""
+
     calendar: Calendar
     partition: str | None
     parts: list[Part]

@@ -31,6 +31,8 @@ from quality_pipeline.sources.rows import LINE, ROW, Rows
 
 
 class _Number(str):
+    """A JSON number, as the digits that were written."""
+
     __slots__ = ()
 
 

@@ -45,6 +45,8 @@ _NOTES_TITLE = re.compile(r"(?i)\W*(notes?|read ?me|about|info(rmation)?|cover( 
 
 @dataclass(frozen=True)
 class _Sheet:
+    """The sheet of a workbook that is read, and where its data start."""
+
     path: File
     title: str
     first_row: int

@@ -16,7 +16,7 @@ from quality_pipeline.stores.wrapper import SessionWrapper, StoreWrapper, sessio
 
 
 class DeferredStore(StoreWrapper):
-    """`store`, in which those of `tables` that it lacks are the ones of `default`, records and all."""
+    """A store that takes those of `tables` that it lacks from the `default` one, records and all."""
 
     def __init__(self, store: Store, default: Store, tables: Iterable[str]) -> None:
         super().__init__(store)
@@ -37,7 +37,7 @@ class DeferredStore(StoreWrapper):
 
 
 class DeferredSession(SessionWrapper):
-    """With `in_place`, the engine of `session` can read the relations of `default`; otherwise they are copied."""
+    """An open deferred store. With `in_place` it reads the default one's relations as they are, else copies."""
 
     def __init__(self, session: Session, default: Session, tables: Iterable[str], in_place: bool) -> None:
         super().__init__(session)

@@ -12,7 +12,7 @@ from quality_pipeline.stores.waiting import file_lock
 
 
 class FileStore(Store):
-    """`schema` is the tables' own within the file."""
+    """A store in one database file. `schema` is the tables' own within the file."""
 
     def __init__(self, url: str, options: StoreOptions, path: Path, schema: str = "main") -> None:
         self.url, self.options, self.path, self._schema = url, options, path, schema

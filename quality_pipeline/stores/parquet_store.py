@@ -22,6 +22,8 @@ def write_parquet(engine: DuckDB, rows: Relation, path: Path) -> None:
 
 
 class ParquetSession(FolderSession):
+    """An open folder of Parquet files."""
+
     suffix = ".parquet"
 
     def _read(self, files: Sequence[Path]) -> Relation:
@@ -36,4 +38,6 @@ class ParquetSession(FolderSession):
 
 
 class ParquetStore(FolderStore):
+    """A folder with a Parquet file for each table or partition."""
+
     sessions = ParquetSession

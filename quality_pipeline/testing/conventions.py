@@ -15,7 +15,7 @@ __tracebackhide__ = True
 
 @dataclass(frozen=True)
 class Case:
-    """`fault` says how `subject` breaks `rule`, if it does."""
+    """One convention applied to one object. `fault` says how `subject` breaks `rule`, if it does."""
 
     rule: str
     subject: str

@@ -56,6 +56,8 @@ def _with_rows(requests: Sequence[Request], reader: Reader, any_partition: bool)
 
 
 class _Trials:
+    """Audits a table with one fault after another, against the verdicts on its `clean` rows."""
+
     def __init__(self, request: Request, scratch: Scratch, clean: Relation, redactor: Redactor) -> None:
         self.request, self.scratch, self.clean, self.redactor = request, scratch, clean, redactor
         self._before = self._judge(request, clean)

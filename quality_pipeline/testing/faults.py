@@ -34,7 +34,7 @@ _IDENTIFIER = re.compile(r"(?i:(^|[_ ])(id|key))$|[a-z](Id|ID|Key)$")
 
 @dataclass(frozen=True)
 class Fault:
-    """`rows` are the table's with the fault in them. `fixes` are worth trying, best first."""
+    """One injected fault. `rows` are the table's with the fault in them. `fixes` are worth trying, best first."""
 
     kind: str
     column: str | None
@@ -67,6 +67,8 @@ def _duplicate(reader: Reader, rows: Relation, columns: list[_Column]) -> Fault:
 
 
 class _Column:
+    """A column of the clean rows, and the faults that it can have."""
+
     def __init__(self, request: Request, reader: Reader, rows: Relation, name: str) -> None:
         self.request, self.reader, self.rows, self.name = request, reader, rows, name
         self.type, self.sql = rows.columns[name], DUCKDB.name(name)

@@ -14,10 +14,7 @@ from quality_pipeline.results import MASK
 
 @dataclass(frozen=True)
 class Fix:
-    """A rule of `column` or, without one, an item of `checks`. `beside` are such an item's other keys.
-
-    `reveals`: its value is taken from the column's.
-    """
+    """A proposed rule of `column` or, without one, of `checks`. `reveals`: its value is taken from the column's."""
 
     column: str | None
     key: str

@@ -24,7 +24,7 @@ from quality_pipeline.testing.sandbox import Sandbox
 
 @dataclass(frozen=True, repr=False)
 class Run:
-    """`run[TABLE]` is a published table as a frame. `results` has one result for each table or partition built."""
+    """A finished test build. `run[TABLE]` is a published table as a frame. `results` has each table or partition."""
 
     results: list[TableResult]
     store: Store

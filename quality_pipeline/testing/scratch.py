@@ -56,6 +56,8 @@ class Scratch(StoreWrapper):
 
 
 class _Copies(EmptySession):
+    """A session that copies what it is asked for from the store."""
+
     engine: DuckDB
 
     def __init__(self, scratch: Scratch, engine: DuckDB) -> None:

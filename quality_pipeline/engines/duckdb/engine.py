@@ -57,6 +57,8 @@ class _CStream:
 
 
 class DuckDB(Engine):
+    """One connection to DuckDB, as an engine."""
+
     dialect = DUCKDB
 
     def __init__(

@@ -20,6 +20,8 @@ MAX_SEPARATE_SCANS = 50
 
 
 class DuckDBScanner(Scanner):
+    """A scanner that takes shortcuts on large frames and Parquet files."""
+
     engine: DuckDB
 
     def __init__(self, engine: DuckDB, relation: Relation, order: Sequence[str], source: Relation | None) -> None:

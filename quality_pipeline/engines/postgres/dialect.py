@@ -27,6 +27,8 @@ def fitted(identifier: str) -> str:
 
 
 class PostgresDialect(Dialect):
+    """PostgreSQL's differences from the default dialect."""
+
     sqlglot = "postgres"
     count_bytes = "octet_length"
     types: ClassVar[dict[str, str]] = DUCKDB.types | {"string": "TEXT", "null": "TEXT", "float": "DOUBLE PRECISION"}

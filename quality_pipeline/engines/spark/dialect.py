@@ -28,6 +28,8 @@ _NOT_IN_SPARK = ("TIME", "TIMETZ", "INTERVAL", "UNION", "BIT", "UUID", "INT128",
 
 
 class SparkDialect(Dialect):
+    """Spark's differences from the default dialect."""
+
     sqlglot: ClassVar[str] = "spark"
     types: ClassVar[dict[str, str]] = Dialect.types | {
         "string": "STRING",

@@ -34,6 +34,8 @@ class Arrow:
 
 @dataclass(frozen=True)
 class Diagram:
+    """The lineage of a pipeline's tables, laid out."""
+
     width: float
     height: float
     boxes: list[Box]

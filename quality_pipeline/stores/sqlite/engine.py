@@ -99,6 +99,8 @@ class _UnsignedZeros(DuckDBDialect):
 
 
 class SqliteEngine(DuckDB):
+    """A DuckDB in memory that copies rows from and to a SQLite file."""
+
     dialect = _UnsignedZeros()
 
     def __init__(self, timezone: str | None, file: SqliteFile) -> None:

@@ -43,6 +43,8 @@ _SPELLINGS = {
 
 
 class SqliteDialect(Dialect):
+    """SQLite's types and literals, for the statements that store rows."""
+
     sqlglot = "sqlite"
     types: ClassVar[dict[str, str]] = DUCKDB.types | {
         "string": "TEXT",

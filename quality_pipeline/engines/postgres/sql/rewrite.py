@@ -10,6 +10,8 @@ from quality_pipeline.engines.translation.texts import delimiter
 
 
 class PostgresRewriter(Rewriter):
+    """Translates DuckDB's SQL for PostgreSQL."""
+
     engine = "PostgreSQL"
     scalars = Rewriter.scalars | functions.SCALARS | datetimes.DATETIMES
     aggregates = Rewriter.aggregates | functions.AGGREGATES

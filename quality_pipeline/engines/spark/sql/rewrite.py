@@ -12,6 +12,8 @@ from quality_pipeline.errors import QueryError
 
 
 class SparkRewriter(Rewriter):
+    """Translates DuckDB's SQL for Spark."""
+
     engine = "Spark"
     scalars = Rewriter.scalars | functions.SCALARS | datetimes.DATETIMES
     aggregates = Rewriter.aggregates | functions.AGGREGATES
