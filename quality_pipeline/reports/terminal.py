@@ -91,7 +91,7 @@ def _line(results: Sequence[TableResult], total: float) -> list[str]:
     notes = [f"{quarantined:,} quarantined"] if quarantined else []
     notes += [results[0].reason] if len({result.reason for result in results}) == 1 and results[0].reason else []
     # A rollback that has just been made is its own reason.
-    standing = (r for r in results if r.override and (r.override.kind, r.outcome) != ("rollback", "published"))
+    standing = (r for r in results if r.override and (r.override.kind, r.outcome) != ("rolled_back", "published"))
     notes += dict.fromkeys(str(r.override) for r in standing if str(r.override) not in r.reason)
     return [
         printable(span_label(results[0].table, [result.partition for result in results])),
