@@ -28,19 +28,30 @@ def run_checks(
     request: Request, reader: Reader, candidate: Relation, rows: int, redactor: Redactor
 ) -> Iterator[CheckResult]:
     """A check that reads a table with sensitive columns reports counts only, as it can return anything."""
-    own = request.table.name
     for check in request.table.checks:
         secret = redactor.withholds_errors or redactor.for_check(check.name).withholds_errors
         try:
-            relations = {
-                name: candidate if table == own else reader.rows(request.input(table))
-                for name, table in check.tables.items()
-            }
+            relations = tables_of(check, request, reader, candidate)
             run = _python if isinstance(check.body, Function) else _sql
             result = run(check, relations, request, reader, rows, secret)
         except QueryError as error:
             result = verdicts.verdict(check, "error", error.without_values if secret else str(error))
         yield from redactor.checks([result])
+
+
+def tables_of(check: Check, request: Request, reader: Reader, candidate: Relation) -> dict[str, Relation]:
+    """The rows behind each name that a check reads."""
+    own = request.table.name
+    return {n: candidate if table == own else reader.rows(request.input(table)) for n, table in check.tables.items()}
+
+
+def invalid_rows(valid: Any, candidate: Any, limit: int | None = None) -> tuple[int, Any]:
+    """How many rows a boolean Series finds invalid, and the first of them: a frame's own, if it has their index."""
+    import pandas as pd
+
+    bad = valid.index[~valid.astype("boolean").fillna(True)]  # as with `expect`, a missing verdict passes
+    by_row = isinstance(candidate, pd.DataFrame) and bad.name is None and bad.isin(candidate.index).all()
+    return len(bad), candidate.loc[bad[:limit]] if by_row else bad[:limit].to_frame(index=False)
 
 
 def _sql(
@@ -96,11 +107,9 @@ def _verdict(check: Check, value: Any, candidate: Any, rows: int) -> CheckResult
         return verdicts.verdict(
             check, "error", f"{check.name} returned {kind.removesuffix('Type')}. {_RETURNS}{asserts}."
         )
-    bad = value.index[~value.astype("boolean").fillna(True)]  # as with `expect`, a missing verdict passes
     candidate = candidate.to_pandas() if hasattr(candidate, "to_pandas") else candidate
-    by_row = isinstance(candidate, pd.DataFrame) and value.index.name is None and bad.isin(candidate.index).all()
-    sample = _sample(candidate.loc[bad[:SAMPLE_ROWS]] if by_row else bad.to_frame(index=False))
-    return verdicts.of_count(check, f"break {check.name}", len(bad), len(value), sample=sample)
+    count, first = invalid_rows(value, candidate, SAMPLE_ROWS)
+    return verdicts.of_count(check, f"break {check.name}", count, len(value), sample=_sample(first))
 
 
 def _sample(frame: Any) -> list[dict[str, Any]]:

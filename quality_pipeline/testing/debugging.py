@@ -15,6 +15,7 @@ from quality_pipeline.engines.handle import Table
 from quality_pipeline.engines.select import bind
 from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate.calls import arguments, as_arguments
+from quality_pipeline.gate.checks import invalid_rows, tables_of
 from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Flags, Request
@@ -52,7 +53,8 @@ class Frames:
 
     def inputs(self) -> dict[str, pd.DataFrame]:
         """The tables that it and its checks read."""
-        return {name: self._frame(self._rows_of(name)) for name in self.request.table.dependencies}
+        request = self.request
+        return {name: self._frame(self._reader.rows(request.input(name))) for name in request.table.dependencies}
 
     def audited(self) -> dict[str, pd.DataFrame]:
         """None after a crash."""
@@ -77,22 +79,13 @@ class Frames:
                 yield self._returned_by(check, accepted).assign(**{FAILED_CHECKS: check.name})
 
     def _returned_by(self, check: Check, accepted: Relation) -> pd.DataFrame:
-        engine, own = self._reader.local, self.request.table.name
-        tables = {name: accepted if table == own else self._rows_of(table) for name, table in check.tables.items()}
+        engine, tables = self._reader.local, tables_of(check, self.request, self._reader, accepted)
         if not isinstance(check.body, Function):
-            query = self.request.bound(check.body)
-            return self._frame(bind(query, tables, engine))
+            return self._frame(bind(self.request.bound(check.body), tables, engine))
         value = check.body.call(**arguments(check.body, as_arguments(check.body, engine, tables), self.request))
         value = value.read() if isinstance(value, Table) else value
         value = value.to_pandas() if hasattr(value, "to_pandas") else value
-        if isinstance(value, pd.DataFrame):
-            return value
-        valid, rows = pd.Series(value).astype("boolean").fillna(True), self._frame(accepted)
-        bad = valid.index[~valid]
-        return rows.loc[bad] if bad.name is None and bad.isin(rows.index).all() else bad.to_frame(index=False)
-
-    def _rows_of(self, name: str) -> Relation:
-        return self._reader.rows(self.request.input(name))
+        return value if isinstance(value, pd.DataFrame) else invalid_rows(pd.Series(value), self._frame(accepted))[1]
 
     def _frame(self, rows: Relation) -> pd.DataFrame:
         return to_pandas(self._reader.local.collect(rows, self._attempt.result.label))
