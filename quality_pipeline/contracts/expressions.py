@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 import sqlglot
 from sqlglot import exp
 from sqlglot.errors import ErrorLevel, ParseError, SqlglotError
-from sqlglot.optimizer.annotate_types import annotate_types
 
 from quality_pipeline.contracts.determinism import volatile_reason
 from quality_pipeline.errors import QueryError
@@ -72,17 +71,13 @@ class Expression:
         """Whether it may give another value for the same row: it calls what is not known to be deterministic."""
         return bool(volatile_reason(self.tree))
 
-    def sql(self, dialect: str, resolve: Callable[[str], tuple[str, str]]) -> str:
-        """Written for an engine. `resolve` gives a column's SQL there, and the DuckDB name of its type."""
+    def sql(self, resolve: Callable[[str], tuple[str, str]]) -> str:
+        """Written for DuckDB. `resolve` gives a column's SQL there, and the name of its type."""
 
         def replace(node: exp.Expr) -> exp.Expr:
             if not isinstance(node, exp.Column):
                 return node
-            value, type_name = resolve(node.parts[0].name)
-            column: exp.Expr = exp.Paren(this=exp.Var(this=value))
-            if dialect != "duckdb":  # division and rounding translate by their operands' types
-                column = exp.Cast(this=column, to=exp.DataType.build(type_name, dialect="duckdb"))
+            column = exp.Paren(this=exp.Var(this=resolve(node.parts[0].name)[0]))
             return exp.Dot.build([column, *node.parts[1:]]) if len(node.parts) > 1 else column
 
-        tree = self.tree.transform(replace)
-        return f"({write(tree if dialect == 'duckdb' else annotate_types(tree, dialect='duckdb'), dialect)})"
+        return f"({write(self.tree.transform(replace), 'duckdb')})"

@@ -119,13 +119,13 @@ class Dialect:
         return f"regexp_full_match({value}, {self.text(pattern)})"
 
     def rewriter(self) -> Rewriter | None:
-        """What gives users' SQL the meaning here that it has in DuckDB. Without one, sqlglot alone translates."""
+        """What gives users' SQL the meaning here that it has in DuckDB. DuckDB itself needs none."""
         return None
 
     def expression(self, expression: Expression, resolve: Callable[[str], tuple[str, str]]) -> str:
         """A contract's expression. `resolve` gives a column's SQL, and the DuckDB name of its type."""
         rewriter = self.rewriter()
-        return rewriter.expression_sql(expression, resolve) if rewriter else expression.sql(self.sqlglot, resolve)
+        return rewriter.expression_sql(expression, resolve) if rewriter else expression.sql(resolve)
 
     def hash(self, values: Sequence[str]) -> str:
         """A 64-bit hash, equal for equal values. NULLs count, and so do their positions."""
