@@ -104,6 +104,12 @@ class Engine(ABC):
     def relation(self, sql: str) -> Relation:
         """Describe a table or query, widening its columns to the toolkit's types (an int32 to `integer`, say)."""
 
+    def _widened(self, sql: str, columns: Mapping[str, tuple[str, ColumnType]]) -> Relation:
+        """A table or query, given each column's value in the toolkit's type. As it is, if none needs a cast."""
+        if all(value == self.dialect.name(name) for name, (value, _) in columns.items()):
+            return Relation(sql, {name: kind for name, (_, kind) in columns.items()})
+        return self.select(sql, columns)
+
     @abstractmethod
     def stage(self, relation: Relation) -> Relation:
         """Evaluate once, into scratch space that is gone when the session ends.

@@ -168,10 +168,7 @@ class DuckDB(Engine):
 
     def relation(self, sql: str) -> Relation:
         described = [row[:2] for row in self.fetch(f"DESCRIBE SELECT * FROM {sql} AS t")]
-        columns = {name: _widen(DUCKDB.name(name), native) for name, native in described}
-        if all(value == DUCKDB.name(name) for name, (value, _) in columns.items()):
-            return Relation(sql, {name: kind for name, (_, kind) in columns.items()})
-        return self.select(sql, columns)
+        return self._widened(sql, {name: _widen(DUCKDB.name(name), native) for name, native in described})
 
     def stage(self, relation: Relation) -> Relation:
         name = self._scratch_name()

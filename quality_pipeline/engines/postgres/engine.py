@@ -131,10 +131,7 @@ class Postgres(RemoteEngine):
         described = self.describe(sql)
         if len({column.name for column in described}) < len(described):
             raise QueryError("The query gives two columns the same name. Rename one with AS.")
-        columns = {column.name: self._widen(sql, column) for column in described}
-        if all(value == POSTGRES.name(name) for name, (value, _) in columns.items()):
-            return Relation(sql, {name: kind for name, (_, kind) in columns.items()})
-        return self.select(sql, columns)
+        return self._widened(sql, {column.name: self._widen(sql, column) for column in described})
 
     def describe(self, sql: str) -> list[psycopg.Column]:
         SQL_LOG.debug(query := f"SELECT * FROM {sql} AS t LIMIT 0")

@@ -78,10 +78,7 @@ class Spark(RemoteEngine):
         numbers = NameMap((field.name, number) for number, field in enumerate(fields))
         if repeated := [field.name for number, field in enumerate(fields) if numbers[field.name] != number]:
             raise QueryError(f"More than one column is named `{repeated[0]}`. Rename or drop the others.")
-        columns = {field.name: SPARK.widen(SPARK.name(field.name), _native(field.dataType)) for field in fields}
-        if all(value == SPARK.name(name) for name, (value, _) in columns.items()):
-            return Relation(sql, {name: kind for name, (_, kind) in columns.items()})
-        return self.select(sql, columns)
+        return self._widened(sql, {f.name: SPARK.widen(SPARK.name(f.name), _native(f.dataType)) for f in fields})
 
     def stage(self, relation: Relation) -> Relation:
         """Into a table: rows that are cached on a worker die with it, and may come back different."""
