@@ -18,8 +18,7 @@ from quality_pipeline.reports.drill import Trial
 from quality_pipeline.results import CheckResult
 from quality_pipeline.sources.rows import ROW, Rows
 from quality_pipeline.stores.store import Store
-from quality_pipeline.testing.faults import Fault, faults_of
-from quality_pipeline.testing.fixes import Fix
+from quality_pipeline.testing.faults import Fault, Fix, faults_of
 from quality_pipeline.testing.scratch import Scratch
 
 

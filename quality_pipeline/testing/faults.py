@@ -7,23 +7,26 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Any
 
 from quality_pipeline.audit.conform import is_present
+from quality_pipeline.contracts.declaration import as_text
 from quality_pipeline.contracts.key_rules import KeyRule, References
+from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.row_rules import Bound
 from quality_pipeline.contracts.types import INTEGER, NUMBERS, STRING, ColumnType, parse_number
+from quality_pipeline.contracts.yaml_text import inline
 from quality_pipeline.discovery.meanings import is_signed, natural_range
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.request import Request
 from quality_pipeline.names import NameSet, folded
+from quality_pipeline.results import MASK
 from quality_pipeline.sources.rows import ROW
-from quality_pipeline.testing.fixes import Fix
 
 # A text column with more distinct values than this is not taken for a set of categories.
 MAX_CATEGORIES = 30
@@ -228,3 +231,30 @@ class _Column:
         return Fault(
             fault, self.name, self.reader.local.select(self.rows.sql, outputs | {self.name: (changed, kind)}), fixes
         )
+
+
+@dataclass(frozen=True)
+class Fix:
+    """A proposed rule of `column` or, without one, of `checks`. `reveals`: its value is taken from the column's."""
+
+    column: str | None
+    key: str
+    value: Any
+    reveals: bool = False
+    beside: Mapping[str, Any] = field(default_factory=dict)
+
+    def applied_to(self, contract: Contract) -> Contract:
+        """Raises ContractError if the rule does not fit."""
+        if self.column is None:
+            check = {self.key: self.value, **self.beside}
+            return contract.replacing(checks=[*(contract.declaration.get("checks") or ()), check])
+        columns = contract.declaration.get("columns") or {}
+        return contract.replacing(
+            columns=columns | {self.column: (columns.get(self.column) or {}) | {self.key: self.value}}
+        )
+
+    def line(self, *, sensitive: bool) -> str:
+        if self.beside:
+            return f"- {inline(as_text({self.key: self.value, **self.beside}))}"
+        value = inline(as_text(MASK if sensitive and self.reveals else self.value))
+        return f"- {self.key}: {value}" if self.column is None else f"{inline(self.column)}: {{{self.key}: {value}}}"
