@@ -15,6 +15,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from quality_pipeline.atomic import sync, writing
+from quality_pipeline.names import folded
 from quality_pipeline.stores.store import StoreOptions
 from quality_pipeline.stores.waiting import file_lock
 
@@ -93,7 +94,7 @@ class FolderCommits:
         shutil.rmtree(self._staging(table), ignore_errors=True)
 
     def _staging(self, table: str) -> Path:
-        return self.folder / RECORDS / "staging" / table.lower()
+        return self.folder / RECORDS / "staging" / folded(table)
 
 
 def _move(source: Path, target: Path) -> None:

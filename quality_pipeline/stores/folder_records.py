@@ -8,7 +8,7 @@ from pathlib import Path
 
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
-from quality_pipeline.names import grouped
+from quality_pipeline.names import folded, grouped
 from quality_pipeline.stores.folder_commits import FolderCommit
 from quality_pipeline.stores.record_format import dump_state, load_state
 from quality_pipeline.stores.records import HISTORY_COLUMNS, RETENTION, HistoryFilter, HistoryRow, State
@@ -37,7 +37,7 @@ class FolderRecords:
 
     def history(self, table: str | None, wanted: HistoryFilter) -> list[HistoryRow]:
         folder = self._root / "history"
-        folders = [folder / name.lower() for name in ([table] if table else wanted.tables)] or folder.glob("*")
+        folders = [folder / folded(name) for name in ([table] if table else wanted.tables)] or folder.glob("*")
         files = [file for own in folders for file in own.glob("*.parquet")]
         rows = self._engine.fetch(wanted.query(DUCKDB, DUCKDB.parquet(files))) if files else []
         return [HistoryRow(*row) for row in rows]
@@ -60,7 +60,7 @@ class FolderRecords:
                 commit.remove(file)
 
     def _states(self, table: str) -> Path:
-        return self._root / "state" / table.lower()
+        return self._root / "state" / folded(table)
 
     def _state(self, table: str, key: str | None) -> Path:
         return self._states(table) / f"{key or 'table'}.json"

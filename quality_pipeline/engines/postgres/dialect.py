@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, ClassVar
 from quality_pipeline.contracts.types import FLOAT, INTEGER, ColumnType
 from quality_pipeline.engines.dialect import DUCKDB, Dialect
 from quality_pipeline.engines.translation.patterns import POSTGRES_SYNTAX, translated
+from quality_pipeline.names import folded
 
 if TYPE_CHECKING:
     from quality_pipeline.engines.translation.rewrite import Rewriter
@@ -23,7 +24,7 @@ def fitted(identifier: str) -> str:
     if len(identifier.encode()) <= NAME_BYTES:
         return identifier
     start = identifier.encode()[: NAME_BYTES - 9].decode(errors="ignore")
-    return f"{start}_{zlib.crc32(identifier.lower().encode()):08x}"
+    return f"{start}_{zlib.crc32(folded(identifier).encode()):08x}"
 
 
 class PostgresDialect(Dialect):

@@ -11,6 +11,7 @@ from typing import Any
 from quality_pipeline.engines.spark.connection import Connection, Refused
 from quality_pipeline.engines.spark.dialect import SPARK
 from quality_pipeline.errors import StoreError
+from quality_pipeline.names import folded
 
 # A metastore takes 128 characters, and the toolkit's own names add to a table's.
 MAX_NAME = 80
@@ -22,7 +23,7 @@ def storable(name: str) -> str:
     """The name as the catalog keeps it."""
     if not re.fullmatch(rf"\w{{1,{MAX_NAME}}}", name, re.ASCII):
         raise StoreError(f"Spark cannot keep the name `{name}`. Use up to {MAX_NAME} of A-Z, a-z, 0-9 and _.")
-    return name.lower()
+    return folded(name)
 
 
 class Catalog:
