@@ -28,6 +28,8 @@ def write_csv(engine: DuckDB, rows: Relation, path: Path) -> None:
 
 
 class CsvSession(FolderSession):
+    """An open folder of CSV files."""
+
     suffix = ".csv"
 
     def outside(self, name: str, typed: Mapping[str, ColumnType]) -> OutsideTable:
@@ -87,4 +89,6 @@ def _signature(file: Path) -> str:
 
 
 class CsvStore(FolderStore):
+    """A folder with a CSV file for each table or partition."""
+
     sessions = CsvSession

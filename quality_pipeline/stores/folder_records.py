@@ -20,6 +20,8 @@ _STAMP = "%Y-%m-%dT%H%M%S.%f"
 
 
 class FolderRecords:
+    """Reads and writes the states and history of a folder store."""
+
     def __init__(self, root: Path, engine: DuckDB) -> None:
         self._root, self._engine = root, engine
 
