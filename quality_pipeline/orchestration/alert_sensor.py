@@ -16,7 +16,6 @@ from quality_pipeline.orchestration import incidents, settings
 from quality_pipeline.orchestration.jobs import impatient_store, name_of
 from quality_pipeline.orchestration.lost_runs import fail_lost_runs
 from quality_pipeline.orchestration.naming import STORE_KEY
-from quality_pipeline.orchestration.notices import Notified, new_notices
 from quality_pipeline.planning.run_planning import States, read_states
 from quality_pipeline.planning.staleness import stale_checks
 from quality_pipeline.project.model import Project
@@ -47,7 +46,7 @@ class AlertCursor:
     owners: dict[str, list[str | None]] = field(default_factory=dict)
     stale: dict[str, tuple[str, list[str]]] = field(default_factory=dict)
     lost: list[str] = field(default_factory=list)
-    notices: Notified = field(default_factory=dict)
+    notices: incidents.Notified = field(default_factory=dict)
     unsent: dict[str, list[Unsent]] = field(default_factory=dict)
 
     @classmethod
@@ -131,7 +130,7 @@ def _news(
         del cursor.open[subject]
         link, owners = incidents.link_of(attempts.get(subject), instance), cursor.owners.pop(subject, [None])
         recovered.append(Alert(subject, "recovered", link=link, kind="success", owners=owners))
-    return [_opened(standing, cursor), recovered, list(new_notices(project, states, cursor.notices, instance))]
+    return [_opened(standing, cursor), recovered, [*incidents.new_notices(project, states, cursor.notices, instance)]]
 
 
 def _opened(standing: Sequence[Alert], cursor: AlertCursor) -> list[Alert]:

@@ -1,4 +1,4 @@
-"""What is wrong with a project right now, by its store's records and its jobs' runs."""
+"""What to alert about: what is wrong with a project now, and the notices that owners have asked for."""
 
 from __future__ import annotations
 
@@ -13,10 +13,12 @@ from quality_pipeline.orchestration.naming import asset_key, op_name
 from quality_pipeline.orchestration.settings import run_link
 from quality_pipeline.planning.run_planning import States
 from quality_pipeline.project.model import Project, TableSpec
-from quality_pipeline.reports.alerts import Alert, of_condition, of_result
-from quality_pipeline.stores.records import State
+from quality_pipeline.reports.alerts import Alert, notice, of_condition, of_result
+from quality_pipeline.stores.records import State, Version
 
 MAX_LOST_RUNS = 20
+# By table and event: how many findings there were, and the time of the latest publish that had any.
+Notified = dict[str, dict[str, tuple[int, str]]]
 
 
 def of_tables(
@@ -112,3 +114,22 @@ def _is_verdict(failure: dg.DagsterEvent) -> bool:
     if outcome:
         return outcome.value != "crashed"
     return bool(data.error and data.error.cls_name == "DagsterAssetCheckFailedError")
+
+
+def new_notices(project: Project, states: States, notified: Notified, instance: dg.DagsterInstance) -> Iterator[Alert]:
+    """Those of rows that were published since, or of all if the same rows have more findings. `notified` is updated."""
+    for name, table in project.tables.items():
+        ownership, before = table.contract.ownership, notified.pop(name, {})
+        for event in ownership.alert_on:
+            found = [
+                ((state.version or Version()).published_at, alert)
+                for state in states[name].values()
+                if state.attempt and (alert := notice(state.attempt, event, ownership))
+            ]
+            count, latest = before.get(event, (0, ""))
+            findings = sum(len(alert.details) for _, alert in found)
+            notified.setdefault(name, {})[event] = findings, max([latest, *(at for at, _ in found)])
+            new = [each for each in found if each[0] > latest] or (found if findings > count else [])
+            by_label = {state.label: state for state in states[name].values()} if new else {}
+            for _, alert in sorted(new, key=lambda each: (each[0], each[1].subject), reverse=True):
+                yield alert.linked(link_of(by_label.get(alert.subject), instance))
