@@ -20,8 +20,7 @@ from quality_pipeline.planning.run_planning import States, read_states
 from quality_pipeline.planning.staleness import stale_checks
 from quality_pipeline.project.model import Project
 from quality_pipeline.reports.alerts import Alert, Message, message
-from quality_pipeline.reports.delivery import NOTIFY_VARIABLE, Channel, Routes
-from quality_pipeline.reports.outbox import Unsent, deliver
+from quality_pipeline.reports.delivery import NOTIFY_VARIABLE, Channel, Routes, Unsent, deliver
 from quality_pipeline.stores.store import Store
 from quality_pipeline.stores.waiting import StoreBusy
 

@@ -6,8 +6,7 @@ import dagster as dg
 import pytest
 
 from quality_pipeline.reports.alerts import Message
-from quality_pipeline.reports.delivery import Routes
-from quality_pipeline.reports.outbox import Unsent, deliver
+from quality_pipeline.reports.delivery import Routes, Unsent, deliver
 from quality_pipeline_tests.orchestration.daemon import SALES, day
 from quality_pipeline_tests.servers.smtp import mail_server
 from quality_pipeline_tests.servers.webhook import SECRET, Webhook
