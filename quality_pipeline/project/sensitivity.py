@@ -63,10 +63,8 @@ class Sensitivity:
         self._declared = _DECLARED.get(project) or _DECLARED.setdefault(project, _Declared(project))
 
     @classmethod
-    def in_store(cls, project: Project, session: Session | None) -> Sensitivity:
-        """By the records of an open store, if there is one."""
-        if not session:
-            return cls(project)
+    def in_store(cls, project: Project, session: Session) -> Sensitivity:
+        """By the records of an open store."""
         marks = StoreMarks(session)
         return cls(project, lambda table: (marks.of_table if table.contract.external else marks.of_own)(table.name))
 

@@ -8,7 +8,6 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import datetime
 from functools import cache
-from itertools import repeat
 
 from quality_pipeline.audit.quarantine import FAILED_CHECKS
 from quality_pipeline.audit.samples import first_rows
@@ -27,6 +26,7 @@ from quality_pipeline.reports.html.trends import trends_of
 from quality_pipeline.runner.version_diff import VersionDiff, diff_versions
 from quality_pipeline.stores.records import HistoryRow, StateSummary
 from quality_pipeline.stores.store import QUARANTINE_PARTITION, PartitionRange, Session, Store, quarantine_name
+from quality_pipeline.stores.wrapper import session_or_empty
 
 QUARANTINE_ROWS = 10
 OVERRIDES = ("rollback", "waiver")
@@ -39,18 +39,18 @@ def read_reports(projects: Iterable[Project], store: Store, now: datetime) -> li
     with ExitStack() as stack:
         gc.disable()  # the records are many and hold no cycles: looking for some would take a quarter of the time
         stack.callback(gc.enable)
-        session = stack.enter_context(store.session(read_only=True)) if store.exists() else None
+        session = stack.enter_context(session_or_empty(store))
         tables = [(project, found) for project in projects for found in read_conditions(project, store, now)]
         share = OPENED_PARTITIONS // max(1, sum(1 for _, found in tables if _notable(found)))
         reader = _ReportReader(store, session, max(1, share))
-        histories = histories_of(session, [found.table.name for _, found in tables]) if session else repeat(())
+        histories = histories_of(session, [found.table.name for _, found in tables])
         return [reader.report(project, found, next(histories)) for project, found in tables]
 
 
 class _ReportReader:
     """Makes the reports of a store's tables, each with up to `opened` partitions in full."""
 
-    def __init__(self, store: Store, session: Session | None, opened: int) -> None:
+    def __init__(self, store: Store, session: Session, opened: int) -> None:
         self._store, self._session, self._opened = store, session, opened
         self._sensitivity = cache(lambda project: Sensitivity.in_store(project, session))
 
@@ -85,7 +85,7 @@ class _ReportReader:
         self, project: Project, table: TableSpec, published: Sequence[StateSummary]
     ) -> VersionDiff | None:
         """None if what the latest publish replaced is no longer kept."""
-        if not published or not self._session:
+        if not published:
             return None
         latest = max(published, key=lambda summary: (summary.published_at, summary.partition or ""))
         state = self._session.states(table.name, [latest.partition]).get(latest.partition)
@@ -99,7 +99,7 @@ class _ReportReader:
 
     def _quarantine(self, table: TableSpec, redactor: Redactor, published: Sequence[StateSummary]) -> Quarantine | None:
         counts = {summary.partition: summary.quarantined for summary in published if summary.quarantined}
-        if not counts or not self._session:
+        if not counts:
             return None
         engine, name, key = self._session.engine, quarantine_name(table.name), max(counts, key=str)
         rows = self._session.table(name, PartitionRange([key]) if key else None)
