@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from quality_pipeline.orchestration.io_manager import StoreIOManager as StoreIOManager
     from quality_pipeline.orchestration.jobs import job as job
     from quality_pipeline.orchestration.operations import drop as drop
+    from quality_pipeline.orchestration.operations import replay as replay
     from quality_pipeline.orchestration.operations import rollback as rollback
     from quality_pipeline.orchestration.operations import versions as versions
     from quality_pipeline.orchestration.operations import waive as waive

@@ -16,7 +16,7 @@ def _test(rule):
     return f"SELECT * FROM {_ROWS} WHERE {rule.violation}"
 
 
-def prepare(job):
+def write_project(job, models):
     output = {"type": "duckdb", "path": "warehouse.duckdb", "threads": 2}
     project = {
         "name": "benchmark",
@@ -28,13 +28,17 @@ def prepare(job):
     files = {
         "dbt_project.yml": json.dumps(project),
         "profiles.yml": json.dumps({"benchmark": {"target": "local", "outputs": {"local": output}}}),
-        "models/lineitem.sql": f"SELECT * FROM '{job.path}'",
-        "models/summary.sql": SUMMARY.replace("FROM lineitem", f"FROM {_ROWS}"),
+        **{f"models/{name}.sql": text for name, text in models.items()},
         **{f"tests/{rule.name}.sql": _test(rule) for rule in job.rules},
     }
     for name, text in files.items():
         Path(job.folder, name).parent.mkdir(exist_ok=True)
         Path(job.folder, name).write_text(text)
+
+
+def prepare(job):
+    summary = SUMMARY.replace("FROM lineitem", f"FROM {_ROWS}")
+    write_project(job, {"lineitem": f"SELECT * FROM '{job.path}'", "summary": summary})
     dbt = Path(sys.executable).with_name("dbt")
     subprocess.run([dbt, "parse"], cwd=job.folder, check=True)  # a project in use has been parsed before
     return [dbt, "build"]

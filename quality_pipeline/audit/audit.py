@@ -24,6 +24,7 @@ from quality_pipeline.contracts.row_rules import RowRule, Type
 from quality_pipeline.contracts.rule import EvaluationTime, Observation, Rule
 from quality_pipeline.contracts.table_rules import TableRule
 from quality_pipeline.contracts.types import NULL, STRING
+from quality_pipeline.contracts.writing import VALID_TO, Identified, NoTies, for_history
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import QueryError, SourceError
 from quality_pipeline.names import same_name
@@ -37,6 +38,8 @@ class Audit:
 
     accepted:     what would be published.
     quarantine:   the rows that were set aside, with their original values and `_failed_checks`.
+    set_aside:    the same, with their positions in the input.
+    conformed:    all rows under their types, with their locators. `survivors` are those that were not set aside.
     failing_rows: the same for every row that broke a rule, tolerated or not, with its position in the input.
     measures:     the table-wide rules' numbers, by check name.
     group_measures: those of each group, for `steady` with `by`.
@@ -49,6 +52,9 @@ class Audit:
     engine: Engine
     accepted: Relation
     quarantine: Relation | None
+    set_aside: Callable[[], Relation]
+    conformed: Relation
+    survivors: Relation
     failing_rows: Callable[[], Relation]
     measures: Mapping[str, float]
     group_measures: Mapping[str, Sequence[Observation]]
@@ -63,6 +69,8 @@ class Audit:
 def audit(rows: Rows, contract: Contract, context: AuditContext, rules: Iterable[Rule] | None = None) -> Audit:
     """Judge `rows` by the contract's rules, or by some of them."""
     rules = list(contract.rules if rules is None else rules)
+    if contract.write and contract.write.kind == "history" and rows.relation.find(VALID_TO):
+        contract, rules = contract.with_validity(), [*map(for_history, rules)]
     engine = context.engine or rows.engine
     if not engine.stages and (
         contract.read.parse or any(spec.format or spec.unit for spec in contract.columns.values())
@@ -74,6 +82,8 @@ def audit(rows: Rows, contract: Contract, context: AuditContext, rules: Iterable
     time = EvaluationTime(context.now or datetime.now(UTC), contract.timezone, context.window, context.history)
     columns = Columns(engine.dialect, table.bindings, table.unusable, time=time)
     scanner, verdicts = table_scanner(table, columns), Verdicts(redactor)
+    if context.size is not None:
+        scanner.assume(context.size)
     quarantine, samples = Quarantine(scanner), SampleFormat(table, contract)
     planner = Planner(rows, columns, quarantine, contract, context)
 
@@ -124,6 +134,9 @@ def audit(rows: Rows, contract: Contract, context: AuditContext, rules: Iterable
         engine=engine,
         accepted=engine.pick(survivors, {b.name: STRING if b.type == NULL else b.type for b in kept}),
         quarantine=quarantine.rows(kept) if quarantined else None,
+        set_aside=lambda: quarantine.rows(kept, located=True),
+        conformed=table.relation,
+        survivors=survivors,
         failing_rows=lambda: quarantine.failing_rows(failing, table.bindings.values()),
         measures={rule.name: number for rule, number in whole.measures.items() if not redactor.hides_measure(rule)},
         group_measures=whole.group_measures,
@@ -137,6 +150,7 @@ def _stages(rules: list[Rule], table: str) -> list[list[Rule]]:
     own = [rule for rule in rules if isinstance(rule, References) and same_name(rule.table, table)]
     return [
         [rule for rule in rules if isinstance(rule, RowRule | Type | References) and rule not in own],
+        [rule for rule in rules if isinstance(rule, Identified | NoTies)],
         [rule for rule in rules if isinstance(rule, Unique)],
         [*(rule.without_quarantine() for rule in own), *(rule for rule in rules if rule.key == "partition")],
     ]

@@ -22,7 +22,8 @@ class AuditContext:
     engine:        where the rules run; by default where the rows are.
     parents:       the table that `references` names, given a contract for its key. Raises QueryError if there is none.
     redactor:      what may be shown of the table; by default its contract decides.
-    others:        the published rows of the other partitions, in `engine`; `known_types` are their types.
+    others:        the published rows that stay beside these, in `engine`; `known_types` are their types.
+    size:          the number of rows, if it is known.
     closed:        the partition may be empty, and then has no row-count, `fresh` or `metric` verdict.
     count_missing: also count each column's missing values.
     history:       the earlier values of a rule's measure.
@@ -38,6 +39,7 @@ class AuditContext:
     window: Window | None = None
     others: Relation | None = None
     known_types: Mapping[str, ColumnType] | None = None
+    size: int | None = None
     closed: bool = False
     count_missing: bool = False
     history: History | None = None

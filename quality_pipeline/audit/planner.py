@@ -17,9 +17,11 @@ from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.row_rules import RowRule, Type
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.types import INTEGER
+from quality_pipeline.contracts.writing import Identified, NoTies
 from quality_pipeline.engines.engine import Relation
+from quality_pipeline.engines.matching import has_key
 from quality_pipeline.names import NameSet, same_name
-from quality_pipeline.sources.rows import Rows
+from quality_pipeline.sources.rows import FILE, Rows
 
 
 class Planner:
@@ -50,7 +52,12 @@ class Planner:
             return self._references(rule)
         if isinstance(rule, Unique):
             return self._unique(rule.given(self._columns.bindings))
-        if isinstance(rule, RowRule | Type):
+        if isinstance(rule, NoTies):
+            return self._ties(rule)
+        if isinstance(rule, Identified):
+            violation = violations.of_identified(rule, self._columns, self._quarantine.kept)
+            shown = violations.of_identified(rule, self._input)
+        elif isinstance(rule, RowRule | Type):
             violation, shown = violations.of_row(rule, self._columns), violations.of_row(rule, self._input)
         else:
             violation, shown = self._outside(self._columns, self._quarantine.kept), self._outside(self._input, "TRUE")
@@ -93,11 +100,39 @@ class Planner:
         return Plan(rule, violation, shown, origin, marked(rows, [violation]))
 
     def _others(self, rule: Unique) -> str | None:
-        """The other partitions' rows, unless the key holds the partitions' column and so cannot recur in them."""
+        """The published rows in which a key may recur. It cannot in other partitions if it holds their column."""
         partitions, others = self._contract.partitions, self._context.others
-        if not others or not partitions or partitions.column in NameSet(rule.parts):
+        if not others or (partitions and partitions.column in NameSet(rule.parts)):
             return None
-        return self._engine.pick(others, {b.name: b.type for b in map(self._columns.binding, rule.columns)}).sql
+        picked = self._engine.pick(others, {b.name: b.type for b in map(self._columns.binding, rule.columns)})
+        # Missing parts of a longer key are equal, which no index can answer.
+        gaps = " OR ".join(map(self._columns.missing, rule.subjects))
+        if partitions or rule.expressions or (rule.parts[1:] and self._table.count(f"({gaps})")):
+            return picked.sql
+        found = self._looked_up(picked, rule.parts)
+        return found.sql if found else None
+
+    def _ties(self, rule: NoTies) -> Plan:
+        columns, rows, others = self._columns, self._quarantine.scanner.relation, self._context.others
+        file = f"t.{FILE}" if rule.by_file and FILE in rows.columns else None
+        known = None
+        if others and not rule.by_file and all(map(others.find, rule.parts)):
+            common = {b.name: b.type for b in map(columns.binding, columns.usable) if others.find(b.name)}
+            known = self._looked_up(self._engine.pick(others, common), rule.parts)
+        if known:
+            typed = {n: (columns.dialect.cast(columns.dialect.name(n), k), k) for n, k in known.columns.items()}
+            known = self._engine.select(known.sql, typed)
+        violation = violations.of_ties(rule, columns, file, self._quarantine.kept, known)
+        return Plan(rule, violation, violations.of_ties(rule, self._input), self._origin, marked(rows, [violation]))
+
+    def _looked_up(self, others: Relation, key: Iterable[str]) -> Relation | None:
+        """Those of the published rows that have the key of one of these, so that the rest need not be read."""
+        names = {b.name: b.type for b in map(self._columns.binding, key)}
+        if not self._table.count("TRUE"):
+            return None
+        keys = self._engine.stage(self._engine.pick(self._quarantine.scanner.relation, names))
+        found = self._engine.stage(others.where(has_key(self._engine.dialect, keys, names)))
+        return found if self._engine.count(found) else None
 
     def _outside(self, columns: Columns, kept: str) -> Violation:
         """Rows outside the partition. One with no value there lies in none, unless it is quarantined anyway."""

@@ -51,9 +51,9 @@ class Quarantine:
             ordered = engine.select(rows.sql, outputs | {flag: (held, BOOLEAN)}, _order_by(self._locators))
             self.scanner, self._held = engine.scanner(engine.stage(ordered), self._locators), f"t.{flag}"
 
-    def rows(self, bindings: Iterable[Binding]) -> Relation:
-        """The quarantined rows as they came in, with the checks that each failed."""
-        return self._with_reasons(self.plans, bindings, [], self._held)
+    def rows(self, bindings: Iterable[Binding], *, located: bool = False) -> Relation:
+        """The quarantined rows as they came in, with the checks that each failed and, if `located`, its position."""
+        return self._with_reasons(self.plans, bindings, self._locators if located else [], self._held)
 
     def failing_rows(self, plans: Iterable[Plan], bindings: Iterable[Binding]) -> Relation:
         """The same for the rows that fail any of `plans`, with their positions in the input."""

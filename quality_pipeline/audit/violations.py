@@ -11,6 +11,7 @@ from quality_pipeline.contracts.key_rules import References, Unique
 from quality_pipeline.contracts.row_rules import CountingRule, RowRule, Type, ValueRule
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.types import INTEGER
+from quality_pipeline.contracts.writing import Identified, NoTies
 from quality_pipeline.engines.engine import Relation
 
 
@@ -128,6 +129,34 @@ def of_unique(
     return Violation(
         judged, f"t.{mark} > 1", mark, lambda rows: f"SELECT t.*, {copies} AS {mark} FROM {rows} AS t{join}"
     )
+
+
+def of_identified(rule: Identified, columns: Columns, among: str = "TRUE") -> Violation:
+    judged = all_of([among, *columns.well_typed(rule.parts)])
+    return Violation(judged, f"({' OR '.join(map(columns.missing, rule.parts))})")
+
+
+def of_ties(
+    rule: NoTies, columns: Columns, file: str | None = None, among: str = "TRUE", others: Relation | None = None
+) -> Violation:
+    """`file` tells a row's file. `others` are published rows, which are compared in the columns that they have."""
+    mark, judged, dialect = f"_qp_tie_{_tag(rule)}", judged_by(rule, columns, among), columns.dialect
+
+    def hashed(scope: Columns, names: Iterable[str]) -> str:
+        return dialect.hash([dialect.exact_text(scope.value(name), scope.type(name)) for name in names])
+
+    key, row = [columns.value(part) for part in rule.parts], hashed(columns, columns.usable)
+    group = f"OVER (PARTITION BY {', '.join([f'CASE WHEN {judged} THEN 1 END', *key, *filter(None, [file])])})"
+    differs, join = f"min({row}) {group} <> max({row}) {group}", ""
+    if others:
+        stored = columns.published()
+        parts = ", ".join(f"{stored.value(part)} AS k{index}" for index, part in enumerate(rule.parts))
+        theirs = f"SELECT {parts}, min({hashed(stored, others.columns)}) AS h FROM {others.sql} AS t"
+        same = all_of(f"{value} = p.k{index}" for index, value in enumerate(key))
+        join = f" LEFT JOIN ({theirs} GROUP BY {', '.join(map(stored.value, rule.parts))}) AS p ON {same}"
+        differs += f" OR p.h <> {hashed(columns, others.columns)}"
+    marking = f"SELECT t.*, CASE WHEN {differs} THEN 1 ELSE 0 END AS {mark} FROM"
+    return Violation(judged, f"t.{mark} = 1", mark, lambda rows: f"{marking} {rows} AS t{join}")
 
 
 def _tag(rule: CountingRule) -> str:

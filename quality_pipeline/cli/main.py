@@ -28,6 +28,7 @@ COMMANDS = {
     "versions": "versions",
     "rollback": "rollback",
     "waive": "waive",
+    "replay": "replay",
     "drop": "drop",
     "debug": "debug",
     "drill": "drill",

@@ -26,6 +26,7 @@ FORMATS = {
 }
 _FLAGS = {
     "--force": "Build tables even if nothing changed.",
+    "--full-refresh": "Discard the rows of growing tables, and start them again.",
     "--allow-stale": "Build on the last good version of a rejected or crashed input.",
     "--adopt": "Take over tables that another pipeline or program wrote.",
     "--together": "Commit all of the run's tables, or none.",

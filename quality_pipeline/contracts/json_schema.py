@@ -44,6 +44,13 @@ _TYPE: Schema = {
     ]
 }
 _PARTITIONS = {"every": {"enum": list(KEY_FORMATS)}, "column": _SCALAR, "start": _SCALAR, "end": _SCALAR}
+_KEYED_WRITE = {
+    "merge": _SCALARS,
+    "history": _SCALARS,
+    "newest": _SCALAR,
+    "delete": _SCALAR,
+    "absent": {"enum": ["keep", "close"]},
+}
 _SOURCE = _mapping({"url": _SCALAR, "table": _SCALAR}, ("url", "table"))
 _EXPORT: Schema = {"anyOf": [{"type": "string"}, _mapping({"path": _SCALAR, "verbatim": _FLAG}, ("path",))]}
 _FOREIGN_KEY = _mapping({"columns": _SCALARS, "table": _SCALAR, "to": _SCALARS}, ("columns", "table"))
@@ -81,6 +88,14 @@ _KEYS: dict[str, tuple[Schema, str]] = {
     "reads": (
         {"type": "object", "additionalProperties": {"type": "string", "pattern": "^(all|[0-9.]+ ?[smhdw])$"}},
         "How far back a partition reads each partitioned input: a duration such as 3d, or `all`.",
+    ),
+    "write": (
+        {"anyOf": [{"enum": ["replace", "append"]}, _mapping(_KEYED_WRITE)]},
+        "What a build does to the published rows: replace them, append to them, or merge or keep a history by a key.",
+    ),
+    "cursor": (
+        {"anyOf": [{"type": "string"}, _mapping({"column": _SCALAR, "lookback": _SCALAR}, ("column",))]},
+        "A batch starts at this column's greatest published value, less `lookback`.",
     ),
     "publish_with": (
         {"type": "array", "items": {"type": "string"}},

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping, Sequence
+from copy import copy
 from dataclasses import dataclass, field
 from datetime import timedelta
 from decimal import Decimal
@@ -15,11 +16,12 @@ from zoneinfo import ZoneInfo
 from quality_pipeline.contracts.declaration import Allowance, Node, as_text
 from quality_pipeline.contracts.ownership import Ownership
 from quality_pipeline.contracts.partitions import Partitions
-from quality_pipeline.contracts.reading import PARTITION_FIELD, ReadOptions, parse_source
+from quality_pipeline.contracts.reading import PARTITION_FIELD, FileSource, ReadOptions, parse_source
 from quality_pipeline.contracts.rule import ON_FAILURE
 from quality_pipeline.contracts.rules import COLUMN_RULES, RuleReader, complete
 from quality_pipeline.contracts.types import MOMENTS, NUMBERS, ColumnType
 from quality_pipeline.contracts.variables import Variable, keeping_text, parse_variables
+from quality_pipeline.contracts.writing import VALIDITY, parse_growth, with_growth_rules
 from quality_pipeline.contracts.yaml_file import YamlFile
 from quality_pipeline.errors import ContractError
 from quality_pipeline.names import NameMap, NameSet
@@ -71,6 +73,8 @@ class ContractKeys(TypedDict, total=False):
     timezone: str
     partitions: Mapping[str, Any]
     reads: Mapping[str, str]
+    write: str | Mapping[str, Any]
+    cursor: str | Mapping[str, Any]
     publish_with: Sequence[str]
     keep_versions: int
     schedule: str
@@ -137,6 +141,12 @@ class Contract:
         contract._declare(as_text(self.declaration | keys), self.path, self.name)
         return contract
 
+    def with_validity(self) -> Contract:
+        """The contract of a history's published rows, which have two more columns than its batches."""
+        contract = copy(self)
+        contract.columns = self.columns and self.columns | {name: ColumnSpec(name) for name in VALIDITY}
+        return contract
+
     def to_odcs(self, name: str | None = None) -> OdcsExport:
         """The contract of table `name` in the Open Data Contract Standard 3.1."""
         from quality_pipeline.contracts.odcs.export import export
@@ -165,6 +175,7 @@ class Contract:
         self.external = "external" in keys and keys["external"].flag()
         if self.external and self.source:
             keys["external"].fail("an external table is read in place, so it has no `source`. Keep one of the two.")
+        self.write, self.cursor = parse_growth(keys, from_files=isinstance(self.source, FileSource))
         self.exports = tuple(map(_export, keys["export"].items())) if "export" in keys else ()
         self.read = ReadOptions.from_node(keys["read"]) if "read" in keys else ReadOptions()
         self.extra_columns = keys["extra_columns"].choice(EXTRA_COLUMNS) if "extra_columns" in keys else "warn"
@@ -182,6 +193,7 @@ class Contract:
         reader = RuleReader(self.name, types, self.timezone, on_failure)
         rules = [rule for name, column in written.items() for rule in reader.of_column(name, column)]
         rules += reader.of_checks(keys["checks"]) if "checks" in keys else ()
+        rules = with_growth_rules(rules, self.write, self.cursor, on_failure) if self.write else rules
         self.rules = complete(rules, on_failure, partitioned=bool(self.partitions))
         if self.partitions and self.source:
             kind = types.get(self.partitions.column)

@@ -15,6 +15,7 @@ from quality_pipeline.contracts.key_rules import Unique
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.redaction import Row
 from quality_pipeline.contracts.types import BOOLEAN, INTEGER
+from quality_pipeline.contracts.writing import VALID_FROM
 from quality_pipeline.diff.columns import SharedColumn, column_changes, shared_columns
 from quality_pipeline.diff.model import ChangedRow, Diff, Samples
 from quality_pipeline.engines.engine import Engine, Relation
@@ -25,7 +26,9 @@ ROWS_PER_BUCKET, MOST_BUCKETS = 8, 2**20
 
 
 def key_of(contract: Contract) -> tuple[str, ...]:
-    """The columns of the first `unique` rule that holds for every row, preferring one that is enforced."""
+    """The key that a table is written by, or else its first `unique` for every row, preferring one that is enforced."""
+    if contract.write and contract.write.key:
+        return (*contract.write.key, *([VALID_FROM] if contract.write.kind == "history" else []))
     rules = [rule for rule in contract.rules if isinstance(rule, Unique) and not rule.where]
     keys = [rule.parts for rule in sorted(rules, key=lambda rule: (bool(rule.expressions), rule.on_failure == "warn"))]
     return keys[0] if keys else ()

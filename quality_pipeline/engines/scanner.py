@@ -52,6 +52,10 @@ class Scanner:
         """Each aggregate's value, or its QueryError, from one shared scan."""
         return self._isolating_errors(list(dict.fromkeys(aggregates)), self._aggregate)
 
+    def assume(self, rows: int) -> None:
+        """Take the number of all rows as known."""
+        self._counts["TRUE"] = rows
+
     def count(self, condition: str) -> int:
         if opposite := self._opposite(condition):
             return self.count("TRUE") - self.count(opposite)

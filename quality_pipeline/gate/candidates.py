@@ -8,6 +8,7 @@ from typing import Any
 
 from quality_pipeline.audit.windows import within
 from quality_pipeline.contracts.key_rules import Unique
+from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.reading import TableSource
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.types import INTEGER
@@ -18,10 +19,12 @@ from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.notebook_pages import keep_page
 from quality_pipeline.gate.request import Decision, Request
 from quality_pipeline.gate.source_files import no_such_file, source_store, stamped_files
+from quality_pipeline.names import NameMap
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.modules import own_traceback
 from quality_pipeline.project.notebooks import Notebook
 from quality_pipeline.sources.files import read_files
+from quality_pipeline.sources.places import File
 from quality_pipeline.sources.rows import ROW, Rows
 from quality_pipeline.sources.tables import read_marked_table
 from quality_pipeline.stores.records import Version
@@ -37,7 +40,11 @@ def from_source(request: Request, decision: Decision, reader: Reader) -> Rows:
         return within(rows, contract, window) if window else rows
     if not decision.stamps:
         raise no_such_file(table, window)
-    rows = read_files(reader.local, stamped_files(decision.stamps), contract)
+    return from_files(stamped_files(decision.stamps), contract, reader)
+
+
+def from_files(files: list[File], contract: Contract, reader: Reader) -> Rows:
+    rows = read_files(reader.local, files, contract)
     parsed_here = contract.read.parse or any(column.format for column in contract.columns.values())
     return rows if parsed_here else rows.reopen(reader.engine) or rows
 
@@ -48,6 +55,9 @@ def from_query(request: Request, reader: Reader, redactor: Redactor) -> Rows:
 
     table, query, engine = request.table, request.table.body, reader.engine
     assert query and not isinstance(query, Function)
+    if cursor := table.contract.cursor:
+        spec = NameMap(table.contract.columns).get(cursor.column)
+        query = query.starting_at(request.since, spec.type if spec else None)
     sources = {source.table.name.lower(): source for source in request.inputs()[0]}
     tables = {name: reader.rows(source) for name, source in sources.items()}
     try:
@@ -64,7 +74,8 @@ def from_query(request: Request, reader: Reader, redactor: Redactor) -> Rows:
 def function_arguments(function: Function, request: Request, reader: Reader) -> dict[str, Any]:
     sources = {source.table.name.lower(): source for source in request.inputs()[0]}
     tables = {name: reader.rows(sources[name.lower()]) for name in function.tables}
-    return arguments(function, as_arguments(function, reader.engine, tables), request)
+    given = arguments(function, as_arguments(function, reader.engine, tables), request)
+    return given | {"since": request.since} if function.takes_since else given
 
 
 def call(request: Request, given: dict[str, Any], published: Version | None, redactor: Redactor) -> Any:

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 from datetime import UTC, datetime
+from itertools import takewhile
 from typing import NamedTuple
 
 from quality_pipeline.audit.scope import in_window
+from quality_pipeline.contracts.types import INTEGER
 from quality_pipeline.engines.engine import Relation
+from quality_pipeline.engines.matching import as_texts, difference
 from quality_pipeline.errors import QueryError, StoreError
 from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.names import NameMap, NameSet
 from quality_pipeline.project.model import TableSpec
 from quality_pipeline.stores.marks import Marks
 from quality_pipeline.stores.records import EarlierVersion, Version
+from quality_pipeline.stores.store import QUARANTINE_ID, WAS_ADDED, quarantine_name
 from quality_pipeline.stores.versions import Part, Versions
 
 
@@ -53,6 +57,8 @@ def rows_at(reader: Reader, table: TableSpec, number: int, partition: str | None
 
 def kept_rows(reader: Reader, label: str, earlier: EarlierVersion) -> Relation:
     """The rows of an earlier version of one table or partition, with the columns and types that it was published in."""
+    if earlier.patched:
+        return _unpatched(reader, label, earlier)
     rows, dialect = kept_table(reader, label, earlier, earlier.rows_in, earlier.version.rows), reader.engine.dialect
     stored = NameMap((dialect.name(name), (dialect.name(name), kind)) for name, kind in rows.columns.items())
     columns = {}
@@ -65,12 +71,22 @@ def kept_rows(reader: Reader, label: str, earlier: EarlierVersion) -> Relation:
     return reader.engine.select(rows.sql, columns)
 
 
-def kept_table(reader: Reader, label: str, earlier: EarlierVersion, name: str | None, count: int) -> Relation:
+def kept_quarantine(reader: Reader, label: str, earlier: EarlierVersion) -> Relation:
+    """The quarantine of an earlier version. A growing table's is part of the next one that was kept, or of today's."""
+    version = earlier.version
+    if earlier.quarantine_in and not version.progress:
+        return kept_table(reader, label, earlier, earlier.quarantine_in, version.quarantined)
+    name = next(filter(None, (each.quarantine_in for each in _since(reader, label, earlier))), quarantine_name(label))
+    rows = kept_table(reader, label, earlier, name, None)
+    return reader.engine.stage(rows.where(version.progress.covers(f"t.{QUARANTINE_ID}"))) if version.progress else rows
+
+
+def kept_table(reader: Reader, label: str, earlier: EarlierVersion, name: str | None, count: int | None) -> Relation:
     """One of the hidden tables of an earlier version, which must still have so many rows."""
     what = f"Version {earlier.publish.number} of {label}"
     try:
         rows = reader.session.table(name) if name else None
-        if rows and reader.engine.count(rows) == count:
+        if rows and (count is None or reader.engine.count(rows) == count):
             return rows
     except (QueryError, OSError) as error:
         cause = error.without_values if isinstance(error, QueryError) else error.strerror
@@ -78,6 +94,34 @@ def kept_table(reader: Reader, label: str, earlier: EarlierVersion, name: str | 
             f"{what} cannot be read: {cause}. Earlier versions are open only to the table's owner."
         ) from None
     raise StoreError(f"{what} is lost: its rows were removed from {name}. Choose another version.")
+
+
+def _since(reader: Reader, table: str, earlier: EarlierVersion) -> list[EarlierVersion]:
+    """This and the later ones among the earlier versions of an unpartitioned table, oldest first."""
+    return [each for each in reversed(reader.state(table).log.earlier) if each.replaced_by >= earlier.replaced_by]
+
+
+def _unpatched(reader: Reader, table: str, earlier: EarlierVersion) -> Relation:
+    """The next version that is there whole, with the patches in between undone."""
+    engine, types, later = reader.engine, earlier.version.types, _since(reader, table, earlier)
+    patches = list(takewhile(lambda each: each.patched, later))
+    whole = kept_rows(reader, table, later[len(patches)]) if later[len(patches) :] else reader.session.require(table)
+    changes = engine.union([kept_table(reader, table, earlier, each.rows_in, None) for each in patches])
+    added, removed = (engine.pick(changes, types, f"WHERE {sign} t.{WAS_ADDED}") for sign in ("", "NOT"))
+    rows, hashed = (
+        engine.union([engine.pick(whole, types), removed]),
+        engine.dialect.hash(as_texts(engine.dialect, added, types)),
+    )
+    # Only the rows that may have been added need to be counted off.
+    hashes = engine.stage(engine.select(added.sql, {"_qp_hash": (hashed, INTEGER)}))
+    suspect = f"EXISTS (SELECT 1 FROM {hashes.sql} AS o WHERE o._qp_hash = {hashed})"
+    rows = engine.stage(engine.union([rows.where(f"NOT {suspect}"), difference(engine, rows.where(suspect), added)]))
+    if engine.count(rows) != earlier.version.rows:
+        raise StoreError(
+            f"Version {earlier.publish.number} of {table} is lost: it is kept as its difference from the later ones, "
+            "and someone has changed those rows. Choose another version."
+        )
+    return rows
 
 
 def _without(reader: Reader, table: TableSpec, rows: Relation, parts: list[Part]) -> Relation:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from quality_pipeline.audit.audit import Audit, audit
 from quality_pipeline.audit.context import AuditContext
@@ -50,8 +51,10 @@ def judge(
     *,
     closed: bool = False,
     rules: Iterable[Rule] | None = None,
+    checks: bool = True,
+    **known: Any,
 ) -> Audit:
-    """`rules` limits or replaces the contract's. The SQL and Python checks always run."""
+    """`rules` limits or replaces the contract's, and `checks` are those in SQL and Python. `known` is audit context."""
     table, engine, window = request.table, reader.engine, request.window
 
     def parent(name: str, _: Contract) -> Rows:
@@ -74,13 +77,12 @@ def judge(
         counterparts=lambda name, _: Rows(engine, reader.rows(request.input(request.project.table(name).name))),
         published=partial(published_before, request, reader),
     )
-    found = audit(rows, table.contract, context, rules)
+    found = audit(rows, table.contract, replace(context, **known), rules)
     kept = found.rows - found.quarantined
     files = {rule.name: rule.file if isinstance(rule, Check) else table.contract.path for rule in table.rules}
-    checks = [*found.checks, *run_checks(request, reader, found.accepted, kept, redactor)]
-    checks = [replace(check, file=shown(files.get(check.name) or table.file)) for check in checks]
-    found = replace(found, checks=checks)
-    return found if found.passed else with_waivers(found, reader.state(table.name, request.key).waivers)
+    results = [*found.checks, *(run_checks(request, reader, found.accepted, kept, redactor) if checks else ())]
+    found = replace(found, checks=[replace(each, file=shown(files.get(each.name) or table.file)) for each in results])
+    return found if found.passed or not checks else with_waivers(found, reader.state(table.name, request.key).waivers)
 
 
 def slice_of(request: Request, rows: Relation) -> Slice | None:

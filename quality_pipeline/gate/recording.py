@@ -46,6 +46,7 @@ def new_version(request: Request, decision: Decision, found: Audit) -> Version:
     ordered = order_matters(request.project, request.table) and not found.engine.distributed
     content = Content.of(found.engine, found.accepted, ordered=ordered)
     recorded = {name: str(kind) for name, kind in columns.items()}
+    progress = decision.earlier.version.progress if decision.earlier else None
     # Format 1 named the same rows otherwise.
     same = (before.checksum, before.rows, [*before.columns.items()]) == (
         content.checksum,
@@ -58,7 +59,9 @@ def new_version(request: Request, decision: Decision, found: Audit) -> Version:
         checksum=content.checksum,
         pipeline=request.table.pipeline,
         fingerprint=decision.fingerprint,
-        files=decision.stamps,
+        # A table that grows takes these files for loaded, which they need not be in an earlier version.
+        files={} if decision.earlier and request.table.contract.write and not progress else decision.stamps,
+        progress=progress,
         columns=recorded,
         sensitive=found.redactor.marks(columns),
         format_1_sensitive=before.format_1_sensitive,
@@ -136,7 +139,11 @@ def writes_of(request: Request, found: Audit, file: Path | None) -> list[Write]:
         columns[QUARANTINE_PARTITION] = dialect.text(part.key), STRING
         quarantine = found.engine.select(quarantine.sql, columns)
     aside = part and Slice(part.key, QUARANTINE_PARTITION, part.key)
-    return [Write(name, found.accepted, part, file), Write(quarantine_name(name), quarantine, aside)]
+    mode = request.table.contract.write
+    return [
+        Write(name, found.accepted, part, file, appendable=bool(mode and not mode.key)),
+        Write(quarantine_name(name), quarantine, aside, appendable=bool(mode)),
+    ]
 
 
 def history_of(

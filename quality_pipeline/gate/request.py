@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 from zoneinfo import ZoneInfo
 
@@ -26,12 +27,14 @@ if TYPE_CHECKING:
 
 # These parts of a fingerprint decide the verdict alone. All others decide the rows.
 ROW_RULES, CHECKS, OTHER_PARTITIONS = "row rules", "checks", "other partitions"
+# The same, of a growing table alone: what its `references` rules read.
+PARENTS = "parents"
 Action = Literal["build", "restore", "audit", "recheck", "inspect", "close", "touch", "skip", "block"]
 
 
 @dataclass(frozen=True, kw_only=True)
 class Flags:
-    """The choices of `build --force`, `--allow-stale`, `--adopt` and `--together`.
+    """The choices of `build --force`, `--allow-stale`, `--adopt`, `--together` and `--full-refresh`.
 
     `refetch` says that the partition was asked for by name.
     """
@@ -41,6 +44,14 @@ class Flags:
     adopt: bool = False
     refetch: bool = False
     together: bool = False
+    full_refresh: bool = False
+
+
+@dataclass(frozen=True)
+class Replay:
+    """The order to offer a growing table's quarantined rows again, or the corrections of them in a `file`."""
+
+    file: Path | None = None
 
 
 @dataclass(frozen=True)
@@ -63,6 +74,7 @@ class Request:
     Rows that are `assumed` are a test's premise, so they may orphan others. A `preview` keeps no notebook page.
     `replaced_later` are the partitions that the same commit has yet to replace, so their keys do not count.
     `undo` is the rollback that the commit makes, of this table or of one that it reads.
+    `since` is the value from which the body of a table with a cursor is asked for rows.
     """
 
     project: Project
@@ -79,6 +91,8 @@ class Request:
     preview: bool = False
     replaced_later: tuple[str, ...] = ()
     undo: Undo | None = None
+    replay: Replay | None = None
+    since: Any = None
 
     @property
     def key(self) -> str | None:
@@ -179,4 +193,6 @@ class Decision:
             return TableResult(
                 table=self.state.table, partition=self.state.partition, outcome=outcome, reason=self.reason
             )
+        if self.state.version and self.state.version.progress:  # its batch is empty
+            last = replace(last, rows=0, quarantined=0)
         return replace(last, table=self.state.table, outcome="unchanged", reason=self.reason, seconds=0.0)

@@ -8,7 +8,7 @@ from quality_pipeline.audit.audit import Audit
 from quality_pipeline.contracts.types import STRING
 from quality_pipeline.errors import StoreError
 from quality_pipeline.gate.content import Content
-from quality_pipeline.gate.earlier_rows import kept_rows, kept_table
+from quality_pipeline.gate.earlier_rows import kept_quarantine, kept_rows
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.judging import judge
 from quality_pipeline.gate.request import Request
@@ -31,7 +31,8 @@ def judge_earlier(request: Request, reader: Reader, earlier: EarlierVersion) -> 
         table = replace(table, contract=table.contract.replacing(read=read))
     rows = Rows(engine, relation, origin=relation.sql)
     redactor = reader.redactor(request.project, request.table, Marks(list(relation.columns), version.sensitive))
-    found = judge(replace(request, table=table), reader, rows, redactor)
+    rules = [rule.without_quarantine() for rule in table.contract.rules] if version.progress else None
+    found = judge(replace(request, table=table), reader, rows, redactor, rules=rules)
     return rows, _with_its_quarantine(found, request, reader, earlier) if found.passed else found
 
 
@@ -39,7 +40,7 @@ def _with_its_quarantine(found: Audit, request: Request, reader: Reader, earlier
     count, engine = earlier.version.quarantined, reader.engine
     if not count:
         return found
-    aside = kept_table(reader, request.label, earlier, earlier.quarantine_in, count)
+    aside = kept_quarantine(reader, request.label, earlier)
     if found.quarantine:  # today's rules set more aside, and only text can hold the originals of both
         as_text = [
             engine.select(

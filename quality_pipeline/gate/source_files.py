@@ -94,17 +94,19 @@ def stamp(files: Sequence[File], known: Mapping[str, list[str]]) -> Stamps:
                 digest = hashlib.sha256("/".join([status, *hive_folders(file)]).encode()).hexdigest()
             elif status != before and isinstance(file, Path):
                 settled = time.time() - file.stat().st_ctime > CLOCK_SECONDS
-                digest = _remembered(file.absolute(), status) if settled else _digest(file)
+                digest = _remembered(file.absolute(), status) if settled else digest_of(file)
         except OSError as error:
             raise SourceError(f"Cannot read {shown(file)}: {error.strerror}.") from None
         stamps[str(file)] = [status, digest]
     return stamps
 
 
-def _digest(file: Path) -> str:
-    """Of the file's bytes, and of the folders such as `region=eu` that give its rows a column."""
+def digest_of(file: Path, size: int | None = None) -> str:
+    """Of the file's first `size` bytes or all, and of the folders such as `region=eu` that give its rows a column."""
     with file.open("rb") as content:
-        digest = hashlib.file_digest(content, "sha256")
+        digest = hashlib.sha256() if size is not None else hashlib.file_digest(content, "sha256")
+        while size and (chunk := content.read(min(size - content.tell(), 1 << 20))):
+            digest.update(chunk)
     digest.update(os.fsencode("/".join(hive_folders(file))))
     return digest.hexdigest()
 
@@ -112,7 +114,7 @@ def _digest(file: Path) -> str:
 @lru_cache(maxsize=4096)
 def _remembered(file: Path, status: str) -> str:
     """A build asks twice: to plan, and again once it holds the table's lock."""
-    return _digest(file)
+    return digest_of(file)
 
 
 def refuse_if_touched(stamps: Stamps) -> None:
@@ -134,6 +136,11 @@ def file_status(file: File) -> str:
         return file.status
     found = file.stat()
     return f"{found.st_size}-{found.st_mtime_ns}-{found.st_ctime_ns}"
+
+
+def size_of(stamp: list[str]) -> int:
+    """The size that a file had when it was stamped."""
+    return int(stamp[0].partition("-")[0])
 
 
 def expanded(text: str, table: TableSpec, key: str = "source") -> str:

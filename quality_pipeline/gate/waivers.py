@@ -16,6 +16,9 @@ UNWAIVABLE = {
     "schema": "the columns are not those that readers expect",
     "type": "a value that does not fit its type cannot be stored",
     "partition": "rows outside the partition would never be replaced with it",
+    "write_key": "a row without its key cannot be written",
+    "write_tie": "nothing says which of the rows is right",
+    "cursor": "a row without a cursor value would come again in every batch",
     "orphans": "it protects the rows of another table",
 }
 
@@ -34,11 +37,11 @@ def content_of(found: Audit) -> str:
         return ""
 
 
-def with_waivers(found: Audit, waivers: Sequence[Waiver]) -> Audit:
+def with_waivers(found: Audit, waivers: Sequence[Waiver], content: str = "") -> Audit:
     """A waiver does not cover more failing rows than it was given for, as when a parent has since lost keys."""
     if found.passed or not waivers:
         return found
-    content = content_of(found)
+    content = content or content_of(found)
     given = {waiver.check: waiver for waiver in waivers if waiver.content == content}
 
     def verdict(check: CheckResult) -> CheckResult:

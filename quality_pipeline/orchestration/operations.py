@@ -1,4 +1,4 @@
-"""`versions`, `rollback`, `waive` and `drop` for Python. Each takes a pipeline's folder or its definitions."""
+"""`versions`, `rollback`, `waive`, `replay` and `drop` for Python, on a pipeline's folder or its definitions."""
 
 from __future__ import annotations
 
@@ -19,6 +19,7 @@ from quality_pipeline.orchestration.pipeline import load_pipeline
 from quality_pipeline.project.model import Project
 from quality_pipeline.results import TableResult
 from quality_pipeline.runner import dropping, waiving
+from quality_pipeline.runner import replay as replaying
 from quality_pipeline.runner.rollback import export_again, roll_back
 from quality_pipeline.stores.versions import TableVersion, Versions
 
@@ -93,6 +94,33 @@ def waive(
     waiving.waive(
         project_with(defs, table), store_of(defs), table, check, reason=reason, partition=partition, user=user
     )
+
+
+def replay(
+    pipeline: Pipeline,
+    table: str,
+    *,
+    file: str | os.PathLike[str] | None = None,
+    store: str | None = None,
+    run_config: Mapping[str, Any] | None = None,
+) -> list[TableResult]:
+    """Offer a growing table's quarantined rows, or their corrections in a `file`, as a batch.
+
+    What passes leaves the quarantine. If the batch is rejected, `DataQualityError` is raised.
+    """
+    results = attempt_replay(_definitions(pipeline, store), table, Path(file) if file else None, run_config or {})
+    for result in results:
+        result.raise_for_failures()
+    return results
+
+
+def attempt_replay(
+    defs: dg.Definitions, table: str, file: Path | None, run_config: Mapping[str, Any]
+) -> list[TableResult]:
+    """`replay`, with failures among the results."""
+    store, complete = store_of(defs), partial(completed, resources=defs.resources or {}, run_config=run_config)
+    attempts = replaying.replay(project_with(defs, table), store, table, file, complete)
+    return [*(attempt.result for attempt in attempts), *export_again(attempts, store)]
 
 
 def drop(pipeline: Pipeline, table: str, *, versions: bool = False, store: str | None = None) -> None:

@@ -76,4 +76,6 @@ def identity(state: State) -> tuple[str, str]:
 
 
 def _published_by(request: Request, state: State) -> bool:
+    if state.version and state.version.progress:  # only its batch was read
+        return False
     return bool(request.run_id == (state.run_id or "") and state.attempt and state.attempt.outcome == "published")

@@ -11,15 +11,15 @@ from quality_pipeline.errors import ProjectError, StoreError
 from quality_pipeline.gate import comments
 from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.judging import sees_whole_table
-from quality_pipeline.gate.request import CHECKS, OTHER_PARTITIONS, ROW_RULES, Action, Decision, Request, Undo
+from quality_pipeline.gate.request import CHECKS, OTHER_PARTITIONS, PARENTS, ROW_RULES, Action, Decision, Request, Undo
 from quality_pipeline.gate.source_files import Stamps, database_files, source_files, source_store, stamp
-from quality_pipeline.planning import fingerprints, integrity
+from quality_pipeline.planning import fingerprints, growing, integrity
 from quality_pipeline.planning.blocking import PlannedStates, obstacle, planned_for
 from quality_pipeline.planning.retention import reason_to_keep
 from quality_pipeline.project.model import Check
 from quality_pipeline.stores.records import FORMAT, State, Version
 
-_VERDICT_PARTS = (ROW_RULES, OTHER_PARTITIONS, CHECKS)
+_VERDICT_PARTS = (ROW_RULES, OTHER_PARTITIONS, PARENTS, CHECKS)
 
 
 def decide(request: Request, reader: Reader, planned: PlannedStates | None = None) -> Decision:
@@ -41,6 +41,10 @@ def decide(request: Request, reader: Reader, planned: PlannedStates | None = Non
         return Decision("build", f"{pending.table.name} may change" if state.version else "never built", state)
     if table.contract.external:
         return Decision("audit", "others write it", state, outdated=not state.attempt or state.failed)
+    if table.contract.write:
+        return _for_growing(request, reader, state)
+    if state.version and state.version.progress and reader.exists(table.name):
+        growing.refuse_to_replace(request, state)
     return _by_fingerprint(request, reader, state)
 
 
@@ -55,6 +59,38 @@ def _for_rollback(request: Request, undo: Undo, reader: Reader, state: State) ->
         earlier = each if each.publish.number <= number < each.replaced_by and not each.version.absent else earlier
     action: Action = "restore" if earlier else "close"
     return Decision(action, reason, state, version.fingerprint, version.files, earlier=earlier)
+
+
+def _for_growing(request: Request, reader: Reader, state: State) -> Decision:
+    version, exists = state.version or Version(), state.holds_rows and reader.exists(state.table)
+    stamps, volatile_reason = (
+        (version.files, None) if request.replay or request.undo else _source(request, reader, version)
+    )
+    fingerprint, changed = fingerprints.compare(request, reader, stamps, state)
+    made_from = [part for part in changed if part not in _VERDICT_PARTS]
+    batch = growing.reason_for_batch(request, state, exists, made_from, volatile_reason)
+    if request.undo:
+        growing.refuse_to_leave_behind(request, reader, state)
+    if request.replay or request.undo:  # its source is not read, so that is still to be done
+        fingerprint |= {part: version.fingerprint.get(part, "") for part in made_from}
+    altered = exists and growing.is_altered(request, reader, state, has_batch=bool(batch))
+    action: Action
+    action, reason = _for_verdicts(request, state, changed) if not batch else ("audit", batch)
+    action = "build" if batch and not request.undo else action
+    if altered and not request.flags.full_refresh:
+        action, reason = action if batch else "audit", "its published rows were changed by someone else"
+    elif state.rollback and not batch:
+        reason = str(state.rollback)
+    current = version.pipeline == request.table.pipeline and stamps == version.files
+    return Decision(
+        "touch" if action == "skip" and not current else action,
+        reason,
+        state,
+        fingerprint,
+        stamps,
+        altered=altered,
+        outdated=bool(changed or altered or state.failed or not exists),
+    )
 
 
 def _by_fingerprint(request: Request, reader: Reader, state: State) -> Decision:
@@ -108,7 +144,7 @@ def _for_rebuildable(
     request: Request, state: State, exists: bool, altered: bool, volatile_reason: str | None, changed: list[str]
 ) -> tuple[Action, str]:
     version = state.version
-    if request.flags.force:
+    if request.flags.force or (version and version.progress):
         return "build", "forced"
     if state.failed and state.attempt:
         return "build", f"its last attempt {state.attempt.failure_phrase}"

@@ -17,7 +17,7 @@ from quality_pipeline.contracts.table_rules import TableRule
 from quality_pipeline.gate.content import digest
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.judging import compares_partitions
-from quality_pipeline.gate.request import CHECKS, OTHER_PARTITIONS, ROW_RULES, Request
+from quality_pipeline.gate.request import CHECKS, OTHER_PARTITIONS, PARENTS, ROW_RULES, Request
 from quality_pipeline.gate.row_order import order_matters, reads_order
 from quality_pipeline.gate.source_files import Stamps
 from quality_pipeline.planning import format_1
@@ -80,7 +80,8 @@ def _fingerprint(request: Request, reader: Reader, stamps: Stamps) -> dict[str, 
         "contract": digest(shape),
         **{f"input {source.table.name}": reader.content(source) for source in inputs},
         **{f"the order of {source.table.name}": reader.order(source) for source in in_order},
-        ROW_RULES: digest(shape, row_rules, [*map(reader.content, parents)]),
+        ROW_RULES: digest(shape, row_rules, [] if contract.write else [*map(reader.content, parents)]),
+        **({PARENTS: digest([*map(reader.content, parents)])} if contract.write else {}),
         CHECKS: digest(table_rules, checks, [*map(reader.content, check_inputs), *map(reader.order, checked_in_order)]),
     }
 
@@ -91,7 +92,9 @@ def _libraries(body: Query | Function | None) -> dict[str, str]:
 
 def _split(contract: Contract) -> tuple[Any, Any, Any]:
     """A contract's keys in three: those that shape the rows, its row and key rules, and its table-wide rules."""
-    keys = _without(contract.declaration, {*_INERT, "source", "partitions", "columns"})
+    keys = _without(
+        contract.declaration, {*_INERT, *([] if contract.write else ["write"]), "source", "partitions", "columns"}
+    )
     columns = {name: column or {} for name, column in (contract.declaration.get("columns") or {}).items()}
     checks = [_without(check, _INERT) for check in keys.pop("checks", None) or ()]
     table_wide = [check for check in checks if any(issubclass(CHECK_RULES.get(key, Rule), TableRule) for key in check)]

@@ -95,8 +95,8 @@ def _fed(partitions: Partitions, feed: TableSpec, due: list[Window]) -> list[Win
 
 
 def require_sources(tables: Iterable[TableSpec]) -> None:
-    """Refuse to start while a whole table's source file is missing."""
+    """Refuse to start while the source file of a table that is replaced whole is missing."""
     for table in tables:
         if isinstance(table.contract.source, FileSource) and not table.contract.partitions:
-            if not source_files(table, None):
+            if not table.contract.write and not source_files(table, None):
                 raise no_such_file(table, None)

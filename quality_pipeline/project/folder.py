@@ -120,6 +120,8 @@ def _built(
             f"{contract.path or file}: `{name}` is built by {file.name}, so its contract takes no `source` or "
             "`external`. Remove that key, or give the loaded table a name of its own."
         )
+    if contract.cursor and isinstance(body, Function) and not isinstance(body, Notebook):
+        body = body.with_cursor()
     return TableSpec(
         name=name, contract=contract, file=file, body=body, description=contract.description or description
     )

@@ -8,7 +8,7 @@ import sys
 import types
 import typing
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,7 @@ class Function:
     provided: Mapping[str, Any] = field(default_factory=dict)
     asserts: bool = False
     pure: bool | None = None
+    takes_since: bool = False
 
     @classmethod
     def inspect(cls, call: Callable[..., Any], root: Path, pure: bool | None = None) -> Function:
@@ -58,6 +59,12 @@ class Function:
         takes_handle = any(kind is Table for kind in tables.values())
         code = code_of(call, root, takes_handle=takes_handle, takes_context="context" in provided)
         return cls(call, code, tables, configs, provided, asserts, pure)
+
+    def with_cursor(self) -> Function:
+        """As the body of a table with a cursor, whose value a parameter `since` then gets."""
+        if "since" not in inspect.signature(self.call).parameters:
+            return self
+        return replace(self, tables={n: kind for n, kind in self.tables.items() if n != "since"}, takes_since=True)
 
     # Any function may depend on the order of its inputs' rows.
     reads_order = True

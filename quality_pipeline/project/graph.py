@@ -12,6 +12,7 @@ from pathlib import Path
 
 from quality_pipeline.contracts.key_rules import References
 from quality_pipeline.contracts.metric import counterparts
+from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.contracts.rule import check_name
 from quality_pipeline.errors import ProjectError, did_you_mean
 from quality_pipeline.names import NameMap, NameSet, same_name
@@ -57,6 +58,7 @@ def load_project(folder: str | os.PathLike[str]) -> Project:
     linked = NameMap((table.name, replace(table, reads=_reads(table, tables))) for table in _in_order(tables))
     for table in linked.values():
         _refuse_other_partition_column(table, linked)
+        _refuse_endless_append(table)
     return Project(root, linked)
 
 
@@ -79,6 +81,15 @@ def _refuse_other_partition_column(table: TableSpec, tables: Mapping[str, TableS
             f"{table.contract_file}: {table.name} is partitioned by `{own.column}`, which is not known "
             f"to come from `{columns[name]}`, the partition column of {name}, so a partition could miss rows. Say what "
             f"it reads: `reads: {{{name}: all}}`, a span back such as 3d, or 0d for its own window alone."
+        )
+
+
+def _refuse_endless_append(table: TableSpec) -> None:
+    contract = table.contract
+    if contract.write and not contract.write.key and not (contract.cursor or isinstance(contract.source, FileSource)):
+        raise ProjectError(
+            f"{table.contract_file}: `append` would add the same rows to {table.name} on every build. Say where a "
+            "batch starts, as in `cursor: {column: created_at}`, or merge by a key."
         )
 
 

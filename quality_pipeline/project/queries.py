@@ -12,10 +12,11 @@ from functools import cached_property
 from sqlglot import Dialects, exp
 
 from quality_pipeline.contracts.determinism import volatile_reason
-from quality_pipeline.contracts.types import Value
+from quality_pipeline.contracts.types import ColumnType, Value
+from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.select import Select, parse_select
 from quality_pipeline.errors import ProjectError, QueryError, did_you_mean, suggestion
-from quality_pipeline.names import NameMap, NameSet
+from quality_pipeline.names import NameMap, NameSet, same_name
 from quality_pipeline.project.row_order import reads_order
 from quality_pipeline.project.sql_file import SqlFile
 
@@ -53,6 +54,16 @@ class Query(Select):
     def parameters(self) -> NameSet:
         """The names that it uses as `$name`."""
         return NameSet(node.name for node in self.tree.find_all(exp.Placeholder))
+
+    def starting_at(self, since: Value | None, kind: ColumnType | None) -> Query:
+        """With `$since` as a cursor's value. `kind` is the declared type of its column."""
+        literal = DUCKDB.literal(since)
+        value = exp.paren(exp.maybe_parse(DUCKDB.cast(literal, kind) if kind else literal, dialect="duckdb"))
+
+        def filled(node: exp.Expr) -> exp.Expr:
+            return value.copy() if isinstance(node, exp.Placeholder) and same_name(node.name, "since") else node
+
+        return replace(self, tree=self.tree.transform(filled))
 
     def given(self, values: Mapping[str, Value]) -> Query:
         """With each `$name` as that value. It becomes a literal of the parsed query, so it is never read as SQL."""

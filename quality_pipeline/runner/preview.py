@@ -57,7 +57,9 @@ class CandidateDiffs(Observer):
         request, table = attempt.request, attempt.request.table
         if not attempt.has_candidate or not attempt.audit or not attempt.change:
             return
-        written = (write.rows for write in attempt.change.writes if same_name(write.table, table.name))
+        written = (
+            write.rows for write in attempt.change.writes if same_name(write.table, table.name) and not write.patch
+        )
         with reading(self.published, table.contract.timezone) as reader:
             try:
                 self._diffs[request.place] = _diff(attempt, next(written, attempt.audit.accepted), reader)

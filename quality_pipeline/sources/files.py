@@ -108,7 +108,7 @@ def read_files(engine: DuckDB, paths: Sequence[File], contract: Contract) -> Row
         one, other, *_ = readers.values()
         raise SourceError(f"{one} and {other} are of different formats. Name one of them with a glob.")
     (reader,) = readers
-    files = _labelled(fetched(paths, engine.scratch_folder))
+    files = labelled(fetched(paths, engine.scratch_folder))
     rows: Rows = importlib.import_module(f"{__package__}.{reader}").read(engine, files, contract)
     return rows
 
@@ -128,7 +128,7 @@ def reader_of(path: File) -> str:
     return READERS.get(ending, "delimited")
 
 
-def _labelled(paths: Sequence[File]) -> dict[str, File]:
+def labelled(paths: Sequence[File]) -> dict[str, File]:
     """Each path under the name that samples show: what follows the folder that all of them share."""
     whole = [str(full_path(path)) for path in paths]
     folder = os.path.commonpath([os.path.dirname(name) for name in whole])

@@ -36,7 +36,9 @@ _imposed: dict[Path, GlobalSettings] = {}
 
 
 class DuckDBStore(FileStore):
-    capabilities = Capabilities(atomic_commit=True, exclusive=True, keeps_replaced=True, shared_relations=True)
+    capabilities = Capabilities(
+        atomic_commit=True, exclusive=True, keeps_replaced=True, patches=True, shared_relations=True
+    )
 
     def __init__(self, url: str, options: StoreOptions) -> None:
         path = local_path(url)

@@ -1,4 +1,7 @@
-"""What the Parquet and CSV stores share: a file for each table or partition, put in place by a rename."""
+"""What the Parquet and CSV stores share: a file for each table or partition, put in place by a rename.
+
+A table that is appended to is a folder, with a file for each batch.
+"""
 
 from __future__ import annotations
 
@@ -7,6 +10,7 @@ import re
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import ClassVar
 
@@ -26,11 +30,14 @@ from quality_pipeline.stores.store import (
     Session,
     Store,
     StoreOptions,
+    Write,
     is_hidden,
     quarantine_name,
 )
 from quality_pipeline.stores.urls import local_path
 from quality_pipeline.stores.waiting import file_lock
+
+_BATCH = "batch-"
 
 
 class FolderSession(Session):
@@ -49,14 +56,17 @@ class FolderSession(Session):
         """Write `staged`, and whatever else is needed to read it once it is `target`. `file` is a `Write`'s."""
 
     def _keep(self, commit: FolderCommit, file: Path, kept: Path) -> None:
+        self._protect(kept, file.parent)
+        commit.link(file, kept)
+
+    def _protect(self, kept: Path, beside: Path) -> None:
         """A link has its file's mode but not its folder's, so only those who may write there can open the versions."""
-        outer = file.parent.stat().st_mode
+        outer = beside.stat().st_mode
         writers = sum(0o7 << shift for shift in (0, 3) if outer >> shift & 0o3 == 0o3)
         kept.parent.mkdir(0o700, exist_ok=True)
         if not any(kept.parent.iterdir()) or kept.parent.stat().st_mode & 0o77 & ~writers:
             with suppress(PermissionError):  # its owner has set it
                 kept.parent.chmod(kept.parent.stat().st_mode & ~0o77 | writers)
-        commit.link(file, kept)
 
     def _remove(self, commit: FolderCommit, file: Path) -> None:
         commit.remove(file)
@@ -99,21 +109,38 @@ class FolderSession(Session):
         ]
         with writing(self.folder), self._commits.preparing(names[0]) as commit:
             for write in change.writes:
-                name, key = self._spelling(write.table), write.slice.key if write.slice else None
-                if write.keep_as and self._path(name, key).is_file():
-                    self._keep(commit, self._path(name, key), self._path(write.keep_as))
-                if not write.rows:
-                    commit.remove(self._path(name, key))
-                elif self._holds(name) and self._path(name).is_file() == bool(key):
-                    raise StoreError(
-                        f"{self.folder} has {name} {'as one file' if key else 'in parts'}. Move it away first."
-                    )
-                else:
-                    self._write(write.rows, write.file, commit.replace(self._path(name, key)), self._path(name, key))
+                self._put(commit, write)
             for file in (file for name in change.drops for file in self._files(name)):
                 self._remove(commit, file)
             self._records.write(commit, change)
             change.confirm()
+
+    def _put(self, commit: FolderCommit, write: Write) -> None:
+        name, key = self._spelling(write.table), write.slice.key if write.slice else None
+        file, batches = self._path(name, key), [] if key else self._batches(name)
+        if write.of:
+            self._protect(file, next((own.parent for own in self._files(write.of)), self.folder))
+        if write.patch and write.rows and write.appendable and batches and not write.patch.removed:
+            target = self._path(name, f"{_BATCH}{int(batches[-1].stem.removeprefix(_BATCH)) + 1:08}")
+            self._write(write.rows, write.file, commit.replace(target), target)
+            return
+        if write.patch:  # one file, so that a reader never sees a row both before and after its change
+            write = replace(write, rows=write.applied_to(self.engine, self.table(name)))
+        if write.keep_as and batches[1:]:
+            self._put(commit, Write(write.keep_as, self._read(batches), of=name))
+        elif write.keep_as and (old := batches[0] if batches else file).is_file():
+            self._keep(commit, old, self._path(write.keep_as))
+        if write.rows and not batches and self._holds(name) and self._path(name).is_file() == bool(key):
+            raise StoreError(f"{self.folder} has {name} {'as one file' if key else 'in parts'}. Move it away first.")
+        target = self._path(name, f"{_BATCH}{1:08}") if write.appendable else file
+        for old in (*batches, file):
+            if old != target or not write.rows:
+                commit.remove(old)
+        if write.rows:
+            self._write(write.rows, write.file, commit.replace(target), target)
+
+    def _batches(self, name: str) -> list[Path]:
+        return sorted(file for file in self._parts(name) if re.fullmatch(rf"{_BATCH}\d+", file.stem))
 
     def _path(self, name: str, key: str | None = None) -> Path:
         if is_hidden(name):
@@ -143,7 +170,7 @@ class FolderSession(Session):
 class FolderStore(Store):
     """A schema is a subfolder."""
 
-    capabilities = Capabilities(keeps_replaced=True, shared_relations=True)
+    capabilities = Capabilities(keeps_replaced=True, patches=True, shared_relations=True)
     sessions: ClassVar[type[FolderSession]]
 
     def __init__(self, url: str, options: StoreOptions) -> None:

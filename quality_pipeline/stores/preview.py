@@ -133,5 +133,5 @@ class _PreviewSession(SessionWrapper):
         if write.slice:
             self._partitions.setdefault(write.table, _Partitions()).replace(self.engine, write.slice, write.rows)
         else:
-            self._whole[write.table] = write.rows
+            self._whole[write.table] = write.applied_to(self.engine, self.table(write.table) if write.patch else None)
             self._partitions.pop(write.table, None)

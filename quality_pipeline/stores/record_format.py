@@ -17,6 +17,7 @@ from quality_pipeline.results import CheckResult, TableResult
 from quality_pipeline.stores.records import (
     FORMAT,
     EarlierVersion,
+    Progress,
     Publish,
     Rollback,
     State,
@@ -56,15 +57,17 @@ ATTEMPT = Schema(
     "table partition outcome reason rows quarantined seconds checks file error own_fault audited standing",
     nested={"checks": CHECK},
 )
+PROGRESS = Schema(Progress, "layout serials files events events_from cursor cursor_column cursor_code batch")
 VERSION = Schema(
     Version,
     "content fingerprint fingerprint_format files columns sensitive layout rows quarantined absent owns_quarantine "
-    "format_1_sensitive published_at order checksum pipeline replacements",
+    "format_1_sensitive published_at order checksum pipeline replacements progress",
+    nested={"progress": PROGRESS},
 )
 PUBLISH = Schema(Publish, "number at cause reason user")
 EARLIER = Schema(
     EarlierVersion,
-    "publish version replaced_by replaced_at rows_in quarantine_in",
+    "publish version replaced_by replaced_at rows_in quarantine_in patched",
     nested={"publish": PUBLISH, "version": VERSION},
 )
 LOG = Schema(VersionLog, "current earlier first last kept_since", nested={"current": PUBLISH, "earlier": EARLIER})
@@ -72,7 +75,7 @@ ROLLBACK = Schema(Rollback, "to contents reason user at")
 WAIVER = Schema(Waiver, "check content failed_rows reason user at")
 STATE = Schema(
     State,
-    "table partition attempt attempted_at run_id version errors_redacted log rollback rejected_content waivers "
+    "table partition attempt attempted_at run_id version errors_redacted log rollback rejected_content serial waivers "
     "comments",
     nested={"attempt": ATTEMPT, "version": VERSION, "log": LOG, "rollback": ROLLBACK, "waivers": WAIVER},
 )

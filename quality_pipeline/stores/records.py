@@ -25,6 +25,38 @@ TABLE_COMMENT = ""
 
 
 @dataclass(frozen=True, kw_only=True)
+class Progress:
+    """How far a growing table has come, in one of its versions.
+
+    layout:  how its rows were written, as `WriteMode.layout` gives it.
+    serials: the ranges of serial numbers whose quarantined rows, files and events belong to this version.
+    files, events: how many of those it has. Events count from the serial number `events_from`.
+    cursor:  the greatest value of `cursor_column` so far. `cursor_code` is a digest of what wrote the rows with it.
+    batch:   the content of its last batch, where the table's own depends on the time of the run.
+    """
+
+    layout: list[str] = field(default_factory=list)
+    serials: list[list[int]] = field(default_factory=list)
+    files: int = 0
+    events: int = 0
+    events_from: int = 0
+    cursor: str = ""
+    cursor_column: str = ""
+    cursor_code: str = ""
+    batch: str = ""
+
+    def through(self, first: int, last: int) -> Progress:
+        """With these serial numbers too."""
+        if self.serials and self.serials[-1][1] == first - 1:
+            return replace(self, serials=[*self.serials[:-1], [self.serials[-1][0], last]])
+        return replace(self, serials=[*self.serials, [first, last]]) if first <= last else self
+
+    def covers(self, serial: str) -> str:
+        """A SQL condition that a value is among its serial numbers."""
+        return f"({' OR '.join(f'{serial} BETWEEN {first} AND {last}' for first, last in self.serials) or 'FALSE'})"
+
+
+@dataclass(frozen=True, kw_only=True)
 class Version:
     """What is published of a table or partition.
 
@@ -52,6 +84,7 @@ class Version:
     absent: bool = False
     owns_quarantine: bool = False
     published_at: str = ""
+    progress: Progress | None = None
 
     @property
     def may_own_quarantine(self) -> bool:
@@ -83,7 +116,10 @@ class Publish:
 
 @dataclass(frozen=True, kw_only=True)
 class EarlierVersion:
-    """What a table or partition held until the version `replaced_by`, and the hidden tables that have its rows."""
+    """What a table or partition held until the version `replaced_by`, and the hidden tables that have its rows.
+
+    If it was `patched`, `rows_in` has only the rows that the next version added and removed.
+    """
 
     publish: Publish
     version: Version
@@ -91,6 +127,7 @@ class EarlierVersion:
     replaced_at: str
     rows_in: str | None = None
     quarantine_in: str | None = None
+    patched: bool = False
 
     @property
     def tables(self) -> list[str]:
@@ -166,6 +203,7 @@ class State:
     A partitioned table also has one state with no partition, whose version gives its columns and layout.
     `errors_redacted`: the attempt knew of sensitive columns, so its error texts quote no value.
     `rejected_content`: that of the rows that the attempt rejected, if they could be waived.
+    `serial`: the last serial number that a growing table has used, in any version.
     `comments`: by column, what a commit of this state gives the table in a database. An empty one is removed.
     """
 
@@ -179,6 +217,7 @@ class State:
     log: VersionLog = field(default_factory=VersionLog)
     rollback: Rollback | None = None
     rejected_content: str = ""
+    serial: int = 0
     waivers: list[Waiver] = field(default_factory=list)
     comments: dict[str, str] = field(default_factory=dict)
 

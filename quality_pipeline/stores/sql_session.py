@@ -25,7 +25,7 @@ from quality_pipeline.stores.records import (
     State,
     StateSummary,
 )
-from quality_pipeline.stores.store import Change, PartitionRange, Session, Write, is_hidden
+from quality_pipeline.stores.store import Change, PartitionRange, Patch, Session, Write, is_hidden
 
 # One step of a commit: a statement, or work that cannot be written as one beforehand.
 Step = str | Callable[[], None]
@@ -114,7 +114,8 @@ class SqlSession(Session):
     def commit(self, change: Change) -> None:
         steps: list[Step] = [*self._create_records()]
         for name, writes in grouped(change.writes, lambda write: write.table).items():
-            steps += self._write(name, writes)
+            steps += self._patch(name, writes[-1]) if writes[-1].patch else self._write(name, writes)
+            steps += (step for columns in writes[-1].indexes for step in self._index(name, *columns))
         for state in change.states:
             steps += self._comment_on(state, change) if state.comments and state.holds_rows else ()
         self._commit([*steps, *self._drop(change.drops), *self._record(change)], change.confirm)
@@ -154,6 +155,15 @@ class SqlSession(Session):
             return
         yield from self._replace_part(name, rows, " OR ".join(s.condition(self.dialect) for s in slices) or "TRUE")
         yield from self._index(name, slices[0].column) if rows else ()
+
+    def _patch(self, name: str, write: Write) -> Iterator[Step]:
+        own = self._spelling(name) or name
+        if write.patch and write.patch.removed:
+            yield from self._delete(own, write.patch)
+        yield from self._insert(own, write.rows) if write.rows else ()
+
+    def _delete(self, name: str, patch: Patch) -> Iterator[Step]:
+        yield f"DELETE FROM {self._qualified(name)} AS t WHERE {patch.condition(self.dialect)}"
 
     def _replace_part(self, name: str, rows: Relation | None, condition: str) -> Iterator[Step]:
         own = self._spelling(name)

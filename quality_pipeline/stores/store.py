@@ -16,6 +16,7 @@ from quality_pipeline.contracts.types import ColumnType, Value
 from quality_pipeline.engines.dialect import Dialect
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.engines.handle import OpenTables, Table
+from quality_pipeline.engines.matching import has_key
 from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import StoreError, did_you_mean
@@ -26,6 +27,9 @@ if TYPE_CHECKING:
     import pandas as pd
 
 QUARANTINE_PARTITION = "_partition"
+QUARANTINE_ID = "_quarantine_id"
+# In what is kept of a patch, whether a row was added by it or removed.
+WAS_ADDED = "_qp_added"
 
 
 def quarantine_name(table: str) -> str:
@@ -35,6 +39,21 @@ def quarantine_name(table: str) -> str:
 def kept_name(table: str, replaced_by: int) -> str:
     """The hidden table for the rows that one version of a table replaces."""
     return f"_quality_before_{replaced_by}_{table}"
+
+
+def files_name(table: str) -> str:
+    """The hidden table of the files that were loaded into a growing table."""
+    return f"_quality_files_{table}"
+
+
+def events_name(table: str) -> str:
+    """The hidden table of the changes that left no row in a growing table, such as deletes."""
+    return f"_quality_events_{table}"
+
+
+def is_kept(table: str) -> bool:
+    """Whether a name is of a hidden table that holds an earlier version."""
+    return table.startswith("_quality_before_")
 
 
 def is_hidden(table: str) -> bool:
@@ -64,12 +83,14 @@ class Capabilities:
     exclusive:     nobody else can write while a session is open.
     keeps_replaced: a commit heeds `Write.keep_as` by itself, more cheaply than by a copy. Otherwise it is never given
                    one, but a further `Write` of the replaced rows.
+    patches:       a commit heeds `Write.patch`. Otherwise it is never given one, but all of the table's rows.
     shared_relations: a table's `Relation` can be read in any session of any schema, as it is.
     """
 
     atomic_commit: bool = False
     exclusive: bool = False
     keeps_replaced: bool = False
+    patches: bool = False
     shared_relations: bool = False
 
 
@@ -98,6 +119,21 @@ class PartitionRange:
 
 
 @dataclass(frozen=True)
+class Patch:
+    """The rows that a write takes out of a table: all that have the `key` of one of them, which is never NULL."""
+
+    removed: Relation | None = None
+    key: Sequence[str] = ()
+
+    def condition(self, dialect: Dialect) -> str:
+        """True for those rows, in a table called `t`."""
+        return has_key(dialect, self.removed, self.key) if self.removed else "FALSE"
+
+    def rest(self, dialect: Dialect, rows: Relation) -> Relation:
+        return rows.where(f"NOT {self.condition(dialect)}") if self.removed else rows
+
+
+@dataclass(frozen=True)
 class Write:
     """New rows for a table, in the session's engine. None leaves it, or its slice, without rows.
 
@@ -105,6 +141,10 @@ class Write:
     by name, and a new one is NULL in the other partitions. `file` is a Parquet file that holds exactly `rows`.
 
     `keep_as` names a new hidden table for the rows that are replaced. Nobody who cannot read `table` may read it.
+
+    With a `patch` the rows join those that it leaves, in a table that exists and has just their columns. A table is
+    `appendable` if its patches will only add rows, and `indexes` are the columns by which they will look rows up.
+    A hidden table is `of` the table that it is locked with, and whose readers alone may read it.
     """
 
     table: str
@@ -112,6 +152,16 @@ class Write:
     slice: Slice | None = None
     file: Path | None = None
     keep_as: str | None = None
+    patch: Patch | None = None
+    appendable: bool = False
+    indexes: Sequence[Sequence[str]] = ()
+    of: str | None = None
+
+    def applied_to(self, engine: Engine, stored: Relation | None) -> Relation | None:
+        """All rows of an unpartitioned table after this write, given those before it."""
+        if not self.patch or not stored:
+            return self.rows
+        return engine.union([self.patch.rest(engine.dialect, stored), *filter(None, [self.rows])])
 
 
 @dataclass(frozen=True)
@@ -139,7 +189,8 @@ def removal(table: str, states: Collection[State]) -> Change:
     log = VersionLog(first=whole.last_number + 1, last=whole.last_number)
     parts = [State(table=table, partition=state.partition) for state in states if state.partition]
     kept = [name for state in states for earlier in state.log.earlier for name in earlier.tables]
-    return Change(states=[State(table=table, log=log), *parts], drops=[table, quarantine_name(table), *kept])
+    ledgers = [files_name(table), events_name(table)] if whole.serial else []
+    return Change(states=[State(table=table, log=log), *parts], drops=[table, quarantine_name(table), *ledgers, *kept])
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,11 @@ from contextlib import ExitStack
 from dataclasses import replace
 from typing import Self
 
+from quality_pipeline.contracts.types import BOOLEAN
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.names import NameMap, NameSet, same_name
 from quality_pipeline.stores.records import State
-from quality_pipeline.stores.store import Change, PartitionRange, Session, Store, Write
+from quality_pipeline.stores.store import WAS_ADDED, Change, PartitionRange, Session, Store, Write
 
 
 class Transaction:
@@ -56,7 +57,7 @@ class Transaction:
         """A table, or None. The rows of partitions that are not `wanted` may be left out."""
         writes = self._writes(table)
         if writes and not writes[-1].slice:
-            return writes[-1].rows
+            return writes[-1].applied_to(self.engine, self.session.table(table) if writes[-1].patch else None)
         rows = self.session.table(table, wanted)
         for part in (write.slice for write in writes if write.slice):
             rows = rows and rows.where(f"NOT ({part.condition(self.engine.dialect)})")
@@ -129,12 +130,30 @@ class Transaction:
 
     def _keeping(self, write: Write) -> list[Write]:
         """The write, after one that copies the rows that it replaces if the store cannot keep them by itself."""
+        if write.patch:
+            return self._patching(write)
         if not write.keep_as or self.store.capabilities.keeps_replaced:
             return [write]
         rows = self.session.table(write.table)
         if rows and write.slice:
             rows = rows.where(write.slice.condition(self.engine.dialect))
-        return [*([Write(write.keep_as, self.engine.stage(rows))] if rows else []), replace(write, keep_as=None)]
+        return [
+            *([Write(write.keep_as, self.engine.stage(rows), of=write.table)] if rows else []),
+            replace(write, keep_as=None),
+        ]
+
+    def _patching(self, write: Write) -> list[Write]:
+        """Of a patch, only the rows that it adds and removes are kept."""
+        engine, kept = self.engine, []
+        if write.keep_as and write.patch:
+            sides = [(rows, flag) for rows, flag in ((write.rows, "TRUE"), (write.patch.removed, "FALSE")) if rows]
+            own = {name: (engine.dialect.name(name), kind) for name, kind in sides[0][0].columns.items()}
+            both = engine.union([engine.select(rows.sql, own | {WAS_ADDED: (flag, BOOLEAN)}) for rows, flag in sides])
+            kept.append(Write(write.keep_as, both, of=write.table))
+        if not self.store.capabilities.patches:
+            rows = write.applied_to(engine, self.session.table(write.table))
+            write = replace(write, rows=rows and engine.stage(rows), patch=None)
+        return [*kept, replace(write, keep_as=None)]
 
     def _writes(self, table: str) -> list[Write]:
         return [write for change in self._changes for write in change.writes if same_name(write.table, table)]

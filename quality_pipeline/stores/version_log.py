@@ -26,6 +26,10 @@ def numbered(change: Change, before: State, whole: State, publish: Publish, keep
 
     publish = replace(publish, number=whole.last_number + 1)
     replaced = _replaced(before, publish) if keep and (intact or old.absent) else None
+    if replaced:  # a quarantine that only gains rows has the earlier ones still
+        written = {write.table: write.patch is not None for write in change.writes}
+        aside = None if written.get(quarantine_name(before.table), True) else replaced.quarantine_in
+        replaced = replace(replaced, patched=written.get(before.table, False), quarantine_in=aside)
     known = [*filter(None, [replaced]), *before.log.earlier]
     earlier = [each for each in known[:keep] if not each.has_expired(datetime.fromisoformat(publish.at))]
     first = before.log.first if before.publish or before.log.current else publish.number

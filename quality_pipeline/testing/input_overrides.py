@@ -165,5 +165,8 @@ def _types_only(contract: Contract) -> Contract:
         name: {"type": column.type, "format": column.format, "sensitive": stated.get(name)}
         for name, column in contract.columns.items()
     }
-    extra = "drop" if contract.extra_columns == "drop" else "keep"
-    return contract.replacing(columns=columns, checks=[{"rows": {"min": 0}}], on_failure=None, extra_columns=extra)
+    is_history = contract.write and contract.write.kind == "history"  # its rows have columns that are not declared
+    extra = "drop" if contract.extra_columns == "drop" and not is_history else "keep"
+    return contract.replacing(
+        columns=columns, checks=[{"rows": {"min": 0}}], on_failure=None, extra_columns=extra, write=None, cursor=None
+    )

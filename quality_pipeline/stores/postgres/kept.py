@@ -18,6 +18,13 @@ _EMPTIED = POSTGRES.text("an expired version, which quality-pipeline will drop")
 def keep(engine: Postgres, table: str, kept: str, condition: str) -> None:
     """Copy the rows that meet the condition into a new table, which only its owner can read. Names are quoted."""
     engine.fetch(f"CREATE TABLE {kept} AS SELECT * FROM {table} WITH NO DATA")
+    protect(engine, kept, replicated=False)
+    engine.fetch(f"INSERT INTO {kept} SELECT * FROM {table} AS t WHERE {condition}")
+    hand_over(engine, table, kept)
+
+
+def protect(engine: Postgres, kept: str, *, replicated: bool) -> None:
+    """Take from a new, empty table the readers that it got by default and, unless `replicated`, the subscribers."""
     by_default = engine.fetch(
         "SELECT DISTINCT CASE grantee WHEN 0 THEN 'PUBLIC' ELSE CAST(CAST(grantee AS regrole) AS TEXT) END "
         f"FROM pg_class, aclexplode(relacl) WHERE oid = {oid(kept)} AND grantee <> relowner"
@@ -25,11 +32,14 @@ def keep(engine: Postgres, table: str, kept: str, condition: str) -> None:
     for (role,) in by_default:
         engine.fetch(f"REVOKE ALL ON {kept} FROM {role}")
     # Only an unlogged table stays out of a publication of all tables, whose subscribers would stop at one they lack.
-    if engine.fetch(
+    if not replicated and engine.fetch(
         f"SELECT 1 FROM pg_publication, pg_get_publication_tables(CAST(pubname AS TEXT)) WHERE relid = {oid(kept)}"
     ):
         engine.fetch(f"ALTER TABLE {kept} SET UNLOGGED")
-    engine.fetch(f"INSERT INTO {kept} SELECT * FROM {table} AS t WHERE {condition}")
+
+
+def hand_over(engine: Postgres, table: str, kept: str) -> None:
+    """Give a hidden table to the owner of the table that it belongs to."""
     [(owner, may_hand_over, has_policies)] = engine.fetch(
         "SELECT CAST(CAST(relowner AS regrole) AS TEXT), "
         "pg_has_role(relowner, 'USAGE') AND has_schema_privilege(relowner, relnamespace, 'CREATE'), relrowsecurity "

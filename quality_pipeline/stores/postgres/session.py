@@ -16,11 +16,11 @@ from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError, StoreError
 from quality_pipeline.names import NameMap, NameSet
 from quality_pipeline.stores.postgres.catalog import columns, lacking_replica_identity, oid
-from quality_pipeline.stores.postgres.kept import discard, keep
+from quality_pipeline.stores.postgres.kept import discard, hand_over, keep, protect
 from quality_pipeline.stores.postgres.swap import Swap, allow_deletes, finish
 from quality_pipeline.stores.records import HISTORY_TABLE, STATE_TABLE, TABLE_COMMENT
 from quality_pipeline.stores.sql_session import SqlSession, Step
-from quality_pipeline.stores.store import Change, OutsideTable, PartitionRange, StoreOptions, is_hidden
+from quality_pipeline.stores.store import Change, OutsideTable, PartitionRange, StoreOptions, Write, is_hidden, is_kept
 from quality_pipeline.stores.waiting import CLIENT_SECONDS
 
 _KINDS = {"r": "TABLE", "p": "TABLE", "v": "VIEW", "m": "MATERIALIZED VIEW", "f": "FOREIGN TABLE"}
@@ -194,6 +194,21 @@ class PostgresSession(SqlSession):
                     self._fetch(self._comment_statement(name, column, wanted[column]))
 
         yield comment
+
+    def _write(self, name: str, writes: Sequence[Write]) -> Iterator[Step]:
+        write, table = writes[-1], self._qualified(name)
+        if not write.of or not write.rows or self._spelling(name):
+            yield from super()._write(name, writes)
+            return
+        create, *fill = self._create(name, write.rows)
+        # An unlogged table is emptied by a crash, which an earlier version may be, but not the record of loaded files.
+        yield from (create, partial(protect, self.engine, table, replicated=not is_kept(name)), *fill)
+        yield partial(hand_over, self.engine, self._qualified(self._spelling(write.of) or write.of), table)
+
+    def _patch(self, name: str, write: Write) -> Iterator[Step]:
+        assert write.patch
+        table, condition = self._qualified(self._spelling(name) or name), write.patch.condition(POSTGRES)
+        yield Swap(self.engine, self._options, table, write.rows, condition, patches=True)
 
     def _keep(self, name: str, kept: str, condition: str) -> Iterator[Step]:
         yield from super()._drop([kept])

@@ -20,7 +20,7 @@ _held: set[tuple[int, str, int]] = set()
 
 
 class PostgresStore(Store):
-    capabilities = Capabilities(atomic_commit=True, keeps_replaced=True, shared_relations=True)
+    capabilities = Capabilities(atomic_commit=True, keeps_replaced=True, patches=True, shared_relations=True)
 
     def __init__(self, url: str, options: StoreOptions) -> None:
         self.server, self.options = Server(url), options

@@ -28,13 +28,22 @@ class Swap:
     """The replacement of a table's rows: those that meet `condition`, or without one the whole table, columns and all.
 
     Within one transaction, `run` each swap and then `finish` them all. Both refuse by raising QueryError.
+    The rows of one that `patches` need not meet the condition themselves.
     """
 
     def __init__(
-        self, engine: Postgres, options: StoreOptions, table: str, rows: Relation | None, condition: str | None
+        self,
+        engine: Postgres,
+        options: StoreOptions,
+        table: str,
+        rows: Relation | None,
+        condition: str | None,
+        *,
+        patches: bool = False,
     ) -> None:
         self.engine, self.options, self.table, self.rows = engine, options, table, rows
         self.whole, self.condition = not condition, condition or "TRUE"
+        self._patches, self._expected = patches, Checksum(0, None)
         self.surplus: list[str] = []  # the columns that are still to be dropped
         self._wanted = NameMap((fitted(name), kind) for name, kind in (rows.columns if rows else {}).items())
         self._other_rows = f"({self.condition}) IS NOT TRUE"
@@ -46,8 +55,9 @@ class Swap:
     def __call__(self) -> None:
         lock_tables(self.engine, [self.table], NO_WRITERS, self.options)
         self._keys = catalog.incoming_keys(self.engine, self.table)
-        self._protect_other_tables()
-        allow_deletes(self.engine, [self.table], self.options)
+        if self.condition != "FALSE":
+            self._protect_other_tables()
+            allow_deletes(self.engine, [self.table], self.options)
         self._columns = self._respelt_columns()
         self._retyped = self._types_to_change()
         hooks = catalog.hooks(self.engine, self.table)
@@ -56,7 +66,10 @@ class Swap:
             for name, column in self._columns.items()
             if name in self._wanted and name not in self._retyped and (column.narrow or column.generated)
         ]
-        if hooks and not self.whole:
+        if self._patches and self._suspects and self.rows:
+            rest = Relation(self.table, self.rows.columns).where(self._other_rows)
+            self._expected = self._checksum_of(self.engine.union([rest, self.rows]).sql)
+        elif hooks and not self.whole:
             self._others_before = self._checksum_of_others()
         try:
             self._write()
@@ -70,7 +83,10 @@ class Swap:
         if not self._suspects:
             return
         self.engine.fetch("SET CONSTRAINTS ALL IMMEDIATE")  # a deferred trigger would otherwise write after this
-        fault = difference(self.engine, self.table, self.condition, self.rows)
+        if self._patches:
+            fault = "it would hold other rows than were audited" * (self._checksum_of(self.table) != self._expected)
+        else:
+            fault = difference(self.engine, self.table, self.condition, self.rows) or ""
         if not fault and self._others_before and self._others_before != self._checksum_of_others():
             fault = "rows of its other partitions would change"
         if fault:
@@ -175,6 +191,9 @@ class Swap:
         """SQL for each column that the table had and does not generate, in the type that it is to have."""
         values = {name: _name(name) for name, column in self._columns.items() if not column.generated}
         return values | {n: POSTGRES.cast(_name(n), kind) for n, kind in self._retyped.items()}
+
+    def _checksum_of(self, source: str) -> Checksum:
+        return checksum(self.engine, source, [POSTGRES.cast(_name(n), kind) for n, kind in self._wanted.items()])
 
     def _checksum_of_others(self) -> Checksum:
         return checksum(self.engine, self.table, list(self._stored_values().values()), self._other_rows)

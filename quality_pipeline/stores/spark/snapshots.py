@@ -66,6 +66,10 @@ class SnapshotView:
         self.live = {snapshot for snapshot in self.live if key and _key(snapshot) != _escaped(key)}
         self.live.add(self._write(lease, self._engine.pick(rows, self.columns), key))
 
+    def add(self, lease: Lease, rows: Relation) -> None:
+        """Write a snapshot that is shown beside the others."""
+        self.live.add(self._write(lease, self._engine.pick(rows, self.columns), ""))
+
     def keep(self, lease: Lease, part: Slice | None) -> tuple[set[str], str]:
         """The snapshots that have the rows of a partition or of the table, named as in `retired`, and a query of them.
 

@@ -47,7 +47,7 @@ _leases: dict[tuple[int, str, str, str], Lease] = {}
 class SparkStore(Store):
     """Tables in one schema of a Spark cluster's metastore."""
 
-    capabilities = Capabilities(keeps_replaced=True, shared_relations=True)
+    capabilities = Capabilities(keeps_replaced=True, patches=True, shared_relations=True)
 
     def __init__(self, url: str, options: StoreOptions) -> None:
         parts = re.fullmatch(r"(?i:sc)://([\w.-]+|\[[0-9A-Fa-f:]+\])(:\d{1,4}|:[0-5]\d{4}|:6[0-5]\d{3})?/?(;.*)?", url)
@@ -160,7 +160,7 @@ class SparkSession(Session):
         with ExitStack() as held:
             leases = {name: held.enter_context(self._store.lock(name)) for name in sorted({*states, *history})}
             listed = self._names = self._catalog.names()
-            data = {name: self._views(name, listed) for name in leases}
+            data = {name: self._views(name, listed, change) for name in leases}
             views = {view.name: (view, leases[name]) for name in leases for view in data[name]}
             keepers: dict[str, str] = {}
             changes: dict[str, list[str]] = {name: [] for name in views}
@@ -200,6 +200,11 @@ class SparkSession(Session):
             self._run(switches, listed, [name for name in dropped if is_hidden(name)])
 
     def _write(self, view: SnapshotView, lease: Lease, write: Write) -> None:
+        if write.patch and write.rows and not write.patch.removed and not view.foreign:
+            view.add(lease, write.rows)
+            return
+        if write.patch:
+            write = replace(write, rows=write.applied_to(self.engine, self.table(write.table)))
         if write.slice:
             view.remove(lease, write.slice.key, write.slice.condition(SPARK))
         else:
@@ -212,8 +217,15 @@ class SparkSession(Session):
             self._names = self._catalog.names()
         return self._names
 
-    def _views(self, name: str, listed: Collection[str]) -> list[SnapshotView]:
-        return [SnapshotView(self.engine, own, listed) for own in (name, quarantine_name(name))]
+    def _views(self, name: str, listed: Collection[str], change: Change) -> list[SnapshotView]:
+        """Those of a table and its quarantine, and of its hidden tables that have rows of their own and change."""
+        written = [write.table for write in change.writes if write.of and write.of.lower() == name]
+        holding = [
+            own for own in change.drops if any(each.startswith(f"_quality_rows_{own.lower()}_") for each in listed)
+        ]
+        dropped = [own for own in holding if re.fullmatch(rf"_quality_(before_\d+|files|events)_{name}", own.lower())]
+        names = dict.fromkeys(own.lower() for own in (name, quarantine_name(name), *written, *dropped))
+        return [SnapshotView(self.engine, own, listed) for own in names]
 
     def _switch(
         self,

@@ -17,7 +17,7 @@ from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRo
 from quality_pipeline.stores.sql_session import SqlSession, Step
 from quality_pipeline.stores.sqlite.engine import SqliteEngine, SqliteFile
 from quality_pipeline.stores.sqlite.values import SQLITE, fits, readings
-from quality_pipeline.stores.store import Capabilities, OutsideTable, PartitionRange, Session, StoreOptions
+from quality_pipeline.stores.store import Capabilities, OutsideTable, PartitionRange, Patch, Session, StoreOptions
 from quality_pipeline.stores.urls import local_path
 from quality_pipeline.stores.waiting import file_lock
 
@@ -26,7 +26,7 @@ _OWN = "/* written by quality-pipeline */"
 
 
 class SqliteStore(FileStore):
-    capabilities = Capabilities(atomic_commit=True, keeps_replaced=True)
+    capabilities = Capabilities(atomic_commit=True, keeps_replaced=True, patches=True)
 
     def __init__(self, url: str, options: StoreOptions) -> None:
         path = local_path(url)
@@ -142,6 +142,15 @@ class SqliteSession(SqlSession):
 
     def _insert(self, name: str, rows: Relation) -> Iterator[Step]:
         yield lambda: self.engine.insert(SQLITE.name(name), rows)
+
+    def _delete(self, name: str, patch: Patch) -> Iterator[Step]:
+        assert patch.removed
+        keys = self.engine.pick(patch.removed, {column: patch.removed.columns[column] for column in patch.key})
+        names = self.engine.names(keys.columns)
+        yield f"CREATE TEMP TABLE _quality_keys ({self._definitions(keys.columns)})"
+        yield from self._insert("_quality_keys", keys)
+        yield f"DELETE FROM {SQLITE.name(name)} WHERE ({names}) IN (SELECT {names} FROM _quality_keys)"
+        yield "DROP TABLE _quality_keys"
 
     def _keep(self, name: str, kept: str, condition: str) -> Iterator[str]:
         columns = ", ".join(f"{SQLITE.name(column)} {declared}" for column, declared in self._declared(name).items())
