@@ -11,6 +11,8 @@ from quality_pipeline.errors import DataQualityError
 
 Status = Literal["passed", "warned", "failed", "error"]
 Outcome = Literal["published", "unchanged", "rejected", "crashed", "blocked", "checked"]
+# Worst first.
+STATUSES: tuple[Status, ...] = ("failed", "error", "warned", "passed")
 Audited = Literal["candidate", "published"]
 
 MASK = "***"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -11,6 +12,7 @@ from quality_pipeline.audit.samples import first_rows
 from quality_pipeline.contracts.reading import FileSource, TableSource
 from quality_pipeline.contracts.redaction import HIDE_ALL, Redactor
 from quality_pipeline.contracts.rule import Rule
+from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import QualityPipelineError
 from quality_pipeline.gate import candidates
 from quality_pipeline.gate.calls import OwnCodeError, takes_handle
@@ -33,9 +35,9 @@ from quality_pipeline.gate.targets import refuse_unsafe_target
 from quality_pipeline.gate.versioning import versioned
 from quality_pipeline.gate.waivers import content_of
 from quality_pipeline.project.functions import Function
-from quality_pipeline.project.model import shown
+from quality_pipeline.project.model import TableSpec, shown
 from quality_pipeline.project.sensitivity import Sensitivity
-from quality_pipeline.results import Outcome, TableResult
+from quality_pipeline.results import CheckResult, Outcome, TableResult
 from quality_pipeline.sources.rows import LOCATORS, Rows
 from quality_pipeline.stores.marks import Marks
 from quality_pipeline.stores.records import ABSENT, State, Version
@@ -111,6 +113,14 @@ def result_of(request: Request, outcome: Outcome, reason: str, found: Audit | No
         table=table.name, partition=request.key, outcome=outcome, reason=reason, file=shown(table.file)
     )
     return replace(result, rows=found.rows, quarantined=found.quarantined, checks=found.checks) if found else result
+
+
+def preview_of(
+    table: TableSpec, engine: Engine, rows: Relation, redactor: Redactor, checks: Sequence[CheckResult]
+) -> list[dict[str, Any]]:
+    """The first of a table's accepted rows, as they may be shown after these `checks`."""
+    quarantining = {rule.name for rule in table.rules if rule.on_failure == "quarantine"}
+    return redactor.rows(first_rows(engine, rows, PREVIEW_ROWS), [c for c in checks if c.name not in quarantining])
 
 
 class _Gate:
@@ -257,7 +267,7 @@ class _Gate:
         frame = candidates.call(request, given, self.decision.state.version, self.redactor)
         del given
         self.reader = Reader(transaction)
-        return candidates.from_frame(frame, request, self.reader)
+        return replace(candidates.from_frame(frame, request, self.reader), origin=None)  # no query can reach a frame
 
     def _accepted(self, rows: Rows, found: Audit) -> Attempt:
         request, decision, result = self.request, self.decision, self._result("published", found)
@@ -272,9 +282,7 @@ class _Gate:
             [lambda: refuse_if_touched(stamps)],
         )
         change = versioned(change, request, decision, self.reader)
-        quarantining = {rule.name for rule in request.table.rules if rule.on_failure == "quarantine"}
-        checks = [check for check in found.checks if check.name not in quarantining]
-        preview = self.redactor.rows(first_rows(found.engine, found.accepted, PREVIEW_ROWS), checks)
+        preview = preview_of(request.table, found.engine, found.accepted, self.redactor, found.checks)
         return Attempt(
             request, result, version, change, preview=preview, replaces_rows=changed and decision.state.holds_rows
         )

@@ -7,10 +7,11 @@ from typing import Any
 
 import dagster as dg
 
+from quality_pipeline.condition import Condition
 from quality_pipeline.errors import ProjectError, QualityPipelineError
-from quality_pipeline.gate.gate import inspect
 from quality_pipeline.gate.request import Request
 from quality_pipeline.orchestration import metadata
+from quality_pipeline.orchestration.inspection import inspect_published
 from quality_pipeline.orchestration.naming import (
     GATED_OPS,
     STORE_KEY,
@@ -23,6 +24,8 @@ from quality_pipeline.orchestration.naming import (
 from quality_pipeline.orchestration.ownership import asset_tags, owners_of
 from quality_pipeline.orchestration.partitions import partitions_definition
 from quality_pipeline.orchestration.run_scope import scope_of, wait_for_source
+from quality_pipeline.orchestration.waiting import not_run, other_partitions
+from quality_pipeline.planning.fingerprints import code_version
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.project.sensitivity import Sensitivity
 from quality_pipeline.results import TableResult
@@ -46,13 +49,17 @@ def table_asset(project: Project, table: TableSpec, after: Sequence[Any] = ()) -
         kinds={{"source": "file", "external": "table"}.get(table.kind, table.kind)},
         metadata=metadata.of_table(table, redactor),
         partitions_def=partitions,
+        code_version=code_version(table),
         skippable=True,
     )
     with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):  # partitioned checks
-        # Every check blocks when it cannot be evaluated; one that only warns says so by its severity.
         checks = [
             dg.AssetCheckSpec(
-                rule.name, asset=spec.key, description=redactor.describe(rule), blocking=True, partitions_def=partitions
+                rule.name,
+                asset=spec.key,
+                description=redactor.describe(rule),
+                blocking=rule.on_failure != "warn",
+                partitions_def=partitions,
             )
             for rule in table.rules
         ]
@@ -71,35 +78,57 @@ def table_asset(project: Project, table: TableSpec, after: Sequence[Any] = ()) -
         key = context.run.tags.get("dagster/partition") if partitions else None
         config = context.op_execution_context.op_config or {}
         request = Request(project, table, key, flags_of(context.run.tags), config, provided, context.run.run_id)
-        yield from _run(context, request)
+        yield from _build(context, request) if context.selected_asset_keys else _check(context, request)
 
     GATED_OPS[step.op] = (project, table)
     return step
 
 
-def _run(context: dg.AssetExecutionContext, request: Request) -> Iterator[Any]:
+def _build(context: dg.AssetExecutionContext, request: Request) -> Iterator[Any]:
     with as_failure(allow_retries=False):
         runner = step_runner(context)
-        if runner.scope == Scope():  # `build` knows its own
+        in_ui = runner.scope == Scope()  # `build` has its own scope, and its runs are shown nowhere
+        if in_ui:
             runner.scope = scope_of(context, request, runner.store)
         request.window  # noqa: B018 - refuses a run without its partition
         wait_for_source(context, request, runner.store)
+        waiting = other_partitions(context, request, runner.store) if in_ui and runner.store.exists() else None
     context.log.info(f"Store: {runner.store.url}")
-    attempt = runner.build(request) if context.selected_asset_keys else inspect(request, runner.store)
+    if waiting:
+        context.log.warning(f"{request.label} is {waiting}.")
+        yield from not_run(context, request, runner.store, waiting, waiting)
+        return
+    attempt = runner.build(request)
     if isinstance(attempt.exception, dg.RetryRequested):
         raise attempt.exception
     key, result = asset_key(request.table), runner.report(attempt.result)
-    if result.ok and context.selected_asset_keys:
+    if result.ok:
         # Results yielded before this would attach to the previous materialization.
         version = dg.DataVersion(attempt.version.content) if attempt.version else None
-        yield dg.MaterializeResult(
-            asset_key=key, metadata=metadata.of_publish(attempt, runner.store), data_version=version
-        )
-    audited = result.audited
-    selected = {check.name for check in context.selected_asset_check_keys}
-    yield from (metadata.check_result(key, c, audited) for c in result.checks if c.name in selected)
-    if not result.ok and (context.selected_asset_keys or not result.checks):
+        facts = metadata.of_publish(attempt, runner.store) | (metadata.of_rows(attempt, runner.store) if in_ui else {})
+        yield dg.MaterializeResult(asset_key=key, metadata=facts, data_version=version)
+    yield from _verdicts(context, request, result)
+    if not result.ok:
+        own, cause = result.condition, f"{result.label} {result.failure_phrase}"
+        if in_ui and result.checks:
+            yield dg.AssetObservation(key, str(own), own.to_dict(), request.key)
+        if in_ui:
+            below = own if result.outcome == "blocked" else Condition("waiting", cause, (result.table,))
+            yield from not_run(context, request, runner.store, None if result.checks else own, below)
         fail(result)
+
+
+def _check(context: dg.AssetExecutionContext, request: Request) -> Iterator[Any]:
+    with as_failure(allow_retries=False):
+        result = inspect_published(request, step_runner(context).store)
+    yield from _verdicts(context, request, result)
+    if not result.ok and not result.checks:
+        fail(result)
+
+
+def _verdicts(context: dg.AssetExecutionContext, request: Request, result: TableResult) -> list[dg.AssetCheckResult]:
+    key, selected = asset_key(request.table), {check.name for check in context.selected_asset_check_keys}
+    return [metadata.check_result(key, check, result) for check in result.checks if check.name in selected]
 
 
 def step_runner(context: dg.AssetExecutionContext | dg.OpExecutionContext) -> Runner:

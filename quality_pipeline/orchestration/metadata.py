@@ -4,16 +4,20 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import dagster as dg
 
+from quality_pipeline.condition import Condition
 from quality_pipeline.contracts.redaction import Redactor
-from quality_pipeline.gate.gate import Attempt
+from quality_pipeline.errors import QualityPipelineError
+from quality_pipeline.gate.gate import Attempt, preview_of
+from quality_pipeline.gate.inputs import TableInput, reading
 from quality_pipeline.gate.notebook_pages import published_page
 from quality_pipeline.project.model import TableSpec, shown
 from quality_pipeline.project.notebooks import Notebook
-from quality_pipeline.results import CheckResult
+from quality_pipeline.results import CheckResult, TableResult
 from quality_pipeline.stores.store import Store
 
 PARTITION_COLUMN = "partition_expr"
@@ -36,6 +40,7 @@ def of_table(table: TableSpec, redactor: Redactor) -> dict[str, Any]:
 def of_publish(attempt: Attempt, store: Store) -> dict[str, Any]:
     table, result, version = attempt.request.table, attempt.result, attempt.version
     metadata: dict[str, Any] = {
+        **result.condition.to_dict(),
         "outcome": result.outcome,
         "reason": result.reason,
         "store": store.url,
@@ -46,8 +51,6 @@ def of_publish(attempt: Attempt, store: Store) -> dict[str, Any]:
     }
     if attempt.state and attempt.state.publish and not attempt.request.table.contract.external:
         metadata["version"] = attempt.state.publish.number
-    if attempt.state and attempt.state.overrides:
-        metadata["overrides"] = "\n".join(attempt.state.overrides)
     if version and version.columns:
         metadata["dagster/column_schema"] = _schema(table, version.types, attempt.redactor)
     if attempt.preview:
@@ -58,9 +61,43 @@ def of_publish(attempt: Attempt, store: Store) -> dict[str, Any]:
     return metadata
 
 
-def check_result(asset: dg.AssetKey, check: CheckResult, audited: str) -> dg.AssetCheckResult:
+def of_rows(attempt: Attempt, store: Store) -> dict[str, Any]:
+    """What only the store can tell: a preview of rows that were left as they are, and the rows of all partitions."""
+    request, metadata = attempt.request, dict[str, Any]()
+    table = request.table
+    if table.contract.external:
+        return metadata
+    with suppress(QualityPipelineError), reading(store, table.contract.timezone) as reader:  # it is published already
+        if request.key:
+            metadata["dagster/row_count"] = sum(s.rows for s in reader.session.summaries(table.name) if s.partition)
+        if not attempt.preview and attempt.version and attempt.version.rows:
+            rows, redactor = reader.rows(TableInput.of(table, request.window)), reader.redactor(request.project, table)
+            preview = preview_of(table, reader.engine, rows, redactor, attempt.result.checks)
+            metadata |= {"preview": _rows(preview)} if preview else {}
+    return metadata
+
+
+def check_not_run(
+    asset: dg.AssetKey, partition: str | None, name: str, last: CheckResult | None, condition: Condition
+) -> dg.AssetCheckEvaluation:
+    """A check of a table that was left as it is. `last` is its verdict on the published rows, if there is one."""
+    verdict = f"Its verdict on the published rows: {last.status}." if last else "It has no verdict on published rows."
+    return dg.AssetCheckEvaluation(
+        asset_key=asset,
+        check_name=name,
+        partition=partition,
+        passed=bool(last and last.status == "passed"),
+        severity=dg.AssetCheckSeverity.ERROR if last and last.blocks else dg.AssetCheckSeverity.WARN,
+        description=f"Not run. The table is {condition}. {verdict}",
+        metadata={"status": last.status if last else "not run", "audited": "published", **condition.to_dict()},
+    )
+
+
+def check_result(asset: dg.AssetKey, check: CheckResult, result: TableResult) -> dg.AssetCheckResult:
     """`audited` tells a verdict on the candidate from one on the published table, which the UI shows alike."""
-    metadata: dict[str, Any] = {"status": check.status, "audited": audited}
+    metadata: dict[str, Any] = {"status": check.status, "audited": result.audited}
+    if result.outcome == "checked" and result.reason:
+        metadata["note"] = result.reason
     if check.failed_rows is not None:
         metadata["failed_rows"] = check.failed_rows
     if check.sample:
@@ -78,8 +115,10 @@ def check_result(asset: dg.AssetKey, check: CheckResult, audited: str) -> dg.Ass
 
 
 def _schema(table: TableSpec, types: Mapping[str, object], redactor: Redactor) -> dg.TableSchema:
-    required = {rule.column for rule in table.contract.rules if rule.key == "required"}
-    unique = {rule.column for rule in table.contract.rules if rule.key == "unique"}
+    rules = [rule for rule in table.contract.rules if rule.on_failure != "warn" and not rule.where]
+    strict = [rule for rule in rules if not (rule.tolerance and rule.tolerance.amount)]
+    required = {rule.column for rule in strict if rule.key == "required"}
+    unique = {rule.column for rule in strict if rule.key == "unique"}
     columns = [
         dg.TableColumn(
             name,

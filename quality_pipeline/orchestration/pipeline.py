@@ -13,6 +13,7 @@ import dagster as dg
 from quality_pipeline.orchestration.alert_sensor import alert_sensor
 from quality_pipeline.orchestration.arrival_sensor import arrival_sensor
 from quality_pipeline.orchestration.assets import table_asset
+from quality_pipeline.orchestration.condition_sensor import condition_sensor
 from quality_pipeline.orchestration.exports import export_assets
 from quality_pipeline.orchestration.io_manager import StoreIOManager
 from quality_pipeline.orchestration.jobs import pipelines_of
@@ -73,4 +74,6 @@ def _automation(project: Project, assets: Iterable[Any], executor: dg.ExecutorDe
     sensors.append(alert_sensor(project, [job.name for job in jobs]))
     expiry = expiry_job(project)
     jobs += [rollback_job(project), expiry]
-    return dg.Definitions(jobs=jobs, schedules=schedules, sensors=[*sensors, expiry_sensor(project, expiry)])
+    return dg.Definitions(
+        jobs=jobs, schedules=schedules, sensors=[*sensors, expiry_sensor(project, expiry), condition_sensor(project)]
+    )

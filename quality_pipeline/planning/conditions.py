@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from quality_pipeline.condition import RANKS, UNBUILT, Condition, lapsed, listed, worst
@@ -20,7 +20,6 @@ from quality_pipeline.stores.store import Store
 
 # A warning or waiver this much older than the table's latest partition no longer counts for the table as a whole.
 RECENT = timedelta(days=7)
-# A pipeline with no more parts than this has each of them planned. A larger one is planned where it may be behind.
 PLANNED_PARTS = 1000
 
 Parts = dict[str | None, Condition]
@@ -42,9 +41,16 @@ class TableCondition:
 
 
 def read_conditions(
-    project: Project, store: Store, now: datetime, decisions: Iterable[Decision] | None = None
+    project: Project,
+    store: Store,
+    now: datetime,
+    decisions: Iterable[Decision] | None = None,
+    planned: int = PLANNED_PARTS,
 ) -> Iterator[TableCondition]:
-    """In build order. Given `decisions` that were already made, it covers only their tables and what those read."""
+    """In build order. Given `decisions` that were already made, it covers only their tables and what those read.
+
+    A pipeline with up to `planned` parts has each of them planned. A larger one is planned where it may be behind.
+    """
     known: dict[str, dict[str | None, Decision]] = {}
     for decision in decisions or ():
         known.setdefault(decision.state.table, {})[decision.state.partition] = decision
@@ -56,26 +62,31 @@ def read_conditions(
     if store.exists():
         with store.session(read_only=True) as session:
             records = {table.name: TableRecords.read(session, table) for table in tables}
-    return map(_Conditions(project, store, now, records, known).of, tables)
+    is_large = sum(len(own.load) for own in records.values()) > planned
+    return map(_Conditions(project, store, now, records, known, is_large).of, tables)
 
 
+@dataclass
 class _Conditions:
-    def __init__(
-        self, project: Project, store: Store, now: datetime, records: Mapping[str, TableRecords], known: Decisions
-    ) -> None:
-        self._project, self._store, self._now, self._records, self._known = project, store, now, records, known
-        self._is_large = sum(len(own.load) for own in records.values()) > PLANNED_PARTS
-        # Of each table, by what they wait for: its parts that nothing can be built on.
-        self._blocking: dict[str, dict[Condition, list[str | None]]] = {}
+    """Works out the conditions of a pipeline's tables, which must be asked for in build order."""
+
+    project: Project
+    store: Store
+    now: datetime
+    records: Mapping[str, TableRecords]
+    known: Decisions
+    is_large: bool
+    # Of each table, by what they wait for: its parts that nothing can be built on.
+    blocking: dict[str, dict[Condition, list[str | None]]] = field(default_factory=dict)
 
     def of(self, table: TableSpec) -> TableCondition:
-        records, partitions = self._records[table.name], table.contract.partitions
-        due = due_partitions(self._project, table, self._now, self._published_keys) if partitions else []
+        records, partitions = self.records[table.name], table.contract.partitions
+        due = due_partitions(self.project, table, self.now, self._published_keys) if partitions else []
         parts: Parts = dict.fromkeys([window.key for window in due] if partitions else [None], UNBUILT)
         for group in records.groups:
             parts |= dict.fromkeys((summary.partition for summary in group.summaries), group.state.condition)
         gaps = [window for window in due if records.groups and parts[window.key] is UNBUILT]
-        missing = {window.key: found for window in gaps if (found := missing_file(table, window, self._now))}
+        missing = {window.key: found for window in gaps if (found := missing_file(table, window, self.now))}
         parts |= missing.items()
         self._mark_waiting(table, parts)
         _worsen(parts, self._behind(table, parts))
@@ -83,54 +94,54 @@ class _Conditions:
 
         latest = max((summary.partition or "" for summary in records.summaries), default="")
         recent = f"{datetime.fromisoformat(latest[:10]) - RECENT + timedelta(days=1):%Y-%m-%d}" if latest else ""
-        late = late_files(table, due[-1], self._now) if due and records.published else None
+        late = late_files(table, due[-1], self.now) if due and records.published else None
         return TableCondition(table, worst([_overall(parts, recent), *filter(None, [late])]), parts, records, recent)
 
     def _published_keys(self, name: str) -> set[str | None]:
-        return {summary.partition for summary in self._records[name].published}
+        return {summary.partition for summary in self.records[name].published}
 
     def _mark_waiting(self, table: TableSpec, parts: Parts) -> None:
         """What waits for an input leaves no record of its own."""
         blocking: dict[Condition, list[str | None]] = {}
-        for group in (group for group in self._records[table.name].groups if group.state.failed):
+        for group in (group for group in self.records[table.name].groups if group.state.failed):
             assert group.state.attempt
             wait = Condition("waiting", f"{group.state.label} {group.state.attempt.failure_phrase}", (table.name,))
             blocking.setdefault(wait, []).extend(summary.partition for summary in group.summaries)
         for key in (key for key, own in parts.items() if own.kind in ("overdue", "waiting")):
-            if key not in self._records[table.name].load:
+            if key not in self.records[table.name].load:
                 wait = Condition("waiting", f"a file of {table.name} is missing", (table.name,))
                 blocking.setdefault(wait, []).append(key)
         causes: dict[str | None, dict[Condition, None]] = {}
         for name in table.dependencies:
-            for wait, keys in self._blocking[name].items():
+            for wait, keys in self.blocking[name].items():
                 # A table that reads all partitions takes those that there are, unless one was tried and failed.
                 whole = not table.contract.partitions and wait.waits_for == (name,)
-                keys = [key for key in keys if key in self._records[name].load] if whole else keys
-                affected = _readers(self._project.tables[name], keys, table, parts)
+                keys = [key for key in keys if key in self.records[name].load] if whole else keys
+                affected = _readers(self.project.tables[name], keys, table, parts)
                 blocking.setdefault(wait, []).extend(affected)
                 for key in affected:
                     causes.setdefault(key, {})[wait] = None
         _worsen(parts, {key: _for_all(waits) for key, waits in causes.items()})
-        self._blocking[table.name] = {wait: list(dict.fromkeys(keys)) for wait, keys in blocking.items() if keys}
+        self.blocking[table.name] = {wait: list(dict.fromkeys(keys)) for wait, keys in blocking.items() if keys}
 
     def _behind(self, table: TableSpec, parts: Parts) -> Parts:
-        records = self._records[table.name]
+        records = self.records[table.name]
         open_ = [s for s in records.summaries if RANKS["behind"] < RANKS[parts[s.partition].kind] != RANKS["unbuilt"]]
         if not open_ or table.contract.external:
             return {}
-        suspects = self._with_newer_inputs(table, parts) if self._is_large and table.contract.partitions else None
+        suspects = self._with_newer_inputs(table, parts) if self.is_large and table.contract.partitions else None
         # A decision that was made without a fingerprint only says that an input may change.
-        known = {key: each for key, each in self._known.get(table.name, {}).items() if each.fingerprint}
-        with reading(self._store) as reader:
-            found = lagging(Request(self._project, table, now=self._now), reader, open_, suspects, known)
+        known = {key: each for key, each in self.known.get(table.name, {}).items() if each.fingerprint}
+        with reading(self.store) as reader:
+            found = lagging(Request(self.project, table, now=self.now), reader, open_, suspects, known)
         return {key: Condition("waiting" if d.action == "block" else "behind", d.reason) for key, d in found.items()}
 
     def _with_newer_inputs(self, table: TableSpec, parts: Parts) -> set[str | None]:
-        attempted = {summary.partition: summary.attempted_at for summary in self._records[table.name].summaries}
+        attempted = {summary.partition: summary.attempted_at for summary in self.records[table.name].summaries}
         first, found = min(attempted.values()), set[str | None]()
-        for source in (self._project.tables[name] for name in table.dependencies):
+        for source in (self.project.tables[name] for name in table.dependencies):
             aligned = source.contract.partitions and source.name not in (*table.parents, *table.reads)
-            newer = [s for s in self._records[source.name].summaries if s.published_at > first]
+            newer = [s for s in self.records[source.name].summaries if s.published_at > first]
             if aligned:
                 pairs = ((s, key) for s in newer for key in _readers(source, [s.partition], table, attempted))
                 found.update(key for summary, key in pairs if summary.published_at > attempted[key])
@@ -140,11 +151,11 @@ class _Conditions:
 
     def _stale(self, table: TableSpec) -> Parts:
         """A `fresh` rule that held at the latest build may have lapsed since."""
-        built = [g.state for g in self._records[table.name].groups if g.state.version or table.contract.external]
+        built = [g.state for g in self.records[table.name].groups if g.state.version or table.contract.external]
         if not built:
             return {}
         last = max(built, key=lambda state: state.partition or "")
-        names = stale_checks(self._project, table, {last.partition: last}, self._store, self._now) or ()
+        names = stale_checks(self.project, table, {last.partition: last}, self.store, self.now) or ()
         return {last.partition: lapsed(names)} if names else {}
 
 

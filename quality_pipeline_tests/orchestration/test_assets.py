@@ -71,6 +71,7 @@ def test_checks_run_alone_on_the_published_table_and_leave_a_rejection_standing(
     run = materialize(folder, selection=one)
     assert run.success and not made(run) and list(checks(run)) == ["raw.n_min"]
     assert checks(run)["raw.n_min"].metadata["audited"].value == "published"
+    assert checks(run)["raw.n_min"].metadata["note"].value == "its latest candidate was rejected"
     assert folder.outcomes("total") == {"total": "blocked"}
     folder.edit("raw.yml", "min: 0", "min: 1, below: 2")
     both = dg.AssetSelection.checks_for_assets("raw")

@@ -126,7 +126,7 @@ def test_automation_is_on_except_under_dagster_dev(tmp_path, monkeypatch, variab
     for name, value in variables.items():
         monkeypatch.setenv(name, value)
     defs = qp.load_pipeline(Folder(tmp_path).write({"sales.yml": SALES + CRON}).path)
-    assert [found.default_status.name for found in (*defs.schedules, *defs.sensors)] == [status] * 4
+    assert [found.default_status.name for found in (*defs.schedules, *defs.sensors)] == [status] * 5
 
 
 @pytest.mark.integration

@@ -10,16 +10,13 @@ from typing import TYPE_CHECKING, Any
 from quality_pipeline.condition import Condition, worst
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.project.model import TableSpec
-from quality_pipeline.results import CheckResult, Status, TableResult
+from quality_pipeline.results import STATUSES, CheckResult, Status, TableResult
 from quality_pipeline.stores.records import HistoryRow
 
 if TYPE_CHECKING:
     from quality_pipeline.reports.html.calendar import Month
     from quality_pipeline.reports.html.trends import Trend
     from quality_pipeline.runner.version_diff import VersionDiff
-
-# Worst first.
-_STATUSES = ("failed", "error", "warned", "passed")
 
 
 @dataclass(frozen=True)
@@ -65,7 +62,7 @@ def findings_of(results: Iterable[tuple[TableResult, list[str]]]) -> list[Findin
     ]
     troubled = {finding.check.name for finding in found if finding.check and finding.status != "passed"}
     found = [f for f in found if f.status != "passed" or (f.check and f.check.name not in troubled)]
-    return sorted(found, key=lambda finding: (_STATUSES.index(finding.status), finding.check is not None))
+    return sorted(found, key=lambda finding: (STATUSES.index(finding.status), finding.check is not None))
 
 
 def problems_of(findings: Iterable[Finding], since: str = "") -> list[Finding]:
