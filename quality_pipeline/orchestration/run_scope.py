@@ -9,7 +9,7 @@ from quality_pipeline.gate.request import Request
 from quality_pipeline.orchestration.direct_invocation import completed
 from quality_pipeline.orchestration.naming import QUIET_TAG, asset_key
 from quality_pipeline.planning.arrivals import wait_until_quiet
-from quality_pipeline.planning.planner import due_partitions, published_keys
+from quality_pipeline.planning.planner import due_keys, published_keys
 from quality_pipeline.project.model import TableSpec
 from quality_pipeline.runner.groups import Scope
 from quality_pipeline.stores.store import Store
@@ -22,11 +22,7 @@ def scope_of(context: dg.AssetExecutionContext, request: Request, store: Store) 
     def keys(table: TableSpec) -> Sequence[str | None]:
         partitions, key = table.contract.partitions, run.tags.get("dagster/partition")
         if QUIET_TAG in run.tags and not request.flags.together:
-            return (
-                [w.key for w in due_partitions(request.project, table, request.now, published)]
-                if partitions
-                else [None]
-            )
+            return due_keys(request.project, table, request.now, published)
         if asset_key(table) not in context.job_def.asset_layer.selected_asset_keys:
             return []
         return [None] if not partitions else [key] if key in partitions else []

@@ -85,6 +85,13 @@ def due_partitions(
     return min((_fed(partitions, feed, due_partitions(project, feed, now, published)) for feed in feeds), key=len)
 
 
+def due_keys(
+    project: Project, table: TableSpec, now: datetime, published: PublishedKeys | None = None
+) -> list[str | None]:
+    """The keys of `due_partitions`, or [None] for a table without partitions."""
+    return [w.key for w in due_partitions(project, table, now, published)] if table.contract.partitions else [None]
+
+
 def _fed(partitions: Partitions, feed: TableSpec, due: list[Window]) -> list[Window]:
     """The partitions for which an input's due ones are all that it will ever have."""
     if not due:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from quality_pipeline.gate.inputs import TableInput
 from quality_pipeline.gate.request import Flags, Request
-from quality_pipeline.planning.planner import due_partitions
+from quality_pipeline.planning.planner import due_keys
 from quality_pipeline.project.model import TableSpec
 
 # A table's name and a partition's key.
@@ -95,11 +95,7 @@ class Group:
             if self.scope.closed and not self.scope.keys(partner):
                 continue
             self.bound.add(request.place)
-            due = (
-                [w.key for w in due_partitions(project, partner, request.now)]
-                if partner.contract.partitions
-                else [None]
-            )
+            due = due_keys(project, partner, request.now)
             self.add(partner, TableInput.of(partner, request.window).keys or due, bound=True)
         if request is not self.origin:
             for source in (source for sources in request.inputs() for source in sources):
