@@ -28,16 +28,13 @@ from quality_pipeline.sources.places import File
 from quality_pipeline.sources.rows import ROW, Rows
 from quality_pipeline.sources.tables import read_marked_table
 from quality_pipeline.stores.records import Version
+from quality_pipeline.stores.store import Store
 
 
 def from_source(request: Request, decision: Decision, reader: Reader) -> Rows:
     table, contract, window = request.table, request.table.contract, request.window
     if isinstance(contract.source, TableSource):
-        session = reader.transaction.resources.enter_context(
-            source_store(table).session(contract.timezone, read_only=True)
-        )
-        rows = read_marked_table(session, contract.source.table, contract)
-        return within(rows, contract, window) if window else rows
+        return from_database(request, source_store(table), contract.source.table, reader)
     if not decision.stamps:
         raise no_such_file(table, window)
     return from_files(stamped_files(decision.stamps), contract, reader)
@@ -47,6 +44,14 @@ def from_files(files: list[File], contract: Contract, reader: Reader) -> Rows:
     rows = read_files(reader.local, files, contract)
     parsed_here = contract.read.parse or any(column.format for column in contract.columns.values())
     return rows if parsed_here else rows.reopen(reader.engine) or rows
+
+
+def from_database(request: Request, database: Store, name: str, reader: Reader) -> Rows:
+    """The database stays open for as long as the reader's transaction."""
+    contract, window = request.table.contract, request.window
+    session = reader.transaction.resources.enter_context(database.session(contract.timezone, read_only=True))
+    rows = read_marked_table(session, name, contract)
+    return within(rows, contract, window) if window else rows
 
 
 def from_query(request: Request, reader: Reader, redactor: Redactor) -> Rows:

@@ -8,12 +8,12 @@ import tempfile
 from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import replace
 from decimal import Decimal
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
 import dagster as dg
 
-from quality_pipeline.audit.windows import within
 from quality_pipeline.contracts.declaration import Allowance
 from quality_pipeline.contracts.key_rules import References
 from quality_pipeline.contracts.metric import Metric
@@ -21,6 +21,7 @@ from quality_pipeline.contracts.reading import TableSource
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.table_rules import TableRule
 from quality_pipeline.errors import ProjectError
+from quality_pipeline.gate.candidates import from_database
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import source_store
@@ -33,7 +34,6 @@ from quality_pipeline.project.model import Check, Project, TableSpec
 from quality_pipeline.results import TableResult
 from quality_pipeline.runner.observer import Observer
 from quality_pipeline.sources.rows import Rows
-from quality_pipeline.sources.tables import read_marked_table
 from quality_pipeline.stores.store import Store
 from quality_pipeline.stores.urls import local_path
 from quality_pipeline.testing.input_overrides import detached
@@ -75,18 +75,9 @@ def _in_database(table: TableSpec) -> bool:
 
 
 def _from_database(request: Request, store: Store) -> Callable[[Reader], Rows]:
-    table, contract, window = request.table, request.table.contract, request.window
-    name = table.name
-    if isinstance(contract.source, TableSource):
-        store, name = source_store(table), contract.source.table
-
-    def rows(reader: Reader) -> Rows:
-        found = read_marked_table(
-            reader.transaction.resources.enter_context(store.session(contract.timezone, read_only=True)), name, contract
-        )
-        return within(found, contract, window) if window else found
-
-    return rows
+    if isinstance(source := request.table.contract.source, TableSource):
+        return partial(from_database, request, source_store(request.table), source.table)
+    return partial(from_database, request, store, request.table.name)
 
 
 def _looked_up(project: Project) -> set[str]:
