@@ -150,8 +150,9 @@ def _typed(rows: Rows, column: str, found: ColumnType, wanted: ColumnType, *, zo
     if wanted == STRING and found.is_nested and (text := dialect.json(column)):
         return text  # as a text file holds lists and structs
     # A column with no value has no kind, whatever pandas or Parquet call it.
-    values = f"SELECT 1 FROM {rows.relation.sql} AS t WHERE {is_present(dialect, column, found)} LIMIT 1"
-    if found == NULL or (not rows.once and not rows.engine.fetch(values)):
+    if found == NULL or (
+        not rows.once and not rows.engine.has_rows(rows.relation.where(is_present(dialect, column, found)))
+    ):
         return dialect.cast("NULL", wanted)
     return None
 

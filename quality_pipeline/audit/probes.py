@@ -87,7 +87,7 @@ def exists_row_where(data: Any, condition: str | None = None, /, **values: Any) 
             else:
                 plain = value.item() if hasattr(value, "item") else value
                 tests.append(f"t.{engine.dialect.name(name)} = {engine.dialect.literal(plain)}")
-        return bool(engine.fetch(f"SELECT 1 FROM {rows.where(' AND '.join(tests)).sql} AS t LIMIT 1"))
+        return engine.has_rows(rows.where(" AND ".join(tests)))
 
 
 @contextmanager

@@ -121,6 +121,6 @@ def _spec_of_text(rows: Rows, name: str, own: Columns, contract: Contract) -> Co
     for kind in [namesake.type, *_LIKELY] if namesake and namesake.type != NULL else _LIKELY:
         came = is_present(DUCKDB, value, STRING, parser.gaps(kind))
         misfits = rows.relation.where(f"{came} AND {parser.parse(value, kind, spelling, unit)} IS NULL")
-        if not rows.engine.fetch(f"SELECT 1 FROM {misfits.sql} AS t LIMIT 1"):
+        if not rows.engine.has_rows(misfits):
             return ColumnSpec(name, kind, spelling, unit=unit)
     return ColumnSpec(name)

@@ -193,5 +193,8 @@ class Engine(ABC):
     def names(self, columns: Iterable[str]) -> str:
         return ", ".join(map(self.dialect.name, columns))
 
+    def has_rows(self, relation: Relation) -> bool:
+        return bool(self.fetch(f"SELECT 1 FROM {relation.sql} AS t LIMIT 1"))
+
     def count(self, relation: Relation) -> int:
         return int(self.fetch(f"SELECT count(*) FROM {relation.sql} AS t")[0][0])

@@ -26,7 +26,7 @@ def common_type(engine: DuckDB, name: str, scans: Mapping[File, Relation]) -> tu
     empty = set()
     if len({(column.columns["v"].kind, column.columns["v"].native) for column in columns.values()}) > 1:
         # pandas writes a column with no value as float, whatever it holds on other days.
-        empty = {path for path, column in columns.items() if not _has(engine, column, _present(column.columns["v"]))}
+        empty = {path for path, column in columns.items() if not engine.has_rows(_present(column))}
     typed = {path: column for path, column in columns.items() if path not in empty}
     if kind := _widest(engine, list(typed.values())) if typed else NULL:
         return kind, empty
@@ -44,7 +44,7 @@ def _widest(engine: DuckDB, columns: list[Relation]) -> ColumnType | None:
     if len(set(types)) == 1:
         return types[0]
     if kinds <= set(NUMBERS) and "float" in kinds:
-        return None if any(_has(engine, column, _lost_as_float(column.columns["v"])) for column in columns) else FLOAT
+        return None if any(engine.has_rows(_lost_as_float(column)) for column in columns) else FLOAT
     if kinds <= set(NUMBERS):
         scale = max(each.scale for each in types)
         digits = scale + max(_INTEGER_DIGITS if each == INTEGER else each.precision - each.scale for each in types)
@@ -65,15 +65,11 @@ def _merged_nested(engine: DuckDB, columns: list[Relation]) -> ColumnType | None
     return None
 
 
-def _present(kind: ColumnType) -> str:
-    return "NOT isnan(v)" if kind == FLOAT else "v IS NOT NULL"
+def _present(column: Relation) -> Relation:
+    return column.where("NOT isnan(v)" if column.columns["v"] == FLOAT else "v IS NOT NULL")
 
 
-def _lost_as_float(kind: ColumnType) -> str:
-    if kind == FLOAT or 0 < kind.precision <= _FLOAT_DIGITS:
-        return "FALSE"
-    return f"{DUCKDB.try_cast('CAST(CAST(v AS DOUBLE) AS VARCHAR)', kind)} IS DISTINCT FROM v"
-
-
-def _has(engine: DuckDB, column: Relation, condition: str) -> bool:
-    return bool(engine.fetch(f"SELECT 1 FROM {column.sql} AS t WHERE {condition} LIMIT 1"))
+def _lost_as_float(column: Relation) -> Relation:
+    if (kind := column.columns["v"]) == FLOAT or 0 < kind.precision <= _FLOAT_DIGITS:
+        return column.where("FALSE")
+    return column.where(f"{DUCKDB.try_cast('CAST(CAST(v AS DOUBLE) AS VARCHAR)', kind)} IS DISTINCT FROM v")

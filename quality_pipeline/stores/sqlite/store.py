@@ -100,8 +100,8 @@ class SqliteSession(SqlSession):
         return OutsideTable(relation, frozenset(c for c in columns if c in typed and relation.columns[c] == STRING))
 
     def _all_fit(self, text: Relation, value: str, kind: ColumnType) -> bool:
-        return kind == STRING or not self.engine.fetch(
-            f"SELECT 1 FROM {text.sql} WHERE NOT {fits(value, kind)} AND {value} IS NOT NULL LIMIT 1"
+        return kind == STRING or not self.engine.has_rows(
+            text.where(f"NOT {fits(value, kind)} AND {value} IS NOT NULL")
         )
 
     def _select(self, name: str) -> str:
