@@ -71,7 +71,7 @@ class Request:
     `config` has the values of the table's run configuration; `provided` its functions' context and resources.
 
     In a sandbox, `override` makes the candidate in the place of the table's source or body, and `limit` cuts it short.
-    Rows that are `assumed` are a test's premise, so they may orphan others. A `preview` keeps no notebook page.
+    With `is_fixture` the rows are a test's input, so they may orphan others. A `preview` keeps no notebook page.
     `replaced_later` are the partitions that the same commit has yet to replace, so their keys do not count.
     `undo` is the rollback that the commit makes, of this table or of one that it reads.
     `since` is the value from which the body of a table with a cursor is asked for rows.
@@ -87,7 +87,7 @@ class Request:
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
     override: Callable[[Reader], Rows] | None = None
     limit: int | None = None
-    assumed: bool = False
+    is_fixture: bool = False
     preview: bool = False
     replaced_later: tuple[str, ...] = ()
     undo: Undo | None = None

@@ -48,7 +48,7 @@ def children_of(project: Project, parent: TableSpec) -> list[tuple[TableSpec, Re
 
 def orphans(attempts: Sequence[Attempt], transaction: Transaction) -> Iterator[Orphans]:
     """The references that would break if the staged attempts were committed."""
-    replacing = [attempt for attempt in attempts if attempt.replaces_rows and not attempt.request.assumed]
+    replacing = [attempt for attempt in attempts if attempt.replaces_rows and not attempt.request.is_fixture]
     for own in grouped(replacing, lambda attempt: attempt.request.table.name).values():
         request = own[0].request
         for child, rule in children_of(request.project, request.table):

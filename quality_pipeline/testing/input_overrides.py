@@ -23,16 +23,17 @@ from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import ProjectError, suggestion
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Request
+from quality_pipeline.names import NameSet
 from quality_pipeline.planning.planner import due_partitions
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.sources.rows import Rows
 
 
 @dataclass
-class StandIn:
-    """`table` has neither source nor body. Unless `gated`, it has no rules either, only its columns' types.
+class InputOverride:
+    """A test's `data` in the place of a table, which then has neither source nor body.
 
-    `parsed`: a frame's text is read as a file's would be.
+    Unless `gated`, it has no rules either, only its columns' types. `parsed`: a frame's text is read as a file's is.
     """
 
     table: TableSpec
@@ -41,7 +42,7 @@ class StandIn:
     parsed: bool
 
     @classmethod
-    def of(cls, table: TableSpec, data: Any, *, gated: bool) -> StandIn:
+    def of(cls, table: TableSpec, data: Any, *, gated: bool) -> InputOverride:
         source = table.contract.source
         from_text = isinstance(source, FileSource) and not source.pattern.lower().endswith((".parquet", ".pq"))
         bare = replace(detached(table), inputs=())
@@ -72,7 +73,7 @@ class StandIn:
             found, window = self._read(reader.local), request.window
             return within(found, self.table.contract, window) if window and not alone else found
 
-        return replace(request, override=rows, assumed=not self.gated)
+        return replace(request, override=rows, is_fixture=not self.gated)
 
     def _read(self, local: DuckDB) -> Rows:
         rows = read_data(local, self.data, self.table.contract, self.table.name)
@@ -84,7 +85,7 @@ class StandIn:
         """A test gives only the columns that matter to it. The others are there, with no values."""
         declared, found = self.table.contract.columns, rows.relation
         absent = [name for name in declared if not found.find(name)]
-        for name in (name for name in found.columns if name.lower() not in map(str.lower, declared)):
+        for name in (name for name in found.columns if name not in NameSet(declared)):
             if near := suggestion(name, absent):
                 raise ProjectError(f"The rows that stand in for {self.table.name} have a column `{name}`. {near}")
         return replace(rows, relation=rows.engine.pick(found, {**found.columns, **dict.fromkeys(absent, NULL)}))
@@ -122,13 +123,13 @@ def needed(project: Project, asked: Collection[str], given: Collection[str]) -> 
 def partition_keys(
     project: Project,
     tables: Sequence[TableSpec],
-    stand_ins: Mapping[str, StandIn],
+    overrides: Mapping[str, InputOverride],
     partition: str | None,
     now: datetime,
 ) -> dict[str, list[str | None]]:
-    """Each table's partitions: those of `partition`, else those that the stand-ins' rows lie in, else all due."""
+    """Each table's partitions: those of `partition`, else those that the overrides' rows lie in, else all due."""
     layouts = [table.contract.partitions for table in tables if table.contract.partitions]
-    spans = [(window.start, window.end) for stand_in in stand_ins.values() for window in stand_in.windows]
+    spans = [(window.start, window.end) for override in overrides.values() for window in override.windows]
     if partition:
         if not layouts:
             raise ProjectError("None of these tables is partitioned. Leave `partition` out.")
@@ -141,14 +142,14 @@ def partition_keys(
     spans = list({(w.start, w.end) for layout in layouts for span in spans for w in layout.between(*span)}) or spans
     keys: dict[str, list[str | None]] = {}
     for table in tables:
-        layout, stand_in = table.contract.partitions, stand_ins.get(table.name)
+        layout, override = table.contract.partitions, overrides.get(table.name)
         if not layout:
             keys[table.name] = [None]
             continue
         windows = {window for span in spans for window in layout.between(*span)}
-        if stand_in and not (partition and stand_in.gated):
-            windows.update(stand_in.windows)  # one outside the table's range is refused when it is built
-        if not spans and not stand_in:
+        if override and not (partition and override.gated):
+            windows.update(override.windows)  # one outside the table's range is refused when it is built
+        if not spans and not override:
             windows.update(due_partitions(project, table, now))
         if not windows:
             raise ProjectError(

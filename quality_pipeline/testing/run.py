@@ -18,7 +18,7 @@ from quality_pipeline.project.model import Project
 from quality_pipeline.reports.terminal import evidence
 from quality_pipeline.results import CheckResult, TableResult
 from quality_pipeline.stores.store import Store, quarantine_name
-from quality_pipeline.testing.input_overrides import StandIn, needed, partition_keys
+from quality_pipeline.testing.input_overrides import InputOverride, needed, partition_keys
 from quality_pipeline.testing.sandbox import Sandbox
 
 
@@ -112,8 +112,8 @@ def _build(
     asked = {project.table(name).name for name in names}
     given = {project.table(name).name: data for name, data in (inputs or {}).items()}
     tables = needed(project, asked, given)
-    stand_ins = {
-        table.name: StandIn.of(table, given[table.name], gated=not asked or table.name in asked)
+    overrides = {
+        table.name: InputOverride.of(table, given[table.name], gated=not asked or table.name in asked)
         for table in tables
         if table.name in given
     }
@@ -129,21 +129,21 @@ def _build(
         table.refuse_unknown_settings(own)
         settings[table.name] = own
     now = now or datetime.now(UTC)
-    keys = partition_keys(project, tables, stand_ins, partition, now)
-    project = replace(project, tables={**project.tables, **{name: each.table for name, each in stand_ins.items()}})
+    keys = partition_keys(project, tables, overrides, partition, now)
+    project = replace(project, tables={**project.tables, **{name: each.table for name, each in overrides.items()}})
     requests, results = [], []
     with sandbox.held_open(project.tables[table.name] for table in tables):
         for name, key in ((table.name, key) for table in tables for key in keys[table.name]):
             request = Request(project, project.tables[name], key, config=settings.get(name, {}), now=now)
-            stand_in, alone = stand_ins.get(name), len(keys[name]) == 1
-            if stand_in and not alone and request.window not in stand_in.windows:
+            override, alone = overrides.get(name), len(keys[name]) == 1
+            if override and not alone and request.window not in override.windows:
                 sandbox.close(request)
             else:
-                requests.append(stand_in.serving(request, alone=alone) if stand_in else request)
+                requests.append(override.serving(request, alone=alone) if override else request)
         for attempt in sandbox.build(requests, lambda table: resources or {}):
             if (result := attempt.result).outcome == "crashed":
                 raise attempt.exception or QualityPipelineError(result.explain())
-            if not attempt.request.assumed:
+            if not attempt.request.is_fixture:
                 results.append(result)
             elif not result.ok:
                 raise ProjectError(f"The rows that stand in for {result.table} do not fit it.\n{explained(result)}")
