@@ -67,7 +67,7 @@ class Expression:
         return tuple(dict.fromkeys(column.parts[0].name for column in self.tree.find_all(exp.Column)))
 
     @property
-    def reads_clock(self) -> bool:
+    def is_volatile(self) -> bool:
         """Whether it may give another value for the same row: it calls what is not known to be deterministic."""
         return bool(volatile_reason(self.tree))
 

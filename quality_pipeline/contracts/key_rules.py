@@ -61,8 +61,8 @@ class Unique(KeyRule):
         return tuple(dict.fromkeys(name for names in read for name in names))
 
     @property
-    def reads_clock(self) -> bool:
-        return super().reads_clock or any(sql.reads_clock for sql in self.expressions.values())
+    def is_volatile(self) -> bool:
+        return super().is_volatile or any(sql.is_volatile for sql in self.expressions.values())
 
     def key_values(self, scope: Scope) -> list[str]:
         """The SQL of each part, which is NULL where that is missing."""

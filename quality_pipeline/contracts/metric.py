@@ -70,10 +70,10 @@ class Metric(AggregateRule):
         return {"aggregate": aggregate, "bounds": (), "by": grouping(declared) or counterpart.by, "equals": counterpart}
 
     @property
-    def reads_clock(self) -> bool:
+    def is_volatile(self) -> bool:
         theirs = (self.equals.aggregate, self.equals.where) if self.equals else ()
         relative = (isinstance(bound, Moment) and bound.offset is not None for _, bound in self.bounds)
-        return super().reads_clock or any(relative) or any(sql.reads_clock for sql in theirs if sql)
+        return super().is_volatile or any(relative) or any(sql.is_volatile for sql in theirs if sql)
 
     @property
     def promise(self) -> str:

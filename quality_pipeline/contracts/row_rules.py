@@ -118,8 +118,8 @@ class Bound(ValueRule):
         return {"bound": declared.value.text(), "relative": relative}
 
     @property
-    def reads_clock(self) -> bool:
-        return bool(self.relative) or super().reads_clock
+    def is_volatile(self) -> bool:
+        return bool(self.relative) or super().is_volatile
 
     @property
     def promise(self) -> str:

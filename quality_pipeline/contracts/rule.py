@@ -118,8 +118,8 @@ class Rule(ABC):
         return tuple(dict.fromkeys(self.subjects + (self.where.columns if self.where else ())))
 
     @property
-    def reads_clock(self) -> bool:
-        return any(sql.reads_clock for sql in (self.where, self.expression) if sql)
+    def is_volatile(self) -> bool:
+        return any(sql.is_volatile for sql in (self.where, self.expression) if sql)
 
     def without_quarantine(self) -> Self:
         """For rows that cannot be set aside: a rule that would do that blocks."""

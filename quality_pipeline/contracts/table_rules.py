@@ -172,7 +172,7 @@ class Fresh(MeasureRule):
         return {"column": keys["column"].text(), "by": grouping(declared, keys), **span}
 
     @property
-    def reads_clock(self) -> bool:
+    def is_volatile(self) -> bool:
         return True
 
     @property

@@ -193,8 +193,8 @@ def _may_differ(rule: Rule, request: Request, state: State) -> bool:
         return bool(rule.body.volatile_reason)
     window = request.window
     if isinstance(rule, Fresh) and window and datetime.fromisoformat(state.attempted_at) >= window.end:
-        return bool(rule.where and rule.where.reads_clock)
-    return rule.reads_clock
+        return bool(rule.where and rule.where.is_volatile)
+    return rule.is_volatile
 
 
 def _closed(request: Request, reader: Reader, stamps: Stamps) -> tuple[bool, bool]:

@@ -46,7 +46,7 @@ def test_any_other_call_is_volatile(call):
 def test_the_unknown_call_is_named_and_counts_in_a_contract():
     assert query("select uuidv7()").volatile_reason == "it calls uuidv7, which is not known to be pure"
     rules = qp.Contract(checks=[{"expect": "a < getenv('MOST')"}, {"expect": "abs(a) < 3"}]).rules
-    assert [rule.reads_clock for rule in rules if rule.key == "expect"] == [True, False]
+    assert [rule.is_volatile for rule in rules if rule.key == "expect"] == [True, False]
 
 
 def test_duckdb_agrees_with_the_list_of_deterministic_functions():
