@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from quality_pipeline.contracts.types import DATE, FLOAT, INTEGER, MOMENTS, NUMBERS, TIME, TIMESTAMP, ColumnType
+from quality_pipeline.contracts.types import DATE, FLOAT, INTEGER, NUMBERS, TEMPORAL, TIME, TIMESTAMP, ColumnType
 from quality_pipeline.engines.dialect import Dialect
 
 _HOUR = "INTERVAL '1' HOUR"
@@ -13,7 +13,7 @@ TIME_NS = ColumnType("other", native="TIME_NS")
 def same_kind(one: ColumnType, other: ColumnType) -> bool:
     if (one, other) == (TIME_NS, TIME):
         return True
-    return one == other or any(one.kind in family and other.kind in family for family in (NUMBERS, MOMENTS))
+    return one == other or any(one.kind in family and other.kind in family for family in (NUMBERS, TEMPORAL))
 
 
 def cast(dialect: Dialect, value: str, found: ColumnType, wanted: ColumnType, *, zoned: bool, cut: bool = False) -> str:

@@ -9,7 +9,7 @@ from quality_pipeline.audit.casts import cast, same_kind
 from quality_pipeline.audit.parsing import Parser
 from quality_pipeline.contracts.model import ColumnSpec
 from quality_pipeline.contracts.reading import ReadOptions
-from quality_pipeline.contracts.types import MOMENTS, NULL, STRING, ColumnType
+from quality_pipeline.contracts.types import NULL, STRING, TEMPORAL, ColumnType
 from quality_pipeline.engines.dialect import Dialect
 from quality_pipeline.engines.engine import Engine, Relation, Stream
 from quality_pipeline.errors import suggestion
@@ -111,7 +111,7 @@ def conform(
     bindings, unusable = NameMap[Binding](), NameMap[str]()
     for index, (source, kind) in enumerate(found.items()):
         spec, column = specs.get(source), f"t.{dialect.name(source)}"
-        wanted = types.get(source) or (ColumnType(kind.kind) if kind.kind in MOMENTS else kind)
+        wanted = types.get(source) or (ColumnType(kind.kind) if kind.kind in TEMPORAL else kind)
         spelling, unit = (spec.format, spec.unit) if spec else (None, None)
         value = parser.parse(column, wanted, spelling, unit) if is_text(source) else None
         value = value or _typed(rows, column, kind, wanted, zoned=bool(timezone), cut="%n" in (spelling or ""))

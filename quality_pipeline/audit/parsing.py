@@ -15,8 +15,8 @@ from quality_pipeline.contracts.types import (
     DATE,
     FALSE_WORDS,
     FLOAT,
-    MOMENTS,
     NUMBERS,
+    TEMPORAL,
     TIME,
     TIME_OF_DAY,
     TIMESTAMP,
@@ -58,14 +58,14 @@ class Parser:
 
     def gaps(self, kind: ColumnType) -> tuple[str, ...]:
         """The texts that stand for a missing value."""
-        words = ("NaN", "nan", "NAN") if kind.kind in NUMBERS else ("NaT",) if kind.kind in MOMENTS else ()
+        words = ("NaN", "nan", "NAN") if kind.kind in NUMBERS else ("NaT",) if kind.kind in TEMPORAL else ()
         return (*self.read.missing, *words)
 
     def parse(self, value: str, kind: ColumnType, spelling: str | None, unit: str | None = None) -> str:
         """The SQL that gives a text its type, by a column's `format` and `unit`."""
         if kind.kind in NUMBERS:
             parsed = self._number(without_unit(value, unit) if unit else value, kind)
-        elif kind.kind in MOMENTS:
+        elif kind.kind in TEMPORAL:
             parsed = self._moment(value, kind, spelling)
         elif kind == TIME:
             parsed = self._time(value, spelling)
@@ -207,7 +207,7 @@ def hint(values: Iterable[object], kind: ColumnType, spelling: str | None) -> st
 
     if kind.kind in NUMBERS and seen(SHORTENED):
         return "A spreadsheet has cut this number short. Export it again with its column formatted as text."
-    if kind.kind in MOMENTS and seen(r".*:\d\d[.,]\d{6}0*[1-9].*") and "%n" not in (spelling or ""):
+    if kind.kind in TEMPORAL and seen(r".*:\d\d[.,]\d{6}0*[1-9].*") and "%n" not in (spelling or ""):
         return 'A time keeps six decimals. To drop the rest, give a `format` with %n, such as "%Y-%m-%d %H:%M:%S.%n".'
     if seen(r"(?i)\W*((grand |sub)?totals?|sum|sources?:|notes?:)( .*|\W*)"):
         return "To leave out totals and notes below the data, give `read.footer_rows`."
@@ -225,9 +225,9 @@ def hint(values: Iterable[object], kind: ColumnType, spelling: str | None) -> st
         return "If a word such as NA stands for a missing value, list it under `read.missing`."
     if kind == TIME and not spelling:
         return 'A time is read as 13:45 or 13:45:00. For another spelling set `format`, such as "%I:%M %p".'
-    if kind.kind in (*MOMENTS, "time") and spelling:
+    if kind.kind in (*TEMPORAL, "time") and spelling:
         return f'The column\'s `format` is "{spelling}".'
-    if kind.kind in MOMENTS:
+    if kind.kind in TEMPORAL:
         return 'Dates are read as ISO 8601 (2024-01-31). For another spelling set `format`, such as "%d/%m/%Y".'
     if kind.kind in NUMBERS and seen(r"(?a)(?![+-]?[\d.]+([eE][+-]?\d+)?$).+"):
         return 'A number is read in plain digits, such as -1234.5. For a sign or word beside it, give `unit`, as "$".'

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from quality_pipeline.audit.conform import is_present
-from quality_pipeline.contracts.types import INTEGER, MOMENTS, NUMBERS
+from quality_pipeline.contracts.types import INTEGER, NUMBERS, TEMPORAL
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.engines.frames import to_pandas
@@ -39,7 +39,7 @@ def range_in_column(data: Any, column: str) -> tuple[Any, Any]:
     with handle_on(data) as table, table.opened() as (engine, rows):
         (name,) = _found(rows, column)
         kind, value = rows.columns[name], engine.dialect.name(name)
-        if kind.kind not in (*NUMBERS, *MOMENTS, "null"):
+        if kind.kind not in (*NUMBERS, *TEMPORAL, "null"):
             raise QueryError(f"{name} holds {kind}, which has no range. Use distinct_values_in_column.")
         ends = {end: (f"{end}({value})", kind) for end in ("min", "max")}
         ((low, high),) = _values(engine, engine.select(rows.sql, ends, f"WHERE {_present(engine, rows, name)}"))

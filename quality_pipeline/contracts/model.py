@@ -19,7 +19,7 @@ from quality_pipeline.contracts.partitions import Partitions
 from quality_pipeline.contracts.reading import PARTITION_FIELD, FileSource, ReadOptions, parse_source
 from quality_pipeline.contracts.rule import ON_FAILURE
 from quality_pipeline.contracts.rules import COLUMN_RULES, RuleReader, complete
-from quality_pipeline.contracts.types import MOMENTS, NUMBERS, ColumnType
+from quality_pipeline.contracts.types import NUMBERS, TEMPORAL, ColumnType
 from quality_pipeline.contracts.variables import Variable, keeping_text, parse_variables
 from quality_pipeline.contracts.writing import VALIDITY, parse_growth, with_growth_rules
 from quality_pipeline.contracts.yaml_file import YamlFile
@@ -197,7 +197,7 @@ class Contract:
         self.rules = complete(rules, on_failure, partitioned=bool(self.partitions))
         if self.partitions and self.source:
             kind = types.get(self.partitions.column)
-            if not kind or kind.kind not in MOMENTS:
+            if not kind or kind.kind not in TEMPORAL:
                 keys["partitions"].fail(f"declare `{self.partitions.column}` under `columns`, as a date or timestamp.")
 
     @property
@@ -267,7 +267,7 @@ def _column(name: str, keys: Mapping[str, Node]) -> ColumnSpec:
         node = node.mapping(("value", "name", "description", "on_failure"), required=("value",))["value"]
     kind = node.parsed(ColumnType.named) if node else None
     if "format" in keys:
-        if not kind or kind.kind not in (*MOMENTS, "time"):
+        if not kind or kind.kind not in (*TEMPORAL, "time"):
             keys["format"].fail("`format` spells dates and times. Give the column a date or timestamp `type`, or time.")
         directives = re.findall(r"%-?(.?)", keys["format"].text())
         if not directives or not set(directives) <= set("aAbBcdfgGhHIjmMnpSTuUVwWxXyYzZ%"):

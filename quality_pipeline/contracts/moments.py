@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from quality_pipeline.contracts.declaration import parse_duration
 from quality_pipeline.contracts.rule import EvaluationTime
-from quality_pipeline.contracts.types import DATE, MOMENTS, TIME, TIMESTAMPTZ, ColumnType, Value
+from quality_pipeline.contracts.types import DATE, TEMPORAL, TIME, TIMESTAMPTZ, ColumnType, Value
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class Moment:
     def value(self, kind: ColumnType, time: EvaluationTime) -> Value:
         """What it means beside values of this type, in the contract's timezone. Raises ValueError with the fix."""
         zone = ZoneInfo(time.timezone or "UTC")
-        if kind.kind not in MOMENTS and (kind != TIME or self.offset is not None):
+        if kind.kind not in TEMPORAL and (kind != TIME or self.offset is not None):
             raise ValueError(f"`{self.text}` is a bound for dates and timestamps only.")
         if self.offset is None:
             value = kind.value(self.text)

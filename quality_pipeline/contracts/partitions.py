@@ -10,7 +10,7 @@ from itertools import takewhile
 from zoneinfo import ZoneInfo
 
 from quality_pipeline.contracts.declaration import Node
-from quality_pipeline.contracts.types import MOMENTS, TIMESTAMPTZ, ColumnType
+from quality_pipeline.contracts.types import TEMPORAL, TIMESTAMPTZ, ColumnType
 from quality_pipeline.errors import QueryError
 
 KEY_FORMATS = {"hour": "%Y-%m-%d-%H:%M", "day": "%Y-%m-%d", "month": "%Y-%m-%d"}
@@ -26,7 +26,7 @@ class Window:
 
     def bounds(self, kind: ColumnType, timezone: str) -> tuple[date, date]:
         """Its start and end as values of a column's type. One without a zone holds wall-clock times of `timezone`."""
-        if kind.kind not in MOMENTS:
+        if kind.kind not in TEMPORAL:
             raise QueryError(f"The partitions' column holds {kind}. Give it a date or timestamp `type`.")
 
         def bound(instant: datetime) -> date:

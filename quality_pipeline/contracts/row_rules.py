@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from quality_pipeline.contracts.declaration import Node
 from quality_pipeline.contracts.moments import Moment
 from quality_pipeline.contracts.rule import Declared, Rule, Scope, parse_expression
-from quality_pipeline.contracts.types import KINDS, MOMENTS, ORDERED, ColumnType
+from quality_pipeline.contracts.types import KINDS, ORDERED, TEMPORAL, ColumnType
 from quality_pipeline.errors import QueryError
 
 if TYPE_CHECKING:
@@ -112,7 +112,7 @@ class Bound(ValueRule):
     @classmethod
     def arguments(cls, key: str, declared: Declared) -> dict[str, Any]:
         kind = cls.declared_type(key, declared)
-        relative = declared.value.parsed(Moment.relative) if not kind or kind.kind in MOMENTS else None
+        relative = declared.value.parsed(Moment.relative) if not kind or kind.kind in TEMPORAL else None
         if kind and not relative:
             declared.value.parsed(kind.value)
         return {"bound": declared.value.text(), "relative": relative}

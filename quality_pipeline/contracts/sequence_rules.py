@@ -12,7 +12,7 @@ from typing import Any
 from quality_pipeline.contracts.declaration import Node, parse_duration
 from quality_pipeline.contracts.rule import Declared
 from quality_pipeline.contracts.table_rules import TableRule, grouping
-from quality_pipeline.contracts.types import MOMENTS, NUMBERS, ORDERED, ColumnType, parse_number
+from quality_pipeline.contracts.types import NUMBERS, ORDERED, TEMPORAL, ColumnType, parse_number
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +47,7 @@ class Step:
 
     def refuse_unfit(self, kind: ColumnType) -> None:
         """Raises ValueError unless values of this type can be such a step apart."""
-        if kind.kind not in (NUMBERS if self.number else MOMENTS):
+        if kind.kind not in (NUMBERS if self.number else TEMPORAL):
             raise ValueError(
                 f"a step of {self.text} does not fit a {kind} column. Numbers take a step such as 1, and dates and "
                 "timestamps one such as 1h, 1d or 1mo."

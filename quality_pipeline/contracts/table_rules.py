@@ -15,7 +15,7 @@ from quality_pipeline.contracts.declaration import Node
 from quality_pipeline.contracts.moments import Moment
 from quality_pipeline.contracts.row_rules import BOUNDS
 from quality_pipeline.contracts.rule import Declared, EvaluationTime, Rule, Scope
-from quality_pipeline.contracts.types import DATE, MOMENTS, TIMESTAMPTZ, ColumnType, Value
+from quality_pipeline.contracts.types import DATE, TEMPORAL, TIMESTAMPTZ, ColumnType, Value
 from quality_pipeline.errors import QueryError
 
 if TYPE_CHECKING:
@@ -164,7 +164,7 @@ class Fresh(MeasureRule):
     def arguments(cls, key: str, declared: Declared) -> dict[str, Any]:
         keys = declared.value.mapping(("column", "within", "by"), required=("column", "within"))
         kind = declared.types.get(keys["column"].text())
-        if kind and kind.kind not in MOMENTS:
+        if kind and kind.kind not in TEMPORAL:
             keys["column"].fail(f"`fresh` needs a date or timestamp column, not {kind}.")
         if kind and kind.kind != "timestamptz" and not declared.timezone:
             keys["column"].fail(f"a {kind} has no zone. Give the contract a `timezone`, such as UTC.")
@@ -180,7 +180,7 @@ class Fresh(MeasureRule):
         return f"the newest {self.column} is at most {self.within_text} old"
 
     def measure(self, scope: Scope, time: EvaluationTime) -> str:
-        if scope.type(self.column).kind not in (*MOMENTS, "null"):
+        if scope.type(self.column).kind not in (*TEMPORAL, "null"):
             raise QueryError(f"{self.column} is not a date or timestamp. Give it a `type`.")
         value, kind, latest = scope.value(self.column), scope.type(self.column).kind, time.now + MAX_AHEAD
         if kind == "null":
@@ -190,7 +190,7 @@ class Fresh(MeasureRule):
         return f"max(CASE WHEN {value} <= {scope.literal(limit, self.column)} THEN {value} END)"
 
     def limits(self, kind: ColumnType, time: EvaluationTime) -> Limits:
-        if kind.kind not in MOMENTS:
+        if kind.kind not in TEMPORAL:
             return []
         oldest = (min(time.now, time.window.end) if time.window else time.now) - self.within
         if kind != TIMESTAMPTZ:

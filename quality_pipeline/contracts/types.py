@@ -12,10 +12,10 @@ from quality_pipeline.errors import did_you_mean
 Value = str | bool | float | Decimal | date | datetime | time
 
 NUMBERS = ("integer", "float", "decimal")
-MOMENTS = ("date", "timestamp", "timestamptz")
-KINDS = ("string", *NUMBERS, "boolean", *MOMENTS, "time")
+TEMPORAL = ("date", "timestamp", "timestamptz")
+KINDS = ("string", *NUMBERS, "boolean", *TEMPORAL, "time")
 # The kinds whose values are in the same order on every engine.
-ORDERED = (*NUMBERS, *MOMENTS, "time")
+ORDERED = (*NUMBERS, *TEMPORAL, "time")
 TRUE_WORDS = ("true", "t", "yes", "y", "1")
 FALSE_WORDS = ("false", "f", "no", "n", "0")
 TIME_OF_DAY = r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,6}0*)?)?"
@@ -92,7 +92,7 @@ class ColumnType:
             return float(number) if self.kind == "float" else number
         if self.kind == "boolean" and text.lower() in TRUE_WORDS + FALSE_WORDS:
             return text.lower() in TRUE_WORDS
-        if self.kind in MOMENTS:
+        if self.kind in TEMPORAL:
             return self._moment(text)
         if self.kind == "time" and re.fullmatch(TIME_OF_DAY, text, re.ASCII):
             return time.fromisoformat(text if text[2] == ":" else f"0{text}")
@@ -119,5 +119,5 @@ def parse_number(text: str) -> Decimal:
 
 
 STRING, INTEGER, FLOAT, BOOLEAN = (ColumnType(kind) for kind in ("string", "integer", "float", "boolean"))
-DATE, TIMESTAMP, TIMESTAMPTZ = (ColumnType(kind) for kind in MOMENTS)
+DATE, TIMESTAMP, TIMESTAMPTZ = (ColumnType(kind) for kind in TEMPORAL)
 TIME, NULL = ColumnType("time"), ColumnType("null")

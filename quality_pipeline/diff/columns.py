@@ -8,7 +8,7 @@ from typing import Any
 
 from quality_pipeline.audit.casts import cast, same_kind
 from quality_pipeline.audit.samples import json_value
-from quality_pipeline.contracts.types import FLOAT, MOMENTS, NULL, NUMBERS, STRING, ColumnType
+from quality_pipeline.contracts.types import FLOAT, NULL, NUMBERS, STRING, TEMPORAL, ColumnType
 from quality_pipeline.diff.model import ColumnChange
 from quality_pipeline.engines.dialect import Dialect
 from quality_pipeline.names import NameMap
@@ -75,8 +75,8 @@ def _common_type(old: ColumnType, new: ColumnType) -> ColumnType:
         return STRING
     if NULL in (old, new):
         return next((kind for kind in (old, new) if kind != NULL), STRING)
-    if old.kind in MOMENTS and new.kind in MOMENTS and old != new:
-        return ColumnType(max(old.kind, new.kind, key=MOMENTS.index))
+    if old.kind in TEMPORAL and new.kind in TEMPORAL and old != new:
+        return ColumnType(max(old.kind, new.kind, key=TEMPORAL.index))
     if same_kind(old, new):
         return new
     return next((kind for kind in (old, new) if kind.kind in NUMBERS and STRING in (old, new)), STRING)

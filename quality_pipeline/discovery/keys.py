@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from quality_pipeline.contracts.types import INTEGER, MOMENTS, NUMBERS, STRING
+from quality_pipeline.contracts.types import INTEGER, NUMBERS, STRING, TEMPORAL
 from quality_pipeline.discovery.catalog import ForeignKey, declared_keys
 from quality_pipeline.discovery.links import by_name, by_values, is_code
 from quality_pipeline.discovery.names import is_identifier, is_key_of, words
@@ -110,7 +110,7 @@ def _series(table: Profile) -> tuple[str, ...]:
     kinds = {name: column.type.kind for name, column in table.columns.items() if column.type and not column.missing}
     owners = [n for n in list(kinds)[:LEADING] if kinds[n] == "string" or (kinds[n] == "integer" and is_identifier(n))]
     for name, kind in kinds.items():
-        if (kind in MOMENTS or (kind == "integer" and words(name) == ["year"])) and _is_regular(table.values[name]):
+        if (kind in TEMPORAL or (kind == "integer" and words(name) == ["year"])) and _is_regular(table.values[name]):
             distinct = table.columns[name].distinct
             # A series has most of its rows, whereas two events differ by chance.
             full = (

@@ -8,7 +8,7 @@ from typing import Any
 
 from quality_pipeline.audit.casts import TIME_NS, cast
 from quality_pipeline.contracts.model import Contract
-from quality_pipeline.contracts.types import FLOAT, MOMENTS, NUMBERS, STRING, TIME, ColumnType
+from quality_pipeline.contracts.types import FLOAT, NUMBERS, STRING, TEMPORAL, TIME, ColumnType
 from quality_pipeline.discovery.dates import NANOSECONDS
 from quality_pipeline.discovery.inference import infer_types
 from quality_pipeline.discovery.inputs import Dataset, read_input
@@ -108,7 +108,7 @@ def _as_found(kind: ColumnType, values: Values) -> Inferred:
                 return Inferred(exact)
     if kind.kind in ("other", "null"):
         return Inferred(None, note=f"Holds {kind}, for which a contract has no type." if kind.native else "")
-    if kind.kind in MOMENTS and kind.precision and values.has("epoch_ns(v) % 1000 <> 0"):
+    if kind.kind in TEMPORAL and kind.precision and values.has("epoch_ns(v) % 1000 <> 0"):
         return Inferred(
             ColumnType(kind.kind), "%Y-%m-%d %H:%M:%S.%n" + "%z" * (kind.kind == "timestamptz"), NANOSECONDS
         )
@@ -134,11 +134,11 @@ def _column(values: Values, inferred: Inferred, rows: int, sensitive: bool) -> C
     if sensitive or not present or not inferred.type:
         return column
     column = replace(column, top=values.most_common[:TOP_VALUES])
-    if inferred.type.kind not in ("string", *NUMBERS, *MOMENTS):
+    if inferred.type.kind not in ("string", *NUMBERS, *TEMPORAL):
         return column
     measure = "length(v)" if inferred.type == STRING else "v"
     low, high = values.measure(*(f"CAST({end}({measure}) AS VARCHAR)" for end in ("min", "max")))
-    return replace(column, min=low, max=high, histogram=_histogram(values, measure, inferred.type.kind in MOMENTS))
+    return replace(column, min=low, max=high, histogram=_histogram(values, measure, inferred.type.kind in TEMPORAL))
 
 
 def _histogram(values: Values, measure: str, moments: bool) -> Histogram | None:

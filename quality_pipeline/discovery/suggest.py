@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from quality_pipeline.contracts.types import INTEGER, MOMENTS, NUMBERS, STRING
+from quality_pipeline.contracts.types import INTEGER, NUMBERS, STRING, TEMPORAL
 from quality_pipeline.contracts.yaml_text import comment, inline
 from quality_pipeline.discovery.keys import MIN_ROWS_FOR_KEY, Keys, Reference
 from quality_pipeline.discovery.meanings import is_never_negative, natural_range
@@ -99,7 +99,7 @@ def _observed_rules(column: ColumnProfile, table: Profile) -> Iterator[str]:
             low = 0
         yield _idea("min", column.min) if low is None else _line("min", {"value": str(low), **_WARN})
         yield _idea("max", column.max) if high is None else _line("max", {"value": str(high), **_WARN})
-    elif column.type.kind in MOMENTS:
+    elif column.type.kind in TEMPORAL:
         yield _idea("min", column.min[:10])
     present = table.rows - column.missing
     if column.type == STRING and not column.note and column.distinct <= min(MAX_LISTED, present / 2):

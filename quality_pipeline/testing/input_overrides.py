@@ -18,7 +18,7 @@ from quality_pipeline.audit.windows import within
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.contracts.reading import FileSource
-from quality_pipeline.contracts.types import MOMENTS, NULL
+from quality_pipeline.contracts.types import NULL, TEMPORAL
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.errors import ProjectError, suggestion
 from quality_pipeline.gate.inputs import Reader
@@ -59,7 +59,7 @@ class InputOverride:
         with DuckDB(contract.timezone) as local:
             rows = conform(self._read(local), contract.columns, contract.read, contract.timezone, engine=local).relation
             column = rows.find(partitions.column)
-            if not column or rows.columns[column].kind not in MOMENTS:
+            if not column or rows.columns[column].kind not in TEMPORAL:
                 return []
             value = f"epoch(CAST({local.dialect.name(column)} AS TIMESTAMPTZ))"
             seconds = local.fetch(f"SELECT DISTINCT {value} AS s FROM {rows.sql} AS t WHERE s IS NOT NULL ORDER BY s")

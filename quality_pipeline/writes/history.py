@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 
-from quality_pipeline.contracts.types import BOOLEAN, INTEGER, MOMENTS, TIMESTAMPTZ, ColumnType
+from quality_pipeline.contracts.types import BOOLEAN, INTEGER, TEMPORAL, TIMESTAMPTZ, ColumnType
 from quality_pipeline.contracts.writing import VALID_FROM, VALID_TO, VALIDITY
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.matching import as_texts, difference, has_key, same_key
@@ -106,7 +106,7 @@ class Snapshots(History):
         """When each absent key ends: at the snapshot's newest time if that is after its start, else at the run's."""
         kind, start = absent.columns[VALID_FROM], f"t.{VALID_FROM}"
         run = self.dialect.cast(self.dialect.literal(batch.now), kind)
-        time, join = f"greatest({run}, {start})" if kind.kind in MOMENTS else start, ""
+        time, join = f"greatest({run}, {start})" if kind.kind in TEMPORAL else start, ""
         if self.mode.newest:
             join = f"CROSS JOIN (SELECT max({self._value(self.mode.newest)}) AS {_AT} FROM {batch.rows.sql} AS t) AS o"
             time = f"CASE WHEN o.{_AT} > {start} THEN o.{_AT} ELSE {time} END"

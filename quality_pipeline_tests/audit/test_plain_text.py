@@ -40,7 +40,7 @@ NUMBERS = [
     *("0x1F", "nan", "inf", "1e999", "0." + "0" * 400 + "1", "9" * 400),
     *long_numbers(300),
 ]
-MOMENTS = [*mutations(["2024-02-29", "0001-01-01", "2023-12-31 23:59:59.123456", "1969-01-31T20:00:00"], "046-:. TZ+")]
+TEMPORAL = [*mutations(["2024-02-29", "0001-01-01", "2023-12-31 23:59:59.123456", "1969-01-31T20:00:00"], "046-:. TZ+")]
 
 
 @pytest.mark.integration
@@ -55,7 +55,7 @@ MOMENTS = [*mutations(["2024-02-29", "0001-01-01", "2023-12-31 23:59:59.123456",
 )
 def test_the_quick_way_agrees_with_the_parser(kind, delimiter, read):
     parser, wanted = Parser(ReadOptions(**read), {"t.csv": delimiter}, False, False), ColumnType.named(kind)
-    texts = MOMENTS if kind in ("date", "timestamp") else NUMBERS
+    texts = TEMPORAL if kind in ("date", "timestamp") else NUMBERS
     with DuckDB() as engine:
         table = engine.register(pa.table({"n": texts}))
         parsed = dict(engine.fetch(f"SELECT t.n, {parser.parse('t.n', wanted, None)} FROM {table} AS t"))
@@ -66,7 +66,7 @@ def test_the_quick_way_agrees_with_the_parser(kind, delimiter, read):
 
 
 @pytest.mark.integration
-@pytest.mark.parametrize("kind, texts", [("integer", NUMBERS), ("date", MOMENTS)])
+@pytest.mark.parametrize("kind, texts", [("integer", NUMBERS), ("date", TEMPORAL)])
 def test_an_original_is_left_out_only_if_its_value_gives_it_back(kind, texts):
     parser = Parser(ReadOptions(missing=("-999",)), {"t.csv": ","}, False, False)
     cells = {text: pa.array([None, text, None]) for text in texts}

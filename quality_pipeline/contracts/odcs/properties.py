@@ -7,7 +7,7 @@ import re
 from quality_pipeline.contracts.declaration import Node
 from quality_pipeline.contracts.odcs.draft import Draft, Keys, Unenforceable, entries, flag, own_settings, quoted, text
 from quality_pipeline.contracts.odcs.spelling import OPTIONS, to_strptime, to_whole
-from quality_pipeline.contracts.types import FLOAT, MOMENTS, STRING, TIME, ColumnType, parse_number
+from quality_pipeline.contracts.types import FLOAT, STRING, TEMPORAL, TIME, ColumnType, parse_number
 
 LOGICAL_TYPES = ("string", "integer", "number", "boolean", "date", "timestamp", "time", "object", "array")
 _OPEN = ("", "public", "open", "internal", "unclassified", "none")
@@ -102,7 +102,7 @@ def _is_flag(node: Node) -> bool:
 
 def _add_format(draft: Draft, column: str, spelling: str) -> None:
     kind = draft.types[column]
-    if kind and kind.kind in (*MOMENTS, "time") and "%" in (directives := to_strptime(spelling) or ""):
+    if kind and kind.kind in (*TEMPORAL, "time") and "%" in (directives := to_strptime(spelling) or ""):
         draft.columns[column]["format"] = directives
     elif bits := re.fullmatch(r"([iu])(8|16|32)", spelling):
         low = -(2 ** (int(bits[2]) - 1)) if bits[1] == "i" else 0

@@ -34,7 +34,7 @@ _EXACT = {
     "int8": types.INTEGER,
     "float8": types.FLOAT,
     "bool": types.BOOLEAN,
-    **{kind: ColumnType(kind) for kind in types.MOMENTS},
+    **{kind: ColumnType(kind) for kind in types.TEMPORAL},
     **{theirs.lower(): ColumnType("other", native=ours) for ours, theirs in NATIVE.items()},
 }
 _MOST_DIGITS = 38

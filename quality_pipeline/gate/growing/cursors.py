@@ -10,7 +10,7 @@ from typing import Any
 from quality_pipeline.audit.casts import same_kind
 from quality_pipeline.audit.conform import conform
 from quality_pipeline.contracts.reading import TableSource
-from quality_pipeline.contracts.types import DATE, INTEGER, MOMENTS, NUMBERS, STRING, ColumnType
+from quality_pipeline.contracts.types import DATE, INTEGER, NUMBERS, STRING, TEMPORAL, ColumnType
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.matching import difference, difference_by
 from quality_pipeline.errors import ProjectError, SourceError
@@ -127,8 +127,8 @@ class Position:
 
     def _refuse_type(self, kind: ColumnType) -> None:
         back, place = self._cursor.lookback, f"{shown(self._table.contract_file)}: the cursor `{self._cursor.column}`"
-        if kind.kind not in (*NUMBERS, *MOMENTS):
+        if kind.kind not in (*NUMBERS, *TEMPORAL):
             raise ProjectError(f"{place} holds {kind}. Give it a number, date or timestamp `type`.")
         if back and isinstance(back, timedelta) != same_kind(kind, DATE):
-            wanted = "a duration such as 3d" if kind.kind in MOMENTS else "a whole number"
+            wanted = "a duration such as 3d" if kind.kind in TEMPORAL else "a whole number"
             raise ProjectError(f"{place} holds {kind}, so its `lookback` must be {wanted}.")

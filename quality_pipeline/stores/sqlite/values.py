@@ -14,8 +14,8 @@ from quality_pipeline.contracts.types import (
     DATE,
     FLOAT,
     INTEGER,
-    MOMENTS,
     STRING,
+    TEMPORAL,
     TIMESTAMP,
     TIMESTAMPTZ,
     ColumnType,
@@ -86,7 +86,7 @@ def stored(value: str, kind: ColumnType) -> list[str]:
     if kind == TIMESTAMPTZ:
         utc = DUCKDB.cast(f"timezone('UTC', {value})", STRING)
         return [f"CASE WHEN isfinite({value}) THEN {utc} || '+00:00' ELSE {text} END"]
-    return [text if kind.kind in (*MOMENTS, "time", "other", "null") and kind != BLOB else value]
+    return [text if kind.kind in (*TEMPORAL, "time", "other", "null") and kind != BLOB else value]
 
 
 def readings(declared: str) -> list[ColumnType]:
