@@ -94,7 +94,7 @@ class SqliteSession(SqlSession):
             columns[column] = (DUCKDB.cast(value, kind), kind)
         relation = self.engine.select(text.sql, columns)
         if not self.engine.fetch(f"SELECT 1 FROM duckdb_views() WHERE temporary AND view_name = {DUCKDB.text(name)}"):
-            # Under the table's own name, which is what the offenders' SQL shows.
+            # Under the table's own name, which is what the failing rows' SQL shows.
             self.engine.execute(f"CREATE TEMP VIEW {DUCKDB.name(name)} AS {relation.sql}")
             relation = Relation(DUCKDB.name(name), relation.columns)
         return OutsideTable(relation, frozenset(c for c in columns if c in typed and relation.columns[c] == STRING))
