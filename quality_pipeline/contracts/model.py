@@ -24,7 +24,7 @@ from quality_pipeline.contracts.variables import Variable, keeping_text, parse_v
 from quality_pipeline.contracts.writing import VALIDITY, parse_growth, with_growth_rules
 from quality_pipeline.contracts.yaml_file import YamlFile
 from quality_pipeline.errors import ContractError
-from quality_pipeline.names import NameMap, NameSet
+from quality_pipeline.names import NameMap, NameSet, folded
 
 if TYPE_CHECKING:
     from quality_pipeline.contracts.odcs.export import OdcsExport
@@ -203,7 +203,7 @@ class Contract:
     @property
     def sensitive(self) -> frozenset[str]:
         """The sensitive columns' names, in lower case."""
-        return frozenset(name.lower() for name, column in self.columns.items() if column.sensitive)
+        return frozenset(folded(name) for name, column in self.columns.items() if column.sensitive)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Contract) and self.declaration == other.declaration

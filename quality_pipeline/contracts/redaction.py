@@ -14,7 +14,7 @@ from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.rules import COMMON_OPTIONS
 from quality_pipeline.contracts.table_rules import AggregateRule, TableRule
 from quality_pipeline.errors import QueryError
-from quality_pipeline.names import NameSet, same_name
+from quality_pipeline.names import NameSet, folded, same_name
 from quality_pipeline.results import MASK, CheckResult, TableResult
 
 WITHHELD = "The details are withheld, as they may quote sensitive values."
@@ -88,7 +88,7 @@ class Redactor:
 
     def marks(self, columns: Iterable[str]) -> list[str]:
         """Those of the columns that are sensitive, as a store records them."""
-        return sorted(name.lower() for name in columns if name in self.sensitive)
+        return sorted(folded(name) for name in columns if name in self.sensitive)
 
     def named(self, columns: Mapping[str, T]) -> dict[str, T]:
         """Without the columns whose very names may be sensitive values."""

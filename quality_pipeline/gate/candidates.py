@@ -19,7 +19,7 @@ from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.notebook_pages import keep_page
 from quality_pipeline.gate.request import Decision, Request
 from quality_pipeline.gate.source_files import no_such_file, source_store, stamped_files
-from quality_pipeline.names import NameMap
+from quality_pipeline.names import NameMap, folded
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.modules import own_traceback
 from quality_pipeline.project.notebooks import Notebook
@@ -63,7 +63,7 @@ def from_query(request: Request, reader: Reader, redactor: Redactor) -> Rows:
     if cursor := table.contract.cursor:
         spec = NameMap(table.contract.columns).get(cursor.column)
         query = query.starting_at(request.since, spec.type if spec else None)
-    sources = {source.table.name.lower(): source for source in request.inputs()[0]}
+    sources = {folded(source.table.name): source for source in request.inputs()[0]}
     tables = {name: reader.rows(source) for name, source in sources.items()}
     try:
         rows = numbered = bind(request.bound(query), tables, engine)
@@ -77,8 +77,8 @@ def from_query(request: Request, reader: Reader, redactor: Redactor) -> Rows:
 
 
 def function_arguments(function: Function, request: Request, reader: Reader) -> dict[str, Any]:
-    sources = {source.table.name.lower(): source for source in request.inputs()[0]}
-    tables = {name: reader.rows(sources[name.lower()]) for name in function.tables}
+    sources = NameMap((source.table.name, source) for source in request.inputs()[0])
+    tables = {name: reader.rows(sources[name]) for name in function.tables}
     given = arguments(function, as_arguments(function, reader.engine, tables), request)
     return given | {"since": request.since} if function.takes_since else given
 

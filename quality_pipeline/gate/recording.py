@@ -18,6 +18,7 @@ from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.judging import slice_of
 from quality_pipeline.gate.request import OTHER_PARTITIONS, Decision, Request
 from quality_pipeline.gate.row_order import order_matters
+from quality_pipeline.names import NameSet, folded
 from quality_pipeline.results import TableResult
 from quality_pipeline.sources.rows import LOCATORS, Rows
 from quality_pipeline.stores.records import FORMAT, HistoryRow, State, Version
@@ -115,10 +116,10 @@ def whole_table(request: Request, reader: Reader, part: Version) -> State:
     state = reader.state(table.name)
     before = state.version or Version()
     columns = before.columns if reader.exists(table.name) else {}
-    known = {name.lower() for name in columns}
+    known = NameSet(columns)
     version = Version(
         content="partitioned",
-        columns=columns | {name: kind for name, kind in part.columns.items() if name.lower() not in known},
+        columns=columns | {name: kind for name, kind in part.columns.items() if name not in known},
         sensitive=sorted({*part.sensitive, *before.sensitive}),
         layout=partitions.layout,
         pipeline=table.pipeline,
@@ -154,7 +155,7 @@ def history_of(
     def row(
         kind: str, name: str, value: float | None, status: str | None = None, failed: int | None = None
     ) -> HistoryRow:
-        table = result.table.lower()
+        table = folded(result.table)
         return HistoryRow(
             FORMAT, table, result.partition, request.now, result.outcome, kind, name, status, failed, value
         )

@@ -21,6 +21,7 @@ from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import StoreError
+from quality_pipeline.names import folded
 from quality_pipeline.stores.file_store import FileStore
 from quality_pipeline.stores.sql_session import SqlSession, Step
 from quality_pipeline.stores.store import Capabilities, OutsideTable, Session, StoreOptions, Write
@@ -140,7 +141,7 @@ class DuckDBSession(SqlSession):
 
     def _catalog(self) -> Mapping[str, str]:
         if self._listed is None:
-            mine = f"database_name = current_database() AND lower(schema_name) = {DUCKDB.text(self._schema.lower())}"
+            mine = f"database_name = current_database() AND lower(schema_name) = {DUCKDB.text(folded(self._schema))}"
             self._listed = dict(
                 self._fetch(
                     f"SELECT table_name, 'TABLE' FROM duckdb_tables() WHERE {mine} UNION ALL "
@@ -167,7 +168,7 @@ class DuckDBSession(SqlSession):
         return (self._comment_statement(name, column, text) for column, text in comments.items())
 
     def _can_be_renamed(self, name: str) -> bool:
-        its = f"lower(schema_name) = {DUCKDB.text(self._schema.lower())} AND table_name = {DUCKDB.text(name)}"
+        its = f"lower(schema_name) = {DUCKDB.text(folded(self._schema))} AND table_name = {DUCKDB.text(name)}"
         return self._catalog()[name] == "TABLE" and not self._fetch(
             f"SELECT 1 FROM duckdb_tables() WHERE {its} AND index_count > 0"
         )

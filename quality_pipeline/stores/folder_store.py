@@ -20,6 +20,7 @@ from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import StoreError
+from quality_pipeline.names import NameSet, folded
 from quality_pipeline.stores.folder_commits import RECORDS, FolderCommit, FolderCommits
 from quality_pipeline.stores.folder_records import FolderRecords
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
@@ -156,7 +157,7 @@ class FolderSession(Session):
         return self._path(name).is_file() or any(self._parts(name))
 
     def _spelling(self, name: str) -> str:
-        return name if self._holds(name) else next((own for own in self.tables() if own.lower() == name.lower()), name)
+        return name if self._holds(name) else NameSet(self.tables()).spelling(name) or name
 
     def _files(self, name: str, keys: Sequence[str] | None = None) -> list[Path]:
         name = self._spelling(name)
@@ -187,7 +188,7 @@ class FolderStore(Store):
     @contextmanager
     def lock(self, table: str) -> Iterator[None]:
         records, what = self.folder / RECORDS, f"another run that is writing {table} in {self.folder}"
-        with file_lock(records / "locks" / table.lower(), what, self.options):
+        with file_lock(records / "locks" / folded(table), what, self.options):
             try:
                 yield
             finally:  # also removes what a killed writer left

@@ -12,6 +12,7 @@ from quality_pipeline.condition import CLOSED, UNBUILT, Condition
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.types import FLOAT, INTEGER, STRING, TIMESTAMPTZ, ColumnType
 from quality_pipeline.engines.dialect import Dialect
+from quality_pipeline.names import folded
 from quality_pipeline.results import TableResult
 
 # The version of the records' stored form, which record_format.py defines.
@@ -327,7 +328,7 @@ class HistoryFilter:
         equal = {"kind": self.kind, "name": self.name}
         wanted = [*conditions, *(f"{column} = {dialect.text(text)}" for column, text in equal.items() if text)]
         if self.tables:
-            wanted.append(f"table_name IN ({', '.join(dialect.text(name.lower()) for name in self.tables)})")
+            wanted.append(f"table_name IN ({', '.join(dialect.text(folded(name)) for name in self.tables)})")
         if self.keys is not None:
             keys = ", ".join(dialect.text(key or "") for key in self.keys)
             wanted.append(f"coalesce(partition_key, '') IN ({keys})" if keys else "FALSE")

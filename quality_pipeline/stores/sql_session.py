@@ -10,7 +10,7 @@ from typing import Any
 from quality_pipeline.contracts.types import INTEGER, STRING, ColumnType
 from quality_pipeline.engines.dialect import Dialect
 from quality_pipeline.engines.engine import Relation
-from quality_pipeline.names import NameMap, NameSet, grouped, same_name
+from quality_pipeline.names import NameMap, NameSet, folded, grouped, same_name
 from quality_pipeline.stores.record_format import dump_state, load_state, load_summary
 from quality_pipeline.stores.records import (
     EVERYTHING,
@@ -76,7 +76,7 @@ class SqlSession(Session):
 
     def _spelling(self, name: str) -> str | None:
         catalog = self._catalog()
-        return name if name in catalog else next((own for own in catalog if own.lower() == name.lower()), None)
+        return name if name in catalog else NameSet(catalog).spelling(name)
 
     def tables(self) -> list[str]:
         return sorted(name for name in self._catalog() if not is_hidden(name))
@@ -172,14 +172,13 @@ class SqlSession(Session):
             return
         present = self._columns(own)
         for column, kind in rows.columns.items() if rows else ():
-            if column.lower() not in present:
+            if column not in present:
                 yield f"ALTER TABLE {self._qualified(own)} ADD COLUMN {self._definitions({column: kind})}"
         yield f"DELETE FROM {self._qualified(own)} AS t WHERE {condition}"
         yield from self._insert(own, rows) if rows else ()
 
-    def _columns(self, name: str) -> set[str]:
-        """In lower case."""
-        return {column.lower() for column in self.require(name).columns}
+    def _columns(self, name: str) -> NameSet:
+        return NameSet(self.require(name).columns)
 
     def _definitions(self, columns: Mapping[str, ColumnType]) -> str:
         return ", ".join(f"{self.dialect.name(name)} {self.dialect.type(kind)}" for name, kind in columns.items())
@@ -196,7 +195,7 @@ class SqlSession(Session):
     def _record(self, change: Change) -> Iterator[str]:
         for table, states in grouped(change.states, lambda state: state.table).items():
             yield f"DELETE FROM {self._qualified(STATE_TABLE)} WHERE {self._of(table, [s.partition for s in states])}"
-            yield self._values(STATE_TABLE, [(FORMAT, table.lower(), s.partition or "", dump_state(s)) for s in states])
+            yield self._values(STATE_TABLE, [(FORMAT, folded(table), s.partition or "", dump_state(s)) for s in states])
         for table, history in grouped(change.history, lambda row: row.table_name).items():
             expired = f"audited_at < {self.dialect.literal(history[0].audited_at - RETENTION)}"
             yield f"DELETE FROM {self._qualified(HISTORY_TABLE)} WHERE {self._of(table)} AND {expired}"
@@ -207,7 +206,7 @@ class SqlSession(Session):
         return f"INSERT INTO {self._qualified(table)} VALUES {values}"
 
     def _of(self, table: str, keys: Sequence[str | None] | None = None) -> str:
-        condition = f"table_name = {self.dialect.text(table.lower())}"
+        condition = f"table_name = {self.dialect.text(folded(table))}"
         if keys is None:
             return condition
         return f"{condition} AND partition_key IN ({', '.join(self.dialect.text(key or '') for key in keys)})"

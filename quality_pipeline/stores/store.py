@@ -224,7 +224,7 @@ class Session(ABC):
 
     def exists(self, name: str, key: str | None = None) -> bool:
         """Whether the table is there and, where the store can tell, its partition."""
-        return name.lower() in (table.lower() for table in self.tables())
+        return name in NameSet(self.tables())
 
     def require(self, name: str) -> Relation:
         if relation := self.table(name):

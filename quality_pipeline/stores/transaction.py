@@ -9,7 +9,7 @@ from typing import Self
 
 from quality_pipeline.contracts.types import BOOLEAN
 from quality_pipeline.engines.engine import Engine, Relation
-from quality_pipeline.names import NameMap, NameSet, same_name
+from quality_pipeline.names import NameMap, NameSet, folded, same_name
 from quality_pipeline.stores.records import State
 from quality_pipeline.stores.store import WAS_ADDED, Change, PartitionRange, Session, Store, Write
 
@@ -33,7 +33,7 @@ class Transaction:
 
     def __enter__(self) -> Self:
         with ExitStack() as locks:
-            for table in sorted(self._tables, key=str.lower):  # in one order everywhere, so that none can deadlock
+            for table in sorted(self._tables, key=folded):  # in one order everywhere, so that none can deadlock
                 locks.enter_context(self.store.lock(table))
             self._locks = locks.pop_all()
         return self
@@ -111,7 +111,7 @@ class Transaction:
         if any(change.states for change in self._changes):
             if self._changes[1:]:
                 self.next_table(self._timezone)
-            states = {(s.table.lower(), s.partition): s for change in self._changes for s in change.states}
+            states = {(folded(s.table), s.partition): s for change in self._changes for s in change.states}
             self.session.commit(
                 Change(
                     [own for change in self._changes for write in change.writes for own in self._keeping(write)],

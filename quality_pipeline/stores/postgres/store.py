@@ -10,6 +10,7 @@ from contextlib import contextmanager, suppress
 from quality_pipeline.engines.postgres.connection import Server
 from quality_pipeline.engines.postgres.engine import Postgres
 from quality_pipeline.errors import StoreError
+from quality_pipeline.names import folded
 from quality_pipeline.stores.postgres.locks import holders
 from quality_pipeline.stores.postgres.session import PostgresSession, find_schema
 from quality_pipeline.stores.store import Capabilities, Store, StoreOptions
@@ -37,7 +38,7 @@ class PostgresStore(Store):
         """An advisory lock on a connection of its own, which the server frees when that connection ends."""
         with Postgres(self.server, {}) as engine:
             schema = find_schema(engine, self.options.schema)
-            key = int.from_bytes(hashlib.sha256(f"quality-pipeline {schema}.{table}".lower().encode()).digest()[:7])
+            key = int.from_bytes(hashlib.sha256(folded(f"quality-pipeline {schema}.{table}").encode()).digest()[:7])
             mine = (threading.get_ident(), self.url, key)
             if mine in _held:
                 yield

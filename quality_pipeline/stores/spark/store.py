@@ -20,7 +20,7 @@ from quality_pipeline.engines.spark.dialect import SPARK
 from quality_pipeline.engines.spark.engine import SCRATCH, SCRATCH_AGE, Spark
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError, StoreError
-from quality_pipeline.names import NameSet, grouped
+from quality_pipeline.names import NameSet, folded, grouped
 from quality_pipeline.stores.records import EVERYTHING, TABLE_COMMENT, HistoryFilter, HistoryRow, State
 from quality_pipeline.stores.spark import records
 from quality_pipeline.stores.spark.lease import BROKEN, BROKEN_AGE, Lease
@@ -82,11 +82,11 @@ class SparkStore(Store):
     @contextmanager
     def lock(self, table: str) -> Iterator[Lease]:
         """A thread may take it again while it holds it."""
-        key = (threading.get_ident(), self._server, self._schema.lower(), storable(table))
+        key = (threading.get_ident(), self._server, folded(self._schema), storable(table))
         if key in _leases:
             yield _leases[key]
             return
-        with self._catalog() as catalog, (lease := Lease(catalog, table.lower())).held(self.options):
+        with self._catalog() as catalog, (lease := Lease(catalog, folded(table))).held(self.options):
             _leases[key] = lease
             try:
                 yield lease
@@ -125,7 +125,7 @@ class SparkSession(Session):
 
     def table(self, name: str, wanted: PartitionRange | None = None) -> Relation | None:
         if wanted:
-            view = SnapshotView(self.engine, name.lower(), self._listed())
+            view = SnapshotView(self.engine, folded(name), self._listed())
             if view.exists and not view.foreign:
                 return view.of(wanted.keys)
         return self._find(self._catalog.qualified(name))
@@ -147,15 +147,15 @@ class SparkSession(Session):
                 return first_and_count(sql, keep, fetch)
 
     def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
-        return records.Records(self.engine, table.lower(), self._listed()).read(keys)[0]
+        return records.Records(self.engine, folded(table), self._listed()).read(keys)[0]
 
     def history(self, table: str | None = None, wanted: HistoryFilter = EVERYTHING) -> list[HistoryRow]:
         views = [name for name in self._listed() if name.startswith(records.PREFIX)]
-        views = [view for view in views if not table or view == records.PREFIX + table.lower()]
+        views = [view for view in views if not table or view == records.PREFIX + folded(table)]
         return records.read_history(self.engine, views, wanted)
 
     def commit(self, change: Change) -> None:
-        states = grouped(change.states, lambda state: state.table.lower())
+        states = grouped(change.states, lambda state: folded(state.table))
         history = grouped(change.history, lambda row: row.table_name)
         with ExitStack() as held:
             leases = {name: held.enter_context(self._store.lock(name)) for name in sorted({*states, *history})}
@@ -165,7 +165,7 @@ class SparkSession(Session):
             keepers: dict[str, str] = {}
             changes: dict[str, list[str]] = {name: [] for name in views}
             for write in change.writes:
-                view, lease = views[write.table.lower()]
+                view, lease = views[folded(write.table)]
                 if write.keep_as and view.exists:
                     snapshots, query = view.keep(lease, write.slice)
                     keepers |= dict.fromkeys(snapshots, write.keep_as)
@@ -194,7 +194,7 @@ class SparkSession(Session):
                 statement
                 for state in change.states
                 if TABLE_COMMENT in state.comments and state.holds_rows and state.table not in dropped
-                for statement in views[state.table.lower()][0].comment(state.comments[TABLE_COMMENT])
+                for statement in views[folded(state.table)][0].comment(state.comments[TABLE_COMMENT])
             ]
             switches[0] = switches[0]._replace(settle=[*switches[0].settle, *comments])
             self._run(switches, listed, [name for name in dropped if is_hidden(name)])
@@ -219,12 +219,12 @@ class SparkSession(Session):
 
     def _views(self, name: str, listed: Collection[str], change: Change) -> list[SnapshotView]:
         """Those of a table and its quarantine, and of its hidden tables that have rows of their own and change."""
-        written = [write.table for write in change.writes if write.of and write.of.lower() == name]
+        written = [write.table for write in change.writes if write.of and folded(write.of) == name]
         holding = [
-            own for own in change.drops if any(each.startswith(f"_quality_rows_{own.lower()}_") for each in listed)
+            own for own in change.drops if any(each.startswith(f"_quality_rows_{folded(own)}_") for each in listed)
         ]
-        dropped = [own for own in holding if re.fullmatch(rf"_quality_(before_\d+|files|events)_{name}", own.lower())]
-        names = dict.fromkeys(own.lower() for own in (name, quarantine_name(name), *written, *dropped))
+        dropped = [own for own in holding if re.fullmatch(rf"_quality_(before_\d+|files|events)_{name}", folded(own))]
+        names = dict.fromkeys(folded(own) for own in (name, quarantine_name(name), *written, *dropped))
         return [SnapshotView(self.engine, own, listed) for own in names]
 
     def _switch(

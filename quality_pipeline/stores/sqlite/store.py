@@ -12,6 +12,7 @@ from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.time_limit import TimeLimit
+from quality_pipeline.names import NameSet, same_name
 from quality_pipeline.stores.file_store import FileStore
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow
 from quality_pipeline.stores.sql_session import SqlSession, Step
@@ -30,7 +31,7 @@ class SqliteStore(FileStore):
 
     def __init__(self, url: str, options: StoreOptions) -> None:
         path = local_path(url)
-        if options.schema and options.schema.lower() != "main":
+        if options.schema and not same_name(options.schema, "main"):
             path = path.with_stem(f"{path.stem}.{options.schema.replace('/', '_')}")
         super().__init__(f"sqlite:///{local_path(url)}", options, path)
 
@@ -115,8 +116,8 @@ class SqliteSession(SqlSession):
     def _definition(self, name: str) -> str:
         return "".join(sql for (sql,) in self._fetch(f"SELECT sql FROM sqlite_master WHERE name = {SQLITE.text(name)}"))
 
-    def _columns(self, name: str) -> set[str]:
-        return {column.lower() for column in self._declared(name)}
+    def _columns(self, name: str) -> NameSet:
+        return NameSet(self._declared(name))
 
     def _fetch(self, sql: str) -> list[tuple[Any, ...]]:
         return self._file.fetch(sql)
