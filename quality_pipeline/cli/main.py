@@ -39,6 +39,8 @@ COMMANDS = {
 
 
 class _Commands(click.Group):
+    """The subcommands, each imported on use, with the exit codes of their errors and signals."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

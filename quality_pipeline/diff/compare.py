@@ -54,6 +54,8 @@ def _aliases(columns: Iterable[SharedColumn]) -> list[str]:
 
 
 class _Comparison:
+    """The queries that compare an old and a new set of rows."""
+
     def __init__(self, engine: Engine, columns: list[SharedColumn], keys: list[SharedColumn]) -> None:
         self.engine, self.columns, self.keys = engine, columns, keys
         self.operands = [operand for column in columns for operand in column.operands]

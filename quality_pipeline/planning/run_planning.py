@@ -67,7 +67,7 @@ def read_states(project: Project, store: Store) -> States:
 
 
 class RunPlanner:
-    """A pipeline at one moment. Only `runs` and `outdated` open the store."""
+    """Plans the runs of a pipeline at one moment. Only `runs` and `outdated` open the store."""
 
     def __init__(self, project: Project, store: Store, states: States, now: datetime) -> None:
         self.project, self.store, self.states, self.now = project, store, states, now

@@ -37,6 +37,8 @@ _imposed: dict[Path, GlobalSettings] = {}
 
 
 class DuckDBStore(FileStore):
+    """One schema of a DuckDB file."""
+
     capabilities = Capabilities(
         atomic_commit=True, exclusive=True, keeps_replaced=True, patches=True, shared_relations=True
     )
@@ -115,6 +117,8 @@ class DuckDBStore(FileStore):
 
 
 class DuckDBSession(SqlSession):
+    """An open DuckDB file."""
+
     engine: DuckDB
     dialect = DUCKDB
 

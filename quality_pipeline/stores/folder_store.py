@@ -42,6 +42,8 @@ _BATCH = "batch-"
 
 
 class FolderSession(Session):
+    """An open folder store. A subclass reads and writes one format of file."""
+
     engine: DuckDB
     suffix: ClassVar[str]
 
@@ -169,7 +171,7 @@ class FolderSession(Session):
 
 
 class FolderStore(Store):
-    """A schema is a subfolder."""
+    """A store that is a folder of files. A schema is a subfolder."""
 
     capabilities = Capabilities(keeps_replaced=True, patches=True, shared_relations=True)
     sessions: ClassVar[type[FolderSession]]

@@ -17,7 +17,7 @@ FAN_IN = 16
 
 
 class PreviewStore(StoreWrapper):
-    """`store` as it would be after the commits made here. `session` is an open one of it, and is only read."""
+    """A store as it would be after the commits made here. `session` is an open one of it, and is only read."""
 
     def __init__(self, store: Store, session: Session) -> None:
         super().__init__(store)
@@ -85,6 +85,8 @@ def _without(engine: Engine, rows: Relation, slices: Iterable[Slice]) -> Relatio
 
 
 class _PreviewSession(SessionWrapper):
+    """A session whose commits are kept in scratch space, and laid over what the store has."""
+
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self._whole = NameMap[Relation | None]()

@@ -63,7 +63,7 @@ def is_hidden(table: str) -> bool:
 
 @dataclass(frozen=True)
 class StoreOptions:
-    """`wait` bounds every wait, in seconds. `say` is told what is being waited for.
+    """How a store is opened. `wait` bounds every wait, in seconds, and `say` hears what is being waited for.
 
     `settings` are DuckDB's connection settings.
     """

@@ -21,6 +21,8 @@ _held: set[tuple[int, str, int]] = set()
 
 
 class PostgresStore(Store):
+    """One schema of a PostgreSQL database."""
+
     capabilities = Capabilities(atomic_commit=True, keeps_replaced=True, patches=True, shared_relations=True)
 
     def __init__(self, url: str, options: StoreOptions) -> None:

@@ -114,6 +114,8 @@ class _Switch(NamedTuple):
 
 
 class SparkSession(Session):
+    """One Spark session on the store's schema."""
+
     engine: Spark
 
     def __init__(self, store: SparkStore, engine: Spark) -> None:

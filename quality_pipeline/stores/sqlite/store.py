@@ -27,6 +27,8 @@ _OWN = "/* written by quality-pipeline */"
 
 
 class SqliteStore(FileStore):
+    """A store in a SQLite file."""
+
     capabilities = Capabilities(atomic_commit=True, keeps_replaced=True, patches=True)
 
     def __init__(self, url: str, options: StoreOptions) -> None:
@@ -54,6 +56,8 @@ class SqliteStore(FileStore):
 
 
 class SqliteSession(SqlSession):
+    """An open SQLite file."""
+
     engine: SqliteEngine
     dialect = SQLITE
 
