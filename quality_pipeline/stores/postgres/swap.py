@@ -8,6 +8,7 @@ the commit, so each comes as late as it can.
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from quality_pipeline.contracts.types import INTEGER, STRING, ColumnType
 from quality_pipeline.engines.engine import Relation
@@ -18,7 +19,6 @@ from quality_pipeline.names import NameMap
 from quality_pipeline.stores.postgres import catalog
 from quality_pipeline.stores.postgres.locks import NO_WRITERS, lock_tables, shut_readers_out
 from quality_pipeline.stores.postgres.retype import Load, spooled
-from quality_pipeline.stores.postgres.verification import Checksum, checksum, difference
 from quality_pipeline.stores.store import StoreOptions
 
 _name = POSTGRES.name
@@ -224,3 +224,33 @@ def allow_deletes(engine: Postgres, tables: Sequence[str], options: StoreOptions
 
 def _dropping(column: str) -> str:
     return f"DROP COLUMN {_name(column)}"
+
+
+class Checksum(NamedTuple):
+    """The number of some rows, and a hash of their values as text, in any order."""
+
+    rows: int
+    digest: object
+
+
+def checksum(engine: Postgres, source: str, values: Sequence[str], condition: str = "TRUE") -> Checksum:
+    query = f"SELECT count(*), {POSTGRES.digest(values)} FROM {source} AS t WHERE {condition}"
+    return Checksum(*engine.fetch(query)[0])
+
+
+def difference(engine: Postgres, table: str, condition: str, audited: Relation | None) -> str | None:
+    """How the table's rows that meet the condition differ from the audited ones, in words that quote no value."""
+    names = list(audited.columns) if audited else []
+
+    def checksums(columns: Sequence[str]) -> tuple[Checksum, Checksum]:
+        values = [POSTGRES.name(name) for name in columns]
+        wanted = checksum(engine, audited.sql, values) if audited else Checksum(0, None)
+        return checksum(engine, table, values, condition), wanted
+
+    found, wanted = checksums(names)
+    if found == wanted:
+        return None
+    if found.rows != wanted.rows:
+        return f"it would hold {found.rows:,} rows in place of the {wanted.rows:,} that were audited"
+    changed = [f"`{name}`" for name in names if len(set(checksums([name]))) > 1]
+    return f"it would hold other values of {', '.join(changed) or 'some columns'} than were audited"
