@@ -22,8 +22,7 @@ from quality_pipeline.planning.decision import decide
 from quality_pipeline.planning.fingerprints import depends_on_other_partitions
 from quality_pipeline.project.model import TableSpec
 from quality_pipeline.results import TableResult
-from quality_pipeline.runner import outcomes
-from quality_pipeline.runner.groups import Group, Place, Scope
+from quality_pipeline.runner.groups import Group, Place, Scope, if_refused
 from quality_pipeline.runner.observer import Observer
 from quality_pipeline.runner.references import Orphans, children_of, key_holders, orphans
 from quality_pipeline.stores.store import Change, Store
@@ -135,7 +134,7 @@ class Runner:
                 with Transaction(self.store, [*(r.table.name for r in requests), *children]) as transaction:
                     attempts = self._stage_group(group, transaction)
                     broken = list(orphans(attempts, transaction))
-                    refused = outcomes.if_refused(group, attempts, broken)
+                    refused = if_refused(group, attempts, broken)
                     if not self._widen(group, attempts, broken, transaction):
                         final = self._commit(attempts, transaction) if refused is None else alone | refused
                         self._record_failures(final.values(), transaction, rejections=refused is not None)
