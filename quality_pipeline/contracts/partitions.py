@@ -92,10 +92,10 @@ class Partitions:
         except ValueError:
             return False
 
-    def span(self, first: str, last: str) -> tuple[datetime, datetime]:
-        """From the start of one key to the end of another. A bare day or month is all of it. Raises ValueError."""
-        zone = ZoneInfo(self.timezone)
-        start, end = _instant(first, zone), _instant(last, zone, through=True)
+    def span(self, keys: str) -> tuple[datetime, datetime]:
+        """The time that KEY or FROM..TO covers. A bare day or month is all of it. Raises ValueError."""
+        (first, _, last), zone = keys.partition(".."), ZoneInfo(self.timezone)
+        start, end = _instant(first, zone), _instant(last or first, zone, through=True)
         if end < start:
             raise ValueError(f"{last} is before {first}. Write the range as FROM..TO.")
         return start, self.containing(end).end

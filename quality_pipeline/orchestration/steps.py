@@ -170,9 +170,8 @@ def _table_keys(
     assert partitions
     if not options.partitions:
         return [window.key for window in due_partitions(project, table, options.now, published)]
-    first, _, last = options.partitions.partition("..")
     try:
-        start, end = partitions.span(first, last or first)
+        start, end = partitions.span(options.partitions)
     except ValueError as error:
         raise ProjectError(f"--partition: {error}") from None
     return [window.key for window in partitions.between(start, min(end, options.now))]

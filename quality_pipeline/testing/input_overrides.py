@@ -133,9 +133,8 @@ def partition_keys(
     if partition:
         if not layouts:
             raise ProjectError("None of these tables is partitioned. Leave `partition` out.")
-        first, _, last = partition.partition("..")
         try:
-            spans = [layout.span(first, last or first) for layout in layouts]
+            spans = [layout.span(partition) for layout in layouts]
         except ValueError as error:
             raise ProjectError(f"partition: {error}") from None
     # A month needs all of its days.
