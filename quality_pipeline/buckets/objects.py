@@ -6,8 +6,9 @@ import os
 import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from io import BufferedRandom, BufferedReader
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal
 
 from quality_pipeline.buckets.clients import Changed, client, reaching
 from quality_pipeline.buckets.urls import BucketUrl
@@ -57,7 +58,7 @@ class BucketFile:
     def suffix(self) -> str:
         return os.path.splitext(self.name)[1]
 
-    def open(self, mode: str = "rb") -> IO[bytes]:
+    def open(self, mode: Literal["rb"] = "rb") -> BufferedReader | BufferedRandom:
         if self.copy:
             return self.copy.open(mode)
         file = tempfile.TemporaryFile()

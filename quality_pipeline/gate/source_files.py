@@ -101,7 +101,7 @@ def stamp(files: Sequence[File], known: Mapping[str, list[str]]) -> Stamps:
     return stamps
 
 
-def digest_of(file: Path, size: int | None = None) -> str:
+def digest_of(file: File, size: int | None = None) -> str:
     """Of the file's first `size` bytes or all, and of the folders such as `region=eu` that give its rows a column."""
     with file.open("rb") as content:
         digest = hashlib.sha256() if size is not None else hashlib.file_digest(content, "sha256")

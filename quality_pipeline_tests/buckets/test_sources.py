@@ -106,6 +106,19 @@ def test_only_a_change_is_downloaded(bucket, folder, ending):
 
 
 @slow
+@pytest.mark.parametrize("source", ["in/a.csv", "in/*.csv"])
+def test_append_loads_each_content_once_whatever_its_etag(bucket, folder, source):
+    folder.write({"a.yml": f"source: {bucket.url}/{source}\nwrite: append{RULES}"})
+    steps = [("a", [1], [1]), ("a", [1], [1]), ("copy", [1], [1]), ("a", [1, 2], [1, 2])]
+    for name, ids, published in [*steps, ("b" if "*" in source else "a", [3], [1, 2, 3])]:
+        bucket.put(f"in/{name}.csv", written("csv", ids))
+        before = len(bucket.downloads())
+        assert folder.build()["a"].ok and [id for (id,) in folder.rows("a")] == published
+        assert len(downloads := bucket.downloads()) <= before + 1
+        assert folder.outcomes() == {"a": "unchanged"} and bucket.downloads() == downloads
+
+
+@slow
 def test_a_fault_names_the_object(s3):
     s3.put("a.csv", b"id,n\n1,2\n1,2,3\n4,5\n")
     with pytest.raises(qp.QualityPipelineError, match=f"^{s3.url}/a.csv, line 3"):

@@ -19,7 +19,7 @@ from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import Stamps, digest_of, size_of, source_path, stamped_files
 from quality_pipeline.project.model import shown
 from quality_pipeline.sources.files import labelled, read_files
-from quality_pipeline.sources.places import File, absolute, on_disk
+from quality_pipeline.sources.places import File, absolute, fetched, on_disk
 from quality_pipeline.sources.rows import FILE, LOCATORS, Rows
 from quality_pipeline.stores.store import files_name
 
@@ -45,15 +45,20 @@ class FileBatch:
         latest, digests = {each.path: each for each in loaded}, {each.digest for each in loaded}
         # Each file to read, with the size of the part of it that is loaded.
         self._new: dict[File, int] = {}
-        for file, now in zip(files := stamped_files(stamps), self._entries(stamps), strict=True):
-            before = latest.get(now.path)
-            if before and before.digest == now.digest:
-                continue
+        listed = zip(files := stamped_files(stamps), self._entries(stamps), strict=True)
+        changed = {file: now for file, now in listed if latest.get(now.path) != now}
+        for file in fetched(list(changed), self._reader.local.scratch_folder):
+            # An object is known by its ETag, and then by its bytes: the same ones may come again under another.
+            own = [now := changed[file]]
+            if not isinstance(file, Path):
+                own.append(now := Loaded(f"{now.path}//bytes", digest_of(file), now.size))
+            before = latest.get(now.path) or latest.get(own[0].path)
             # A snapshot that comes again is a change back, unless it has only been renamed.
-            if now.digest not in digests or (published.mode.snapshots and before):
+            is_back = published.mode.snapshots and before and before != now
+            if is_back or digests.isdisjoint(each.digest for each in own):
                 self._new[file] = self._loaded_part(file, before, now) if before else 0
-            digests.add(now.digest)
-            self.entries.append(now)
+            digests.update(each.digest for each in own)
+            self.entries += own
         self.stamps = {name: stamps[name] for name, file in zip(stamps, files, strict=True) if file in self._new}
 
     def read(self) -> Rows | None:
@@ -63,9 +68,7 @@ class FileBatch:
         if not any(self._new.values()):
             return from_files(list(self._new), contract, self._reader)
         engine, labels = self._reader.local, labelled(list(self._new))
-        skipped = {
-            label: self._count(on_disk(path), self._new[path]) for label, path in labels.items() if self._new[path]
-        }
+        skipped = {label: self._count(path, self._new[path]) for label, path in labels.items() if self._new[path]}
         rows = read_files(engine, list(self._new), contract)
         whole = engine.stage(rows.relation) if rows.once else rows.relation
         order = ", ".join(name for name in LOCATORS if name in whole.columns)
@@ -102,10 +105,11 @@ class FileBatch:
     def _loaded_part(self, file: File, before: Loaded, now: Loaded) -> int:
         """The size that a file had, if it has only gained lines since. 0 if its content is a batch of its own."""
         mode, name = self._published.mode, self._published.name
-        # An object's earlier bytes are not known, so one that is larger may have grown.
-        grew = before.size < now.size and (not isinstance(file, Path) or digest_of(file, before.size) == before.digest)
-        if grew and not mode.snapshots and isinstance(file, Path) and _has_line_break(file, before.size):
+        grew = before.size < now.size and digest_of(file, before.size) == before.digest
+        if grew and not mode.snapshots and _has_line_break(file, before.size):
             return before.size
+        # Of an object that was loaded before the table began to grow, only the ETag is known.
+        grew |= before.path != now.path and before.size <= now.size
         fixed = absolute(source_path(self._table, None)) == absolute(file)
         if mode.kind == "append" and (grew or not fixed or self._published.adopted):
             raise SourceError(
@@ -114,15 +118,15 @@ class FileBatch:
             )
         return 0
 
-    def _count(self, file: Path, size: int) -> int:
+    def _count(self, file: File, size: int) -> int:
         """The rows in the first bytes of a file."""
         with tempfile.TemporaryDirectory(prefix="quality-pipeline-") as folder:
-            os.truncate(start := shutil.copyfile(file, Path(folder) / file.name), size)
+            os.truncate(start := shutil.copyfile(on_disk(file), Path(folder) / file.name), size)
             rows = read_files(self._reader.local, [start], self._table.contract)
             return rows.engine.count(rows.engine.stage(rows.relation) if rows.once else rows.relation)
 
 
-def _has_line_break(file: Path, at: int) -> bool:
+def _has_line_break(file: File, at: int) -> bool:
     """Otherwise the last row was loaded before it was complete. A gzip file grows by whole members."""
     with file.open("rb") as content:
         content.seek(max(at - 1, 0))
