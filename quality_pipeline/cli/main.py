@@ -15,27 +15,9 @@ import click
 from quality_pipeline.cli import notifying, options
 from quality_pipeline.errors import QualityPipelineError
 
-# name: the module under cli/, whose `command` it is
-COMMANDS = {
-    "init": "init",
-    "profile": "profile",
-    "check": "check",
-    "build": "build",
-    "plan": "plan",
-    "diff": "diff",
-    "sql-checks": "sql_checks",
-    "status": "status",
-    "versions": "versions",
-    "rollback": "rollback",
-    "waive": "waive",
-    "replay": "replay",
-    "drop": "drop",
-    "debug": "debug",
-    "drill": "drill",
-    "report": "report",
-    "contract": "contract",
-    "contract-schema": "contract_schema",
-}
+# Each is the `command` of its module under cli/.
+COMMANDS = """init profile check build plan diff sql-checks status versions rollback waive replay drop debug drill
+    report contract contract-schema""".split()
 
 
 class _Commands(click.Group):
@@ -47,7 +29,7 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name not in COMMANDS:
             return None
-        command: click.Command = importlib.import_module(f"quality_pipeline.cli.{COMMANDS[name]}").command
+        command: click.Command = importlib.import_module(f"quality_pipeline.cli.{name.replace('-', '_')}").command
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
