@@ -71,8 +71,7 @@ def _of_files(before: str, after: str, key: str | None, contract: Path | None, r
 
 def _of_table(name: str, folder: Path | None, **given: Any) -> tuple[str, dict[str, Any], Diff]:
     from quality_pipeline.gate import inputs
-    from quality_pipeline.orchestration.direct_invocation import table_named
-    from quality_pipeline.orchestration.naming import store_of
+    from quality_pipeline.orchestration.naming import store_of, table_named
     from quality_pipeline.runner.version_diff import diff_versions
 
     with location.Location(folder, given["store"], given["schema"], given["wait"]).definitions() as defs:

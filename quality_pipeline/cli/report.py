@@ -24,7 +24,7 @@ from quality_pipeline.errors import QualityPipelineError
 def command(where: location.Location, output: Path) -> None:
     """Write one HTML page on how the tables stand, to open anywhere or pass on. The store is only read."""
     from quality_pipeline.atomic import replacing
-    from quality_pipeline.orchestration.naming import gated, store_of
+    from quality_pipeline.orchestration.naming import projects_of, store_of
     from quality_pipeline.reports.html.page import store_page
     from quality_pipeline.reports.html.store_report import read_reports
 
@@ -33,8 +33,7 @@ def command(where: location.Location, output: Path) -> None:
     now = datetime.now(UTC)
     with where.definitions() as defs:
         opened = store_of(defs)
-        projects = dict.fromkeys(found[0] for found in map(gated, defs.resolve_asset_graph().assets_defs) if found)
-        reports = read_reports(projects, opened, now)
+        reports = read_reports(projects_of(defs), opened, now)
     page = store_page(reports, (where.folder or Path()).resolve().name, options.place_of(opened), now)
     with replacing(output) as file:
         file.write_text(page, "ascii")

@@ -10,25 +10,15 @@ from zoneinfo import ZoneInfo
 
 import dagster as dg
 
-from quality_pipeline.errors import ProjectError, did_you_mean
+from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate.request import Request
-from quality_pipeline.names import NameMap
-from quality_pipeline.orchestration.naming import asset_key, gated, op_name
+from quality_pipeline.orchestration.naming import asset_key, op_name, table_named
 from quality_pipeline.orchestration.steps import BuildOptions, batches
-from quality_pipeline.project.model import Project, TableSpec
 
 
 def requests_of(defs: dg.Definitions, options: BuildOptions) -> list[Request]:
     """A request for each selected gated table and partition, in build order."""
     return [step.request for batch in batches(defs, options) for step in batch if step.request]
-
-
-def table_named(defs: dg.Definitions, name: str) -> tuple[Project, TableSpec]:
-    """One gated table, by its name in any letter case."""
-    tables = NameMap((ours[1].name, ours) for ours in map(gated, defs.resolve_asset_graph().assets_defs) if ours)
-    if name not in tables:
-        raise ProjectError(f"There is no table `{name}`. {did_you_mean(name, tables)}")
-    return tables[name]
 
 
 def selection_of(defs: dg.Definitions, name: str) -> str:

@@ -8,8 +8,9 @@ from weakref import WeakKeyDictionary
 
 import dagster as dg
 
-from quality_pipeline.errors import ProjectError
+from quality_pipeline.errors import ProjectError, did_you_mean
 from quality_pipeline.gate.request import Flags
+from quality_pipeline.names import NameMap
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.runner.observer import Observer
 from quality_pipeline.stores.store import Store
@@ -33,9 +34,20 @@ def gated(definition: dg.AssetsDefinition) -> tuple[Project, TableSpec] | None:
     return GATED_OPS.get(node) if isinstance(node, dg.OpDefinition) else None
 
 
+def gated_tables(defs: dg.Definitions) -> NameMap[tuple[Project, TableSpec]]:
+    """The tables behind the toolkit's own assets, by name."""
+    return NameMap((found[1].name, found) for found in map(gated, defs.resolve_asset_graph().assets_defs) if found)
+
+
+def table_named(defs: dg.Definitions, name: str) -> tuple[Project, TableSpec]:
+    if name not in (tables := gated_tables(defs)):
+        raise ProjectError(f"There is no table `{name}`. {did_you_mean(name, tables)}")
+    return tables[name]
+
+
 def projects_of(defs: dg.Definitions) -> list[Project]:
     """The projects behind the gated tables."""
-    return list(dict.fromkeys(found[0] for found in map(gated, defs.resolve_asset_graph().assets_defs) if found))
+    return list(dict.fromkeys(project for project, _ in gated_tables(defs).values()))
 
 
 def store_of(defs: dg.Definitions, observer: Observer | None = None) -> Store:

@@ -11,12 +11,11 @@ from typing import Any
 
 import dagster as dg
 
-from quality_pipeline.errors import ProjectError, did_you_mean
+from quality_pipeline.errors import ProjectError
 from quality_pipeline.orchestration.direct_invocation import completed
 from quality_pipeline.orchestration.io_manager import duckdb_resource
-from quality_pipeline.orchestration.naming import projects_of, store_of
+from quality_pipeline.orchestration.naming import projects_of, store_of, table_named
 from quality_pipeline.orchestration.pipeline import load_pipeline
-from quality_pipeline.project.model import Project
 from quality_pipeline.results import TableResult
 from quality_pipeline.runner import dropping, waiving
 from quality_pipeline.runner import replay as replaying
@@ -33,7 +32,7 @@ def versions(
     defs = _definitions(pipeline, store)
     with store_of(defs).session(read_only=True) as session:
         states = session.states(table)
-    name = table if states else project_with(defs, table).table(table).name
+    name = table if states else table_named(defs, table)[1].name
     return Versions(name, states, datetime.now(UTC), partition).listed()
 
 
@@ -72,7 +71,7 @@ def attempt_rollback(
     if not tables:
         raise ProjectError("Name the table to roll back.")
     complete = partial(completed, resources=defs.resources or {}, run_config=run_config)
-    project = project_with(defs, tables[0])
+    project, _ = table_named(defs, tables[0])
     attempts = roll_back(
         project, store, tables, reason=reason, to=to, partition=partition, user=user, complete=complete
     )
@@ -91,9 +90,8 @@ def waive(
 ) -> None:
     """Let the table's latest rejected candidate past this check. The next build publishes it."""
     defs = _definitions(pipeline, store)
-    waiving.waive(
-        project_with(defs, table), store_of(defs), table, check, reason=reason, partition=partition, user=user
-    )
+    project, _ = table_named(defs, table)
+    waiving.waive(project, store_of(defs), table, check, reason=reason, partition=partition, user=user)
 
 
 def replay(
@@ -119,7 +117,7 @@ def attempt_replay(
 ) -> list[TableResult]:
     """`replay`, with failures among the results."""
     store, complete = store_of(defs), partial(completed, resources=defs.resources or {}, run_config=run_config)
-    attempts = replaying.replay(project_with(defs, table), store, table, file, complete)
+    attempts = replaying.replay(table_named(defs, table)[0], store, table, file, complete)
     return [*(attempt.result for attempt in attempts), *export_again(attempts, store)]
 
 
@@ -127,14 +125,6 @@ def drop(pipeline: Pipeline, table: str, *, versions: bool = False, store: str |
     """Remove a table that the pipeline has published, or with `versions` only its earlier versions."""
     defs = _definitions(pipeline, store)
     dropping.drop(projects_of(defs), store_of(defs), table, versions_only=versions)
-
-
-def project_with(defs: dg.Definitions, table: str) -> Project:
-    projects = projects_of(defs)
-    if project := next((project for project in projects if table in project.tables), None):
-        return project
-    names = [name for project in projects for name in project.tables]
-    raise ProjectError(f"There is no table `{table}`. {did_you_mean(table, names)}")
 
 
 def _definitions(pipeline: Pipeline, store: str | None) -> dg.Definitions:

@@ -7,7 +7,7 @@ import re
 import dagster as dg
 
 from quality_pipeline.contracts.ownership import OWNER, Ownership
-from quality_pipeline.orchestration.naming import gated
+from quality_pipeline.orchestration.naming import gated_tables
 from quality_pipeline.project.model import TableSpec
 from quality_pipeline.runner.export import exports_of
 
@@ -32,9 +32,8 @@ def with_teams(selection: str) -> str:
 
 def ownerships(defs: dg.Definitions) -> dict[str, Ownership]:
     """Of each gated table and export, by its name in a build's results."""
-    tables = [ours[1] for assets in defs.resolve_asset_graph().assets_defs if (ours := gated(assets))]
     return {
         name: table.contract.ownership
-        for table in tables
+        for _, table in gated_tables(defs).values()
         for name in (table.name, *(export.label for export in exports_of(table)))
     }

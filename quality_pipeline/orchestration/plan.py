@@ -8,7 +8,7 @@ from functools import cache
 import dagster as dg
 
 from quality_pipeline.orchestration.build import run_build
-from quality_pipeline.orchestration.naming import asset_key, gated
+from quality_pipeline.orchestration.naming import asset_key, gated_tables
 from quality_pipeline.orchestration.steps import BuildOptions, store_for
 from quality_pipeline.runner.observer import Observer
 from quality_pipeline.runner.preview import CandidateDiffs, PlannedResult
@@ -20,7 +20,7 @@ from quality_pipeline.stores.wrapper import session_or_empty
 def run_plan(defs: dg.Definitions, options: BuildOptions, observer: Observer) -> list[PlannedResult]:
     """What `run_build` would make of each selected gated table and partition. The store is only read."""
     store, graph = store_for(defs, options, observer), defs.resolve_asset_graph()
-    tables = {found[1].name: found[1] for found in map(gated, graph.assets_defs) if found}
+    tables = {name: table for name, (_, table) in gated_tables(defs).items()}
     # A resource may open the store's file itself, and a process cannot have that open both to read and to write.
     shared = store.capabilities.exclusive and any(f.resources for table in tables.values() for f in table.functions)
     with session_or_empty(store, read_only=not shared) as session:
