@@ -42,7 +42,7 @@ def write_failed_rows(found: Audit, target: Path) -> None:
             engine, rows = engine.local, guard_formulas(engine.local, engine.local.bring(engine, rows))
         batches = engine.stream(rows)
         with replacing(target) as staged:
-            (_write_csv if as_csv else _write_parquet)(batches, staged)
+            _write(batches, staged, as_csv=as_csv)
     except QueryError as error:
         raise QualityPipelineError(f"Cannot write {target}: {found.redactor.error(error)}") from None
 
@@ -68,19 +68,12 @@ def _redacted(found: Audit, *, as_text: bool) -> Relation:
     return found.engine.select(rows.sql, outputs)
 
 
-def _write_parquet(batches: pa.RecordBatchReader, path: Path) -> None:
+def _write(batches: pa.RecordBatchReader, path: Path, *, as_csv: bool) -> None:
+    from pyarrow.csv import CSVWriter
     from pyarrow.parquet import ParquetWriter
 
-    with path.open("wb") as file, ParquetWriter(file, batches.schema) as writer:
-        for batch in batches:
-            writer.write_batch(batch)
-
-
-def _write_csv(batches: pa.RecordBatchReader, path: Path) -> None:
-    from pyarrow.csv import CSVWriter
-
     with path.open("wb") as file:
-        file.write(codecs.BOM_UTF8)  # without it Excel does not read UTF-8
-        with CSVWriter(file, batches.schema) as writer:
+        file.write(codecs.BOM_UTF8 if as_csv else b"")  # without it Excel does not read UTF-8
+        with (CSVWriter if as_csv else ParquetWriter)(file, batches.schema) as writer:
             for batch in batches:
                 writer.write_batch(batch)

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from quality_pipeline.audit.conform import conform
-from quality_pipeline.audit.context import AuditContext
 from quality_pipeline.audit.scope import Columns
 from quality_pipeline.contracts.key_rules import References
 from quality_pipeline.contracts.model import ColumnSpec, Contract
@@ -17,8 +16,13 @@ from quality_pipeline.names import NameMap, NameSet
 from quality_pipeline.sources.rows import LOCATORS, Rows
 
 
-def find_parent(rule: References, contract: Contract, context: AuditContext) -> Rows:
-    return context.parents(rule.table, reading_of(rule.to, contract))
+def narrowed(rows: Rows, table: str, columns: Sequence[str]) -> Rows:
+    """Another table with only these columns, which it must have, and its locators."""
+    if absent := [name for name in columns if not rows.relation.find(name)]:
+        raise QueryError(f"{table} has no column `{absent[0]}`.")
+    wanted = NameSet((*columns, *LOCATORS))
+    narrow = {name: kind for name, kind in rows.relation.columns.items() if name in wanted}
+    return replace(rows, relation=rows.engine.pick(rows.relation, narrow)) if narrow else rows
 
 
 def reading_of(columns: Iterable[str], contract: Contract) -> Contract:
@@ -36,12 +40,7 @@ def parent_keys(rule: References, parent: Rows, child: Columns, contract: Contra
     for part, name in zip(rule.parts, rule.to, strict=True):
         binding = child.binding(part)
         specs[name] = ColumnSpec(name, binding.type if binding.type != NULL else None, binding.format)
-    wanted = NameSet((*rule.to, *LOCATORS))
-    narrow = {name: kind for name, kind in parent.relation.columns.items() if name in wanted}
-    if absent := [name for name in rule.to if not parent.relation.find(name)]:
-        raise QueryError(f"{rule.table} has no column `{absent[0]}`.")
-    rows = replace(parent, relation=parent.engine.pick(parent.relation, narrow))
-    table = conform(rows, specs, contract.read, contract.timezone, engine=engine)
+    table = conform(narrowed(parent, rule.table, rule.to), specs, contract.read, contract.timezone, engine=engine)
     for name in table.unusable:
         fault = f"{name} holds {table.bindings[name].found}, not {NameMap(specs)[name].type}."
         raise QueryError(f"In {rule.table}, {fault} Give both sides of the reference the same `type`.")

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from quality_pipeline.audit import violations
 from quality_pipeline.audit.context import AuditContext
-from quality_pipeline.audit.parents import find_parent, parent_keys
+from quality_pipeline.audit.parents import parent_keys, reading_of
 from quality_pipeline.audit.quarantine import Quarantine
 from quality_pipeline.audit.scope import Columns, all_of, in_window
 from quality_pipeline.audit.verdicts import Verdicts
@@ -65,7 +65,7 @@ class Planner:
 
     def _references(self, rule: References) -> Plan:
         columns, own = self._columns, same_name(rule.table, self._context.table)
-        parent = self._as_parent() if own else find_parent(rule, self._contract, self._context)
+        parent = self._as_parent() if own else self._context.parents(rule.table, reading_of(rule.to, self._contract))
         keys, shown_keys = parent_keys(rule, parent, columns, self._contract, self._engine)
         violation = violations.of_references(rule, columns, keys, self._quarantine.kept if own else "TRUE")
         shown = violations.of_references(rule, self._input, shown_keys)

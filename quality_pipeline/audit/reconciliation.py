@@ -7,6 +7,7 @@ from dataclasses import replace
 from quality_pipeline.audit.casts import same_kind
 from quality_pipeline.audit.conform import conform, is_present
 from quality_pipeline.audit.groups import measured
+from quality_pipeline.audit.parents import narrowed
 from quality_pipeline.audit.parsing import Parser
 from quality_pipeline.audit.scope import Columns
 from quality_pipeline.audit.table_violations import TableViolation, count_violations, key_evidence, key_names
@@ -27,9 +28,9 @@ from quality_pipeline.contracts.types import (
 from quality_pipeline.engines.dialect import DUCKDB, Dialect
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import QueryError
-from quality_pipeline.names import NameMap, NameSet
+from quality_pipeline.names import NameMap
 from quality_pipeline.results import CheckResult
-from quality_pipeline.sources.rows import LOCATORS, Rows
+from quality_pipeline.sources.rows import Rows
 
 # What a text file's column is taken for when no contract says: the first of these that all of its values fit.
 _LIKELY = (INTEGER, ColumnType("decimal", 18, 2), ColumnType("decimal", 30, 9), FLOAT, DATE, TIMESTAMP, TIMESTAMPTZ)
@@ -89,18 +90,14 @@ def _conformed(
     rule: Metric, counterpart: Counterpart, rows: Rows, own: Columns, contract: Contract, engine: Engine
 ) -> tuple[Columns, str]:
     """The other table's columns in `engine`, with those that it is grouped by under the types of this table's."""
-    if absent := [name for name in counterpart.columns if not rows.relation.find(name)]:
-        raise QueryError(f"{counterpart.table} has no column `{absent[0]}`.")
-    wanted = NameSet((*counterpart.columns, *LOCATORS))
-    narrow = {name: kind for name, kind in rows.relation.columns.items() if name in wanted}
-    relation = rows.engine.pick(rows.relation, narrow) if narrow else rows.relation
-    rows = replace(rows, relation=rows.engine.stage(relation) if rows.once else relation, once=False)
+    rows = narrowed(rows, counterpart.table, counterpart.columns)
+    rows = replace(rows, relation=rows.engine.stage(rows.relation), once=False) if rows.once else rows
     specs = NameMap[ColumnSpec]()
     for ours, name in zip(rule.by, counterpart.by, strict=True):
         binding = own.binding(ours)
         spelling = binding.format if rows.relation.find(name) in rows.text else None
         specs[name] = ColumnSpec(name, binding.type if binding.type != NULL else None, spelling)
-    for name in (name for name in narrow if name in rows.text and name not in specs):
+    for name in (name for name in rows.relation.columns if name in rows.text and name not in specs):
         specs[name] = _spec_of_text(rows, name, own, contract)
     table = conform(rows, specs, contract.read, contract.timezone, engine=engine)
     columns = Columns(engine.dialect, table.bindings, table.unusable, time=own.time)

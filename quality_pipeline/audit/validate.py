@@ -11,7 +11,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from quality_pipeline.audit.audit import Audit, audit
+from quality_pipeline.audit.audit import audit
 from quality_pipeline.audit.context import AuditContext
 from quality_pipeline.contracts.key_rules import References
 from quality_pipeline.contracts.metric import counterparts
@@ -83,7 +83,16 @@ def validate(
         found = audit(rows, contract, AuditContext(table=name, parents=parent, now=now, redactor=redactor))
         if failed_rows:
             write_failed_rows(found, Path(failed_rows))
-        return checked(name, contract, found, start)
+    file = str(contract.path) if contract.path else None
+    return TableResult(
+        table=name,
+        outcome="checked",
+        rows=found.rows,
+        quarantined=found.quarantined,
+        seconds=time.perf_counter() - start,
+        checks=[replace(check, file=file) for check in found.checks],
+        file=file,
+    )
 
 
 def _referring_to_marks(marks: StoreMarks, contract: Contract) -> Iterator[str]:
@@ -122,17 +131,3 @@ def _files(data: Any) -> list[File]:
             raise SourceError(f"No file matches {pattern}. Check the path.")
         files |= {str(absolute(path)): path for path in found}
     return [files[name] for name in sorted(files)]
-
-
-def checked(name: str, contract: Contract, found: Audit, start: float) -> TableResult:
-    """The result of an audit that publishes nothing. `start` is from `time.perf_counter`."""
-    file = str(contract.path) if contract.path else None
-    return TableResult(
-        table=name,
-        outcome="checked",
-        rows=found.rows,
-        quarantined=found.quarantined,
-        seconds=time.perf_counter() - start,
-        checks=[replace(check, file=file) for check in found.checks],
-        file=file,
-    )
