@@ -16,6 +16,7 @@ from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import QualityPipelineError
 from quality_pipeline.gate import candidates
 from quality_pipeline.gate.calls import OwnCodeError, takes_handle
+from quality_pipeline.gate.earlier_rows import judge_earlier
 from quality_pipeline.gate.inputs import Reader, TableInput, reading
 from quality_pipeline.gate.judging import judge, sees_whole_table, slice_of
 from quality_pipeline.gate.marking import lift_marks
@@ -29,7 +30,6 @@ from quality_pipeline.gate.recording import (
     writes_of,
 )
 from quality_pipeline.gate.request import Decision, Request
-from quality_pipeline.gate.restoring import judge_earlier
 from quality_pipeline.gate.source_files import refuse_if_touched
 from quality_pipeline.gate.targets import refuse_unsafe_target
 from quality_pipeline.gate.versioning import versioned
