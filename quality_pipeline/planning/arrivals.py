@@ -16,6 +16,7 @@ from quality_pipeline.errors import SourceError
 from quality_pipeline.gate.content import digest
 from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import Stamps, file_status, source_files, stamp
+from quality_pipeline.names import grouped
 from quality_pipeline.planning.run_planning import Part, RunPlanner
 from quality_pipeline.sources.places import File, written_at
 from quality_pipeline.stores.records import State
@@ -51,10 +52,8 @@ class ArrivalCursor:
 
     def offer(self, arrived: dict[Part, str]) -> list[Part]:
         """The arrivals of those tables that have other ones than at the last call."""
-        waiting: dict[str, list[tuple[str, str]]] = {}
-        for part, status in arrived.items():
-            waiting.setdefault(part.table.name, []).append((part.label, status))
-        before, self.offered = self.offered, {name: _short(found) for name, found in waiting.items()}
+        before, waiting = self.offered, grouped(arrived, lambda part: part.table.name)
+        self.offered = {name: _short([(p.label, arrived[p]) for p in parts]) for name, parts in waiting.items()}
         return [part for part in arrived if before.get(part.table.name) != self.offered[part.table.name]]
 
 
@@ -143,9 +142,7 @@ def _untried(failed: Sequence[_Source], cursor: ArrivalCursor, deadline: float) 
 
 def _changed(touched: Iterable[_Source], cursor: ArrivalCursor, deadline: float) -> Iterator[_Source]:
     """Those that no longer hold what is published. A change costs reading the rest of its bucket again, at most."""
-    buckets: dict[str, list[_Source]] = {}
-    for source in touched:
-        buckets.setdefault(str(zlib.crc32(source.part.label.encode()) % BUCKETS), []).append(source)
+    buckets = grouped(touched, lambda source: str(zlib.crc32(source.part.label.encode()) % BUCKETS))
     known, cursor.verified = cursor.verified, {}
     for bucket, sources in buckets.items():
         marks = [(source.status, _content(source.published)) for source in sources]

@@ -10,6 +10,7 @@ from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.gate.inputs import TableInput
 from quality_pipeline.gate.recording import history_of
 from quality_pipeline.gate.request import Flags, Request
+from quality_pipeline.names import grouped
 from quality_pipeline.planning.planner import due_keys
 from quality_pipeline.project.model import TableSpec
 from quality_pipeline.runner.references import Orphans
@@ -35,10 +36,8 @@ class Scope:
 
     @classmethod
     def of(cls, requests: Iterable[Request], complete: Completion = nullcontext) -> Scope:
-        keys: dict[str, list[str | None]] = {}
-        for request in requests:
-            keys.setdefault(request.table.name, []).append(request.key)
-        return cls(lambda table: keys.get(table.name, ()), complete)
+        by_table = grouped(requests, lambda request: request.table.name)
+        return cls(lambda table: [request.key for request in by_table.get(table.name, ())], complete)
 
 
 @dataclass

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from quality_pipeline.condition import Condition, worst
 from quality_pipeline.contracts.redaction import Redactor
+from quality_pipeline.names import grouped
 from quality_pipeline.project.model import TableSpec
 from quality_pipeline.results import STATUSES, CheckResult, Status, TableResult
 from quality_pipeline.stores.records import HistoryRow
@@ -119,10 +120,7 @@ class TableReport:
 
 def reports_of(results: Sequence[TableResult]) -> list[TableReport]:
     """A report for each table of a check or a build."""
-    tables: dict[str, list[TableResult]] = defaultdict(list)
-    for result in results:
-        tables[result.table].append(result)
-    return [_report_of(name, own) for name, own in tables.items()]
+    return [_report_of(name, own) for name, own in grouped(results, lambda result: result.table).items()]
 
 
 def _report_of(name: str, results: list[TableResult]) -> TableReport:
