@@ -55,6 +55,10 @@ class QueryError(QualityPipelineError):
         self.without_values = without_values or message
 
 
+class OwnCodeError(Exception):
+    """A table's own function or SQL failed. The text is ready to show."""
+
+
 class DataQualityError(QualityPipelineError):
     """Data failed a check. `result` has the evidence."""
 

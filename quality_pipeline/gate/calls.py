@@ -11,10 +11,6 @@ from quality_pipeline.gate.request import Request
 from quality_pipeline.project.functions import Function
 
 
-class OwnCodeError(Exception):
-    """A table's own function or SQL failed. The text is ready to show."""
-
-
 def as_arguments(function: Function, engine: Engine, tables: Mapping[str, Relation]) -> dict[str, Any]:
     """The function's tables by parameter. A `qp.Table` works while `engine` is open, and can query all of them."""
     return {

@@ -13,15 +13,15 @@ from quality_pipeline.contracts.reading import TableSource
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.types import INTEGER
 from quality_pipeline.engines.handle import Table
-from quality_pipeline.errors import QueryError, SourceError
-from quality_pipeline.gate.calls import OwnCodeError, arguments, as_arguments
+from quality_pipeline.errors import OwnCodeError, QueryError, SourceError
+from quality_pipeline.gate.calls import arguments, as_arguments
 from quality_pipeline.gate.inputs import Reader
-from quality_pipeline.gate.notebook_pages import keep_page
 from quality_pipeline.gate.request import Decision, Request
 from quality_pipeline.gate.source_files import no_such_file, source_store, stamped_files
 from quality_pipeline.names import NameMap, folded
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.modules import own_traceback
+from quality_pipeline.project.notebook_pages import keep_page
 from quality_pipeline.project.notebooks import Notebook
 from quality_pipeline.sources.files import read_files
 from quality_pipeline.sources.places import File
@@ -88,10 +88,17 @@ def call(request: Request, given: dict[str, Any], published: Version | None, red
     function, sensitive = request.table.body, redactor.withholds_errors
     assert isinstance(function, Function)
     if isinstance(function, Notebook):
-        from quality_pipeline.gate.notebook_kernel import run_notebook
+        from quality_pipeline.project.notebook_kernel import run_notebook
 
-        keep = None if request.preview else partial(keep_page, request, published, sensitive=sensitive)
-        return run_notebook(function, given, request, sensitive=sensitive, keep=keep)
+        keep = partial(keep_page, request.table, request.window, request.now, published, sensitive=sensitive)
+        return run_notebook(
+            function,
+            given,
+            request.table,
+            request.partition,
+            sensitive=sensitive,
+            keep=None if request.preview else keep,
+        )
     try:
         rows = function.call(**given)
         return rows.read() if isinstance(rows, Table) else rows

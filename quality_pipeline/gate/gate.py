@@ -13,9 +13,9 @@ from quality_pipeline.contracts.reading import FileSource, TableSource
 from quality_pipeline.contracts.redaction import HIDE_ALL, Redactor
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.engines.engine import Engine, Relation
-from quality_pipeline.errors import QualityPipelineError
+from quality_pipeline.errors import OwnCodeError, QualityPipelineError
 from quality_pipeline.gate import candidates
-from quality_pipeline.gate.calls import OwnCodeError, takes_handle
+from quality_pipeline.gate.calls import takes_handle
 from quality_pipeline.gate.earlier_rows import judge_earlier
 from quality_pipeline.gate.inputs import Reader, TableInput, reading
 from quality_pipeline.gate.judging import judge, sees_whole_table, slice_of

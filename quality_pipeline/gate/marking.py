@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from quality_pipeline.contracts.reading import TableSource
 from quality_pipeline.gate.inputs import Reader
-from quality_pipeline.gate.notebook_pages import withhold_outputs
 from quality_pipeline.gate.request import Decision, Request
 from quality_pipeline.names import NameSet
+from quality_pipeline.project.notebook_pages import withhold_outputs
 from quality_pipeline.project.notebooks import Notebook
 from quality_pipeline.stores.marks import Marks
 from quality_pipeline.stores.records import State

@@ -14,8 +14,8 @@ from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.errors import QualityPipelineError
 from quality_pipeline.gate.gate import Attempt, preview_of
 from quality_pipeline.gate.inputs import TableInput, reading
-from quality_pipeline.gate.notebook_pages import published_page
 from quality_pipeline.project.model import TableSpec, shown
+from quality_pipeline.project.notebook_pages import published_page
 from quality_pipeline.project.notebooks import Notebook
 from quality_pipeline.results import CheckResult, TableResult
 from quality_pipeline.stores.store import Store
@@ -55,7 +55,7 @@ def of_publish(attempt: Attempt, store: Store) -> dict[str, Any]:
         metadata["dagster/column_schema"] = _schema(table, version.types, attempt.redactor)
     if attempt.preview:
         metadata["preview"] = _rows(attempt.preview)
-    if isinstance(table.body, Notebook) and (page := published_page(attempt.request, version)):
+    if isinstance(table.body, Notebook) and (page := published_page(table, attempt.request.window, version)):
         metadata["notebook"] = dg.MetadataValue.notebook(str(page.with_suffix(".ipynb")))
         metadata["notebook_html"] = dg.MetadataValue.path(page)
     return metadata

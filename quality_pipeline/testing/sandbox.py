@@ -13,9 +13,9 @@ import duckdb
 
 from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate.gate import Attempt
-from quality_pipeline.gate.notebook_pages import NOTEBOOKS_VARIABLE
 from quality_pipeline.gate.request import Flags, Request
 from quality_pipeline.project.model import TableSpec
+from quality_pipeline.project.notebook_pages import NOTEBOOKS_VARIABLE
 from quality_pipeline.project.notebooks import Notebook
 from quality_pipeline.runner.groups import Scope
 from quality_pipeline.runner.observer import Observer

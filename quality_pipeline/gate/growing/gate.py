@@ -5,8 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from quality_pipeline.audit.samples import first_rows
-from quality_pipeline.errors import QualityPipelineError
-from quality_pipeline.gate.calls import OwnCodeError
+from quality_pipeline.errors import OwnCodeError, QualityPipelineError
 from quality_pipeline.gate.gate import PREVIEW_ROWS, Attempt, _Gate, crashed
 from quality_pipeline.gate.growing.batches import Offer, offer
 from quality_pipeline.gate.growing.growth import Growth

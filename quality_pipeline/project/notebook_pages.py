@@ -9,8 +9,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.errors import StoreError, import_extra
-from quality_pipeline.gate.request import Request
 from quality_pipeline.project.model import TableSpec
 from quality_pipeline.stores.records import Version
 
@@ -18,9 +18,8 @@ NOTEBOOKS_VARIABLE = "QUALITY_PIPELINE_NOTEBOOKS"
 KEPT_RUNS = 20
 
 
-def _page(request: Request, started: datetime) -> Path:
+def _page(table: TableSpec, window: Window | None, started: datetime) -> Path:
     """The HTML of the attempt that began at `started`. The .ipynb that Dagster's UI shows lies beside it."""
-    table, window = request.table, request.window
     name = started.astimezone(UTC).strftime("%Y%m%dT%H%M%S%fZ.html")
     return _folder(table) / (window.key.replace(":", "") if window else "") / name
 
@@ -29,20 +28,22 @@ def _folder(table: TableSpec) -> Path:
     return Path(os.environ.get(NOTEBOOKS_VARIABLE) or table.file.parent / "_notebooks").absolute() / table.name
 
 
-def published_page(request: Request, version: Version | None) -> Path | None:
+def published_page(table: TableSpec, window: Window | None, version: Version | None) -> Path | None:
     """The page of the run that made `version`, if a notebook did."""
     if not version or not version.published_at:
         return None
-    page = _page(request, datetime.fromisoformat(version.published_at))
+    page = _page(table, window, datetime.fromisoformat(version.published_at))
     return page if page.exists() else None
 
 
-def keep_page(request: Request, published: Version | None, document: Any, *, sensitive: bool) -> Path:
+def keep_page(
+    table: TableSpec, window: Window | None, now: datetime, published: Version | None, document: Any, *, sensitive: bool
+) -> Path:
     """Write the page, and remove the oldest ones, but never that of the `published` rows."""
-    page = _page(request, request.now)
-    _write(page, document, request.table.name, sensitive=sensitive)
+    page = _page(table, window, now)
+    _write(page, document, table.name, sensitive=sensitive)
     pages = sorted(file for file in page.parent.iterdir() if re.fullmatch(r"\d{8}T\d{12}Z\.html", file.name))
-    for old in set(pages[:-KEPT_RUNS]) - {page, published_page(request, published)}:
+    for old in set(pages[:-KEPT_RUNS]) - {page, published_page(table, window, published)}:
         with suppress(OSError):
             old.unlink()
             old.with_suffix(".ipynb").unlink()

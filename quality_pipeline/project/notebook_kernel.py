@@ -13,10 +13,8 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from quality_pipeline.errors import import_extra
-from quality_pipeline.gate.calls import OwnCodeError
-from quality_pipeline.gate.request import Request
-from quality_pipeline.project.model import shown
+from quality_pipeline.errors import OwnCodeError, import_extra
+from quality_pipeline.project.model import TableSpec, shown
 from quality_pipeline.project.notebooks import INPUTS_TAG, Notebook
 
 _LOAD = """\
@@ -32,16 +30,17 @@ logging.getLogger("papermill").setLevel(logging.CRITICAL + 1)
 def run_notebook(
     notebook: Notebook,
     tables: Mapping[str, Any],
-    request: Request,
+    table: TableSpec,
+    partition: str | None,
     *,
     sensitive: bool,
     keep: Callable[[Any], Path] | None = None,
 ) -> Any:
     """The notebook's output. `keep` gets the executed notebook, also after a failure, and says where it put it."""
-    nbformat, table = import_extra("nbformat", "notebooks"), request.table
+    nbformat = import_extra("nbformat", "notebooks")
     document = copy.deepcopy(notebook.document)
     header = next(index for index, cell in enumerate(document.cells) if _is_header(cell))
-    values = {**tables, "partition": request.partition}
+    values = {**tables, "partition": partition}
     with tempfile.TemporaryDirectory(prefix="qp-") as folder:
         exchange = Path(folder)
         (exchange / "inputs").write_bytes(pickle.dumps(values))
