@@ -20,7 +20,7 @@ MASK = "***"
 
 @dataclass(frozen=True, kw_only=True)
 class CheckResult:
-    """One check's verdict. `sample` holds JSON values, sensitive ones masked; `sql` selects every offender."""
+    """One check's verdict. `sample` holds JSON values, sensitive ones masked; `sql` selects every failing row."""
 
     name: str
     column: str | None = None
