@@ -124,6 +124,8 @@ def preview_of(
 
 
 class _Gate:
+    """One pass of a table or partition through the gate."""
+
     def __init__(self, request: Request, decision: Decision, reader: Reader) -> None:
         self.request, self.reader, self._stored = request, reader, decision.state
         self.redactor = reader.redactor(request.project, request.table)
