@@ -30,6 +30,8 @@ def altered(reader: Reader, table: TableSpec, states: Sequence[State], *, thorou
     held = [state for state in states if state.holds_rows and (not partitions or state.partition in partitions)]
     new = [state for state in held if (table.name, state.partition, thorough) not in reader.intact]
     reader.intact |= {(table.name, state.partition, thorough): True for state in new}
+    if new and not thorough and reader.session.vouches_for(table.name, [state.partition for state in new]):
+        new = []
     thorough_enough = thorough or sum(_version(state).rows for state in new) <= CHECKSUM_ROWS
     for _, alike in groupby(new, lambda state: list(_version(state).columns.items())):
         found = _bisected(reader, table, list(alike), thorough_enough)

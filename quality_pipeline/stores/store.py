@@ -226,6 +226,10 @@ class Session(ABC):
         """Whether the table is there and, where the store can tell, its partition."""
         return name in NameSet(self.tables())
 
+    def vouches_for(self, name: str, keys: Sequence[str | None]) -> bool:
+        """Whether the store knows, without reading them, that a table or these partitions are as they were written."""
+        return False
+
     def require(self, name: str) -> Relation:
         if relation := self.table(name):
             return relation

@@ -28,6 +28,8 @@ _BUILT_IN = {
     "sqlite": ("sqlite.store", "SqliteStore"),
     "postgresql": ("postgres.store", "PostgresStore"),
     "postgres": ("postgres.store", "PostgresStore"),
+    "delta": ("lake.delta", "DeltaStore"),
+    "iceberg": ("lake.iceberg_store", "IcebergStore"),
     "sc": ("spark.store", "SparkStore"),
 }
 

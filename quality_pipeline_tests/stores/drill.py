@@ -54,6 +54,7 @@ class Drill:
         """With `joint`, each commit also has the table `mirror`, which is built from `things`."""
         self.folder, self.url, self.version = folder / "pipeline", url, 0
         self.key, self.scratch = DAY if partitioned else None, folder / "scratch"
+        self.environment = dict(os.environ)  # which other processes would get as it was when the first one started
         for needed in (self.folder, self.scratch):
             needed.mkdir(parents=True)
         (self.folder / "things.yml").write_text((PARTITIONED if partitioned else WHOLE) + CONTRACT)
@@ -95,7 +96,7 @@ class Drill:
     def watched(self):
         """While an outside client reads in a loop. Afterwards the value has its number of reads."""
         stop, reads = processes.Event(), processes.Value("i", 0)
-        reader = processes.Process(target=_watch, args=(self.url, stop, reads), daemon=True)
+        reader = processes.Process(target=_watch, args=(self, stop, reads), daemon=True)
         reader.start()
         try:
             yield reads
@@ -114,8 +115,9 @@ def finish(process, pipe):
     return last if isinstance(last, tuple) else None
 
 
-def _watch(url, stop, reads):
-    newest = 0
+def _watch(drill, stop, reads):
+    os.environ.update(drill.environment)
+    url, newest = drill.url, 0
     while not stop.wait(0.05 if url.startswith("duckdb") else 0.005) or not reads.value:
         with suppress(Locked):
             newest, before = version_in(url), newest
@@ -144,6 +146,7 @@ def disconnect(url):
 def _build(drill, pipe, *, at_step=None, then=die, from_start=False, file_bytes=None, force=False, undo=False):
     """A step is a SQL statement, or the renaming or removal of a file. They count from the start of publishing."""
     tempfile.tempdir = str(drill.scratch)
+    os.environ.update(drill.environment)
     if file_bytes is not None:
         resource.setrlimit(resource.RLIMIT_FSIZE, (file_bytes, file_bytes))
     steps, counting = itertools.count(), from_start

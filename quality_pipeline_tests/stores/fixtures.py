@@ -1,5 +1,7 @@
 """`store_url`: a fresh, empty store of each kind."""
 
+import os
+
 import pytest
 
 from quality_pipeline_tests.folders import Folder
@@ -7,15 +9,71 @@ from quality_pipeline_tests.folders import Folder
 LOCAL = {"duckdb": "store.duckdb", "parquet": "store", "csv": "store", "sqlite": "store.sqlite"}
 # A kind that is not local has a fixture that gives its URL.
 SERVERS = {"postgresql": "postgres_url", "spark": "spark_url"}
+LAKES = {"delta": "delta_url", "delta+s3": "delta_s3_url", "delta+az": "delta_az_url"}
+LAKES |= {"iceberg": "iceberg_url", "iceberg+s3": "iceberg_s3_url"}
+# Lakes run SQL as the Parquet store does, so they are left out of the suites that are not about keeping tables.
+STORE_SUITES = (
+    "behaviour",
+    "append",
+    "merge",
+    "model",
+    "round_trip",
+    "kept_rows",
+    "together",
+    "integrity",
+    "versions",
+    "online_retail",
+)
 KINDS = [
     *LOCAL,
+    *(pytest.param(kind, marks=pytest.mark.slow) for kind in LAKES if kind != "delta+az"),
     pytest.param("postgresql", marks=pytest.mark.integration),
     pytest.param("spark", marks=pytest.mark.spark),
 ]
 
 
+def pytest_collection_modifyitems(items):
+    """An emulated bucket is slow, and gets only the first suite. QUALITY_PIPELINE_TEST_LAKES=all runs all."""
+
+    def is_wanted(item):
+        kind = item.callspec.params.get("store_url") if hasattr(item, "callspec") else None
+        suites = STORE_SUITES[:1] if "+" in str(kind) else STORE_SUITES
+        return kind not in LAKES or item.path.stem.removeprefix("test_") in suites
+
+    if os.environ.get("QUALITY_PIPELINE_TEST_LAKES") != "all":
+        items[:] = filter(is_wanted, items)
+
+
 def fresh_url(kind, request, folder):
-    return f"{kind}:///{folder / LOCAL[kind]}" if kind in LOCAL else request.getfixturevalue(SERVERS[kind])
+    return f"{kind}:///{folder / LOCAL[kind]}" if kind in LOCAL else request.getfixturevalue((SERVERS | LAKES)[kind])
+
+
+@pytest.fixture
+def delta_url(tmp_path):
+    return f"delta:///{tmp_path / 'stores' / 'lake'}"
+
+
+@pytest.fixture
+def delta_s3_url(s3):
+    return f"delta+{s3.url}/lake"
+
+
+@pytest.fixture
+def iceberg_url(tmp_path, monkeypatch):
+    monkeypatch.setenv("PYICEBERG_CATALOG__TEST__URI", f"sqlite:///{tmp_path / 'catalog.sqlite'}")
+    monkeypatch.setenv("PYICEBERG_CATALOG__TEST__WAREHOUSE", f"file://{tmp_path / 'stores'}")
+    return "iceberg://test/lake"
+
+
+@pytest.fixture
+def iceberg_s3_url(iceberg_url, s3, monkeypatch):
+    monkeypatch.setenv("PYICEBERG_CATALOG__TEST__WAREHOUSE", s3.url)
+    return iceberg_url
+
+
+@pytest.fixture
+def delta_az_url(azure):
+    return f"delta+{azure.url}/lake"
 
 
 @pytest.fixture(params=KINDS)

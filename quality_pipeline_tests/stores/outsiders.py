@@ -6,6 +6,8 @@ from pathlib import Path
 
 import duckdb
 
+from quality_pipeline_tests.stores.lake import clients
+
 # A new session writes this cache if it is out of date, so a server with a full disk may refuse one.
 NO_ROOM_FOR_A_SESSION = "could not write init file"
 
@@ -39,7 +41,9 @@ def client(url, *tables):
     else:
         connection = duckdb.connect()
         for table in tables:
-            connection.register(table, _files(location(url), table, kind))
+            connection.register(
+                table, clients.read(url, table) if clients.is_lake(url) else _files(location(url), table, kind)
+            )
     with closing(connection):
         yield connection
 
@@ -64,5 +68,7 @@ def leftovers(url, scratch):
     found = [path for path in scratch.rglob("*") if path.is_file()]
     if url.startswith("postgresql"):
         return found + query(url, "SELECT relname FROM pg_class WHERE relpersistence <> 'p' OR relname ~ 'staging'")
+    if clients.is_lake(url):
+        return found + clients.leftovers(url)
     files = (path for path in location(url).parent.rglob("*") if path.is_file())
     return found + [path for path in files if "staging" in path.parts or path.suffix in (".partial", ".tmp")]

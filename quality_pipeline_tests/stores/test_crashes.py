@@ -23,7 +23,7 @@ pytestmark = [pytest.mark.integration, pytest.mark.slow]
 KILLS = int(os.environ.get("QUALITY_PIPELINE_TEST_KILLS", 4))
 
 
-@pytest.fixture(params=[*LOCAL, "postgresql"])
+@pytest.fixture(params=[*LOCAL, "postgresql", "delta", "iceberg"])
 def url(request, tmp_path):
     return fresh_url(request.param, request, tmp_path / "stores")
 
