@@ -14,6 +14,7 @@ from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Relation
+from quality_pipeline.stores.file_names import partition_file, rename_portably
 from quality_pipeline.stores.folder_commits import FolderCommit
 from quality_pipeline.stores.folder_store import RECORDS, FolderSession, FolderStore
 from quality_pipeline.stores.records import FORMAT
@@ -68,6 +69,10 @@ class CsvSession(FolderSession):
         super()._remove(commit, file)
         commit.remove(self._types_file(file))
 
+    def _rename(self, file: Path) -> None:
+        rename_portably(self._types_file(file))
+        super()._rename(file)
+
     def _types(self, file: Path) -> list[list[str]] | None:
         """None for a file that the toolkit did not write, or whose header was edited since."""
         if not self._types_file(file).is_file():
@@ -80,7 +85,9 @@ class CsvSession(FolderSession):
             return newest if newest and next(csv.reader(text), []) == [name for name, _ in newest] else None
 
     def _types_file(self, file: Path) -> Path:
-        return self.folder / RECORDS / "types" / file.relative_to(self.folder).with_suffix(".json")
+        return partition_file(
+            self.folder / RECORDS / "types" / file.parent.relative_to(self.folder), file.stem, ".json"
+        )
 
 
 def _signature(file: Path) -> str:

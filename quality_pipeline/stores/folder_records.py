@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
 from pathlib import Path
 
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.names import folded, grouped
+from quality_pipeline.stores.file_names import partition_file
 from quality_pipeline.stores.folder_commits import FolderCommit
 from quality_pipeline.stores.record_format import dump_state, load_state
 from quality_pipeline.stores.records import HISTORY_COLUMNS, RETENTION, HistoryFilter, HistoryRow, State
@@ -29,6 +30,11 @@ class FolderRecords:
         files = self._states(table).glob("*.json") if keys is None else (self._state(table, key) for key in keys)
         found = (load_state(file.read_text("utf-8")) for file in files if file.is_file())
         return {state.partition: state for state in found}
+
+    def named_with_colons(self) -> Iterator[tuple[State, Path]]:
+        """The states whose files are yet to be renamed, with those files."""
+        for file in list(self._root.glob("state/*/*:*.json")):
+            yield load_state(file.read_text("utf-8")), file
 
     def write(self, commit: FolderCommit, change: Change) -> None:
         """Add the files of the change's records to a commit."""
@@ -65,4 +71,4 @@ class FolderRecords:
         return self._root / "state" / folded(table)
 
     def _state(self, table: str, key: str | None) -> Path:
-        return self._states(table) / f"{key or 'table'}.json"
+        return partition_file(self._states(table), key or "table", ".json")

@@ -21,6 +21,7 @@ from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import StoreError
 from quality_pipeline.names import NameSet, folded
+from quality_pipeline.stores.file_names import partition_file, rename_portably
 from quality_pipeline.stores.folder_commits import RECORDS, FolderCommit, FolderCommits
 from quality_pipeline.stores.folder_records import FolderRecords
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
@@ -73,6 +74,20 @@ class FolderSession(Session):
 
     def _remove(self, commit: FolderCommit, file: Path) -> None:
         commit.remove(file)
+
+    def _rename(self, file: Path) -> None:
+        rename_portably(file)
+
+    def rename_files(self, options: StoreOptions) -> None:
+        """Take the colon out of the names of our files. A state goes last, so that what is cut short is found again."""
+        if not any((self.folder / RECORDS).glob("state/*/*:*")):
+            return
+        lock = self.folder / RECORDS / "locks" / "_rename"
+        with file_lock(lock, f"another run that is renaming files in {self.folder}", options), writing(self.folder):
+            for state, record in self._records.named_with_colons():
+                for name in (state.table, quarantine_name(state.table)) if state.version else ():
+                    self._rename(self._path(self._spelling(name), state.partition))
+                rename_portably(record)
 
     def tables(self) -> list[str]:
         entries = self.folder.iterdir() if self.folder.is_dir() else ()
@@ -148,7 +163,7 @@ class FolderSession(Session):
     def _path(self, name: str, key: str | None = None) -> Path:
         if is_hidden(name):
             return self.folder / RECORDS / "versions" / f"{name}{self.suffix}"
-        return self.folder / name / f"{key}{self.suffix}" if key else self.folder / f"{name}{self.suffix}"
+        return partition_file(self.folder / name, key, self.suffix) if key else self.folder / f"{name}{self.suffix}"
 
     def _parts(self, name: str) -> Iterator[Path]:
         if (self.folder / name).is_dir():
@@ -178,6 +193,7 @@ class FolderStore(Store):
 
     def __init__(self, url: str, options: StoreOptions) -> None:
         self.options, self.folder = options, local_path(url) / (options.schema or "")
+        self._renamed = False
         self.url = f"{url.partition(':')[0].lower()}:///{local_path(url)}"
 
     def exists(self) -> bool:
@@ -204,4 +220,8 @@ class FolderStore(Store):
         with suppress(StoreError) if read_only else nullcontext():  # a reader need not be allowed to write
             commits.finish()
         with DuckDB(timezone) as engine:
-            yield self.sessions(engine, commits)
+            session = self.sessions(engine, commits)
+            if not read_only and not self._renamed:
+                session.rename_files(self.options)
+                self._renamed = True
+            yield session

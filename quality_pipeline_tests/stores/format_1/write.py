@@ -34,6 +34,17 @@ def write_local(kind, name):
         shutil.make_archive(str(HERE / kind), "xztar", Path(folder, "store"), owner="root", group="root")
 
 
+def write_hourly():
+    """Both folder stores of the hourly pipeline. Their files have colons in their names."""
+    with tempfile.TemporaryDirectory() as folder:
+        shutil.copytree(HERE / "hourly", Path(folder, "pipeline"))
+        for kind in ("parquet", "csv"):
+            command = [sys.executable, "-m", "quality_pipeline.cli", "build", "--store", f"{kind}:///stores/{kind}"]
+            subprocess.run([*command, "pipeline"], cwd=folder, check=True)
+            shutil.rmtree(Path(folder, "stores", kind, "_quality", "locks"))
+        shutil.make_archive(str(HERE / "hourly"), "xztar", Path(folder, "stores"), owner="root", group="root")
+
+
 def write_postgres():
     from quality_pipeline_tests.servers.postgres import binaries, cluster
 
@@ -73,4 +84,5 @@ if __name__ == "__main__":
     else:
         for local in {"duckdb": "store.duckdb", "parquet": "store", "csv": "store", "sqlite": "store.sqlite"}.items():
             write_local(*local)
+        write_hourly()
         write_postgres()
