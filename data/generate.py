@@ -64,6 +64,20 @@ def orders(folder: Path) -> None:
         write(folder / "orders" / f"{day:%Y-%m-%d}.csv", header, [*rows, repeated])
 
 
+def shipments(folder: Path) -> None:
+    """A carrier's change feed, in which some changes come a day late and some shipments are called off."""
+    chance, changes = random.Random(5), []
+    for shipment in range(1, 21):
+        moment = datetime(2024, 3, 28) + timedelta(minutes=chance.randint(0, 24 * 60))
+        for status in ["packed", "cancelled"] if shipment % 7 == 0 else ["packed", "sent", "delivered"]:
+            moment += timedelta(minutes=chance.randint(60, 24 * 60))
+            sent = moment.date() + timedelta(days=chance.random() < 0.2)
+            changes.append((sent, [shipment, chance.choice(["van", "parcel"]), status, moment]))
+    for day in sorted({sent for sent, _ in changes}):
+        rows = [row for sent, row in changes if sent == day]
+        write(folder / "shipments" / f"{day}.csv", ["shipment_id", "service", "status", "changed_at"], rows)
+
+
 def music_store(folder: Path) -> None:
     chance = random.Random(4)
     moods = ["Blue", "Broken", "Distant", "Electric", "Golden", "Midnight", "Quiet", "Restless", "Silver", "Winter"]
@@ -98,5 +112,5 @@ def music_store(folder: Path) -> None:
 
 if __name__ == "__main__":
     target = Path(sys.argv[1]) if len(sys.argv) > 1 else Path(__file__).parent
-    for generate in (scores, customers, orders, music_store):
+    for generate in (scores, customers, orders, shipments, music_store):
         generate(target)

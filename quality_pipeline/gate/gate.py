@@ -73,9 +73,9 @@ class Attempt:
     state: State | None = None
 
 
-def attempt(request: Request, decision: Decision, reader: Reader) -> Attempt:
-    """Carry out a decision, short of changing the store."""
-    gate = _Gate(request, decision, reader)
+def attempt(request: Request, decision: Decision, reader: Reader, kind: type[Gate] | None = None) -> Attempt:
+    """Carry out a decision, short of changing the store. A table that grows has a `kind` of gate of its own."""
+    gate = (kind or Gate)(request, decision, reader)
     try:
         done = gate.run()
         states = (state for state in (done.change.states if done.change else ()) if state.partition == request.key)
@@ -123,7 +123,9 @@ def preview_of(
     return redactor.rows(first_rows(engine, rows, PREVIEW_ROWS), [c for c in checks if c.name not in quarantining])
 
 
-class _Gate:
+class Gate:
+    """One attempt at a table that is replaced whole, or a partition at a time."""
+
     """One pass of a table or partition through the gate."""
 
     def __init__(self, request: Request, decision: Decision, reader: Reader) -> None:

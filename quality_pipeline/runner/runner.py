@@ -12,7 +12,7 @@ from quality_pipeline.errors import QualityPipelineError
 from quality_pipeline.gate import gate
 from quality_pipeline.gate.comments import with_comments
 from quality_pipeline.gate.gate import Attempt
-from quality_pipeline.gate.growing import gate as growing
+from quality_pipeline.gate.growing.gate import GrowingGate
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.marking import add_marks
 from quality_pipeline.gate.recording import attempted, history_of
@@ -91,8 +91,10 @@ class Runner:
         try:
             transaction.next_table(request.table.contract.timezone)
             reader = Reader(transaction)
-            carry_out = growing.attempt if request.table.contract.write else gate.attempt
-            attempt = _made_by_this_run(request, reader) or carry_out(request, self._decide(request, reader), reader)
+            kind = GrowingGate if request.table.contract.write else None
+            attempt = _made_by_this_run(request, reader) or gate.attempt(
+                request, self._decide(request, reader), reader, kind
+            )
             if attempt.change and attempt.change.writes and not request.table.contract.write:
                 self._verified.update(map(identity, attempt.change.states))
             if attempt.change:

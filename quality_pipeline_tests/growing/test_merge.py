@@ -1,7 +1,10 @@
 """`merge` and `history`, and the traps that other tools fall into."""
 
+from pathlib import Path
+
 import pytest
 
+from quality_pipeline.pipelines import orders
 from quality_pipeline_tests.growing.feeds import COLUMNS, declare, deliver, failures
 
 MERGE = "{merge: [id], newest: at, delete: \"name = 'gone'\"}"
@@ -115,3 +118,10 @@ def test_a_key_that_returns_to_a_snapshot_is_current_again(folder):
     for lines in (["1,1,a", "2,1,b"], ["1,4,A"], ["1,4,A", "2,1,b"]):
         deliver(folder, *lines)
     assert folder.rows("t") == [(1, 1, "a", 1, 4), (1, 4, "A", 4, None), (2, 1, "b", 1, 4), (2, 1, "b", 4, None)]
+
+
+@slow
+def test_the_shipped_change_feed(materialize):
+    shipments = materialize(Path(orders.__file__).parent, "shipments")["shipments"]
+    assert sorted(shipments["shipment_id"]) == [number for number in range(1, 21) if number % 7]
+    assert set(shipments["status"]) == {"delivered"}

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
-from quality_pipeline.audit.samples import first_rows
-from quality_pipeline.errors import OwnCodeError, QualityPipelineError
-from quality_pipeline.gate.gate import PREVIEW_ROWS, Attempt, _Gate, crashed
+from quality_pipeline.gate.gate import Attempt, Gate, preview_of
 from quality_pipeline.gate.growing.batches import Offer, offer
 from quality_pipeline.gate.growing.growth import Growth
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.recording import attempted, history_of
-from quality_pipeline.gate.request import Decision, Request
+from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import refuse_if_touched
 from quality_pipeline.gate.targets import refuse_unsafe_target
 from quality_pipeline.gate.versioning import versioned
@@ -20,19 +18,7 @@ from quality_pipeline.stores.records import Version
 from quality_pipeline.stores.store import Change, is_hidden
 
 
-def attempt(request: Request, decision: Decision, reader: Reader) -> Attempt:
-    """Carry out a decision, short of changing the store."""
-    gate = GrowingGate(request, decision, reader)
-    try:
-        done = gate.run()
-        state = next(iter(done.change.states if done.change else ()), decision.state)
-        result = replace(done.result, override=state.result.override) if state.result else done.result
-        return replace(done, result=result, redactor=gate.redactor, state=state)
-    except (OwnCodeError, QualityPipelineError) as error:
-        return crashed(request, error, decision.reason, gate.redactor)
-
-
-class GrowingGate(_Gate):
+class GrowingGate(Gate):
     """The gate of a table that grows. To judge its published rows again, it is offered an empty batch."""
 
     def run(self) -> Attempt:
@@ -78,13 +64,11 @@ class GrowingGate(_Gate):
             history_of(request, result, found, new_rows=changed),
             [lambda: refuse_if_touched(stamps)],
         )
-        quarantining = {rule.name for rule in request.table.rules if rule.on_failure == "quarantine"}
-        checks = [check for check in found.checks if check.name not in quarantining]
         return Attempt(
             request,
             result,
             version,
             versioned(change, request, decision, self.reader) if changed else change,
-            preview=self.redactor.rows(first_rows(found.engine, growth.added, PREVIEW_ROWS), checks),
+            preview=preview_of(request.table, found.engine, growth.added, self.redactor, found.checks),
             replaces_rows=changed and decision.state.holds_rows and (growth.removes or request.flags.full_refresh),
         )
