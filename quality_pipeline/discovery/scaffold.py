@@ -23,7 +23,7 @@ from quality_pipeline.errors import ProjectError, SourceError
 from quality_pipeline.names import folded
 from quality_pipeline.project.folder import is_ours
 from quality_pipeline.stores.store import quarantine_name
-from quality_pipeline.stores.urls import local_path
+from quality_pipeline.stores.urls import is_outside, local_path
 
 _STARTER = Path(__file__).with_name("starter")
 
@@ -101,7 +101,7 @@ def _source(source: Dataset, folder: Path) -> Any:
     if not source.table:
         return source.place if in_bucket(source.place) else _relative(Path(source.place).expanduser(), folder)
     scheme, _, rest = source.place.partition("://")
-    is_local = rest.startswith("/") and not scheme.startswith("postgres")
+    is_local = rest.startswith("/") and not scheme.startswith("postgres") and not is_outside(source.place)
     url = f"{scheme}:///{_relative(local_path(source.place), folder)}" if is_local else source.place
     return portable({"source": {"url": url, "table": source.table}})["source"]
 

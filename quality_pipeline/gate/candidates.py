@@ -28,7 +28,7 @@ from quality_pipeline.sources.places import File
 from quality_pipeline.sources.rows import ROW, Rows
 from quality_pipeline.sources.tables import read_marked_table
 from quality_pipeline.stores.records import Version
-from quality_pipeline.stores.store import Store
+from quality_pipeline.stores.store import Bounds, Store
 
 
 def from_source(request: Request, decision: Decision, reader: Reader) -> Rows:
@@ -50,8 +50,16 @@ def from_database(request: Request, database: Store, name: str, reader: Reader) 
     """The database stays open for as long as the reader's transaction."""
     contract, window = request.table.contract, request.window
     session = reader.transaction.resources.enter_context(database.session(contract.timezone, read_only=True))
-    rows = read_marked_table(session, name, contract)
+    rows = read_marked_table(session, name, contract, _bounds(request))
     return within(rows, contract, window) if window else rows
+
+
+def _bounds(request: Request) -> Bounds | None:
+    """What is wanted of a source's table: a partition's window, or the rows from the cursor on."""
+    contract, window = request.table.contract, request.window
+    if window and contract.partitions:
+        return Bounds(contract.partitions.column, window.start, window.end)
+    return Bounds(contract.cursor.column, request.since) if contract.cursor and request.since is not None else None
 
 
 def from_query(request: Request, reader: Reader, redactor: Redactor) -> Rows:

@@ -22,7 +22,7 @@ from quality_pipeline.sources.files import find_files
 from quality_pipeline.sources.paths import hive_folders
 from quality_pipeline.sources.places import File, Place, place_of
 from quality_pipeline.stores.store import Store
-from quality_pipeline.stores.urls import open_store
+from quality_pipeline.stores.urls import is_outside, open_store
 
 # path: [what stat says of it, the digest of its bytes]
 Stamps = dict[str, list[str]]
@@ -74,7 +74,9 @@ def source_store(table: TableSpec) -> Store:
     source = table.contract.source
     assert isinstance(source, TableSource)
     relative = r"^(?!postgres)(\w+:///)(?![/~])"  # postgresql:///name is a database on the local socket
-    return open_store(re.sub(relative, lambda m: f"{m[1]}{table.file.parent}/", expanded(source.url, table)), schema="")
+    if not is_outside(url := expanded(source.url, table)):
+        url = re.sub(relative, lambda m: f"{m[1]}{table.file.parent}/", url)
+    return open_store(url, schema="")
 
 
 def database_files(database: Store, table: str) -> list[Path]:

@@ -194,15 +194,25 @@ def removal(table: str, states: Collection[State]) -> Change:
 
 
 @dataclass(frozen=True)
+class Bounds:
+    """The rows whose `column` is from `least` to `most`, where None is no bound, and those where it is no value."""
+
+    column: str
+    least: Value | None = None
+    most: Value | None = None
+
+
+@dataclass(frozen=True)
 class OutsideTable:
     """A table that the toolkit need not have written: a `relation`, or text `files` that are read by a contract.
 
-    The relation's `text` columns are to be judged value by value.
+    The relation's `text` columns are to be judged value by value. A `copied` one is gone with the session.
     """
 
     relation: Relation | None = None
     text: frozenset[str] = frozenset()
     files: Sequence[Path] = ()
+    copied: bool = False
 
 
 class Session(ABC):
@@ -221,6 +231,10 @@ class Session(ABC):
     def outside(self, name: str, typed: Mapping[str, ColumnType]) -> OutsideTable:
         """A table, by a name that may carry its schema. A store without types may give `typed` columns as text."""
         return OutsideTable(self.require(name))
+
+    def outside_within(self, name: str, typed: Mapping[str, ColumnType], bounds: Bounds) -> OutsideTable:
+        """`outside`, but a store that copies the rows may leave out those beyond the bounds."""
+        return self.outside(name, typed)
 
     def exists(self, name: str, key: str | None = None) -> bool:
         """Whether the table is there and, where the store can tell, its partition."""

@@ -37,8 +37,23 @@ _only: ContextVar[str | None] = ContextVar("only", default=None)
 
 
 def open_store(url: str, *, schema: str | None = None, wait: float | None = None) -> Store:
-    """The store at `url`. Nothing is connected or created until it is used."""
-    return store_with(url, options_from(schema, wait))
+    """The store at `url`. Nothing is connected or created until it is used. Any other database can be read so."""
+    if not is_outside(url):
+        return store_with(url, options_from(schema, wait))
+    from quality_pipeline.stores.outside.store import OutsideStore
+
+    return _allowed(OutsideStore(url, options_from(schema, wait)))
+
+
+def is_outside(url: str) -> bool:
+    """Whether the URL is of a database that is no kind of store, but that SQLAlchemy reads."""
+    if not (found := re.match(r"([a-z]\w*)(\+\w+)?://", url)) or found[1] in _BUILT_IN:
+        return False
+    from importlib.metadata import entry_points
+
+    from quality_pipeline.stores.outside.connection import has_dialect
+
+    return found[1] not in entry_points(group=ENTRY_POINTS).names and has_dialect(found[1])
 
 
 def options_from(schema: str | None, wait: float | None) -> StoreOptions:
@@ -54,7 +69,12 @@ def store_with(url: str, options: StoreOptions) -> Store:
     scheme = re.match(r"([A-Za-z][A-Za-z0-9]*)(\+\w+)?://", url)
     if not scheme:
         raise StoreError("The store is not a URL. Write it as duckdb:///warehouse.duckdb or parquet:///folder.")
-    store = _kind_of_store(scheme[1].lower())(url, options)
+    if is_outside(url):
+        raise StoreError(f"Tables cannot be published to `{scheme[1]}`. It can be a `source`; choose another store.")
+    return _allowed(_kind_of_store(scheme[1].lower())(url, options))
+
+
+def _allowed(store: Store) -> Store:
     if _only.get() not in (None, store.url):
         raise StoreError(f"A test or sample must not open {store.url}. Its own store is in {STORE_VARIABLE}.")
     return store
@@ -70,7 +90,10 @@ def _kind_of_store(scheme: str) -> Callable[[str, StoreOptions], Store]:
 
     registered = entry_points(group=ENTRY_POINTS)
     if scheme not in registered.names:
-        raise StoreError(f"`{scheme}` is not a kind of store. {did_you_mean(scheme, [*_BUILT_IN, *registered.names])}")
+        raise StoreError(
+            f"`{scheme}` is not a kind of store. {did_you_mean(scheme, [*_BUILT_IN, *registered.names])} "
+            "To read another database, install its SQLAlchemy dialect."
+        )
     kind = registered[scheme].load()
     return kind
 
