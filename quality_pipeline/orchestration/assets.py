@@ -3,11 +3,15 @@
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from datetime import datetime
+from functools import cache
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import dagster as dg
 
 from quality_pipeline.condition import Condition
+from quality_pipeline.contracts.partitions import KEY_FORMATS, Partitions
 from quality_pipeline.errors import ProjectError, QualityPipelineError
 from quality_pipeline.gate.request import Request
 from quality_pipeline.orchestration import metadata
@@ -22,7 +26,6 @@ from quality_pipeline.orchestration.naming import (
     writer_key,
 )
 from quality_pipeline.orchestration.ownership import asset_tags, owners_of
-from quality_pipeline.orchestration.partitions import partitions_definition
 from quality_pipeline.orchestration.run_scope import scope_of, wait_for_source
 from quality_pipeline.orchestration.waiting import not_run, other_partitions
 from quality_pipeline.planning.fingerprints import code_version
@@ -31,6 +34,8 @@ from quality_pipeline.project.sensitivity import Sensitivity
 from quality_pipeline.results import TableResult
 from quality_pipeline.runner.groups import Scope
 from quality_pipeline.runner.runner import Runner
+
+_CRON = {"hour": "0 * * * *", "day": "0 0 * * *", "month": "0 0 1 * *"}
 
 
 def table_asset(project: Project, table: TableSpec, after: Sequence[Any] = ()) -> dg.AssetsDefinition:
@@ -163,3 +168,23 @@ def _config_schema(table: TableSpec) -> dict[str, Any]:
                 raise ProjectError(f"{table.file}: two Config classes of {table.name} define `{name}`. Rename one.")
         schema |= config.to_fields_dict()
     return schema
+
+
+def partitions_definition(partitions: Partitions | None) -> dg.TimeWindowPartitionsDefinition | None:
+    if not partitions:
+        return None
+    end = partitions.containing(partitions.last).end if partitions.last else None
+    return _definition(partitions.every, partitions.timezone, partitions.first.start, end)
+
+
+@cache
+def _definition(every: str, timezone: str, start: datetime, end: datetime | None) -> dg.TimeWindowPartitionsDefinition:
+    zone = ZoneInfo(timezone)
+    return dg.TimeWindowPartitionsDefinition(
+        start=start.astimezone(zone),
+        end=end.astimezone(zone) if end else None,
+        cron_schedule=_CRON[every],
+        fmt=KEY_FORMATS[every],
+        timezone=timezone,
+        end_offset=1,  # a file may arrive before its day is over
+    )

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 import quality_pipeline as qp
-from quality_pipeline.orchestration.partitions import partitions_definition
+from quality_pipeline.orchestration.assets import partitions_definition
 
 
 @pytest.mark.parametrize(
