@@ -97,24 +97,13 @@ def confirmed(request: Request, decision: Decision, reader: Reader) -> Version:
 
 
 def with_whole_table(request: Request, reader: Reader, state: State) -> list[State]:
-    """A partition's new state, after that of its table."""
-    if not request.window or not state.version or not state.holds_rows or state.failed:
+    """A partition's new state, after that of its table, which has the columns of all its partitions."""
+    table, partitions, part = request.table, request.table.contract.partitions, state.version
+    if not partitions or not request.window or not part or not state.holds_rows or state.failed:
         return [state]
-    whole, before = whole_table(request, reader, state.version), reader.state(state.table, state.partition)
-    assert whole.version
-    if before.holds_rows and before.version and before.version.content != state.version.content:
-        whole = replace(whole, version=replace(whole.version, replacements=whole.version.replacements + 1))
-    assert whole.version
-    fingerprint = state.version.fingerprint | {OTHER_PARTITIONS: str(whole.version.replacements)}
-    return [whole, replace(state, version=replace(state.version, fingerprint=fingerprint))]
-
-
-def whole_table(request: Request, reader: Reader, part: Version) -> State:
-    """A partitioned table's own state, with the columns of all its partitions."""
-    table, partitions = request.table, request.table.contract.partitions
-    assert partitions
-    state = reader.state(table.name)
-    before = state.version or Version()
+    whole, earlier = reader.state(table.name), reader.state(state.table, state.partition)
+    replaces = bool(earlier.holds_rows and earlier.version and earlier.version.content != part.content)
+    before = whole.version or Version()
     columns = before.columns if reader.exists(table.name) else {}
     known = NameSet(columns)
     version = Version(
@@ -123,11 +112,12 @@ def whole_table(request: Request, reader: Reader, part: Version) -> State:
         sensitive=sorted({*part.sensitive, *before.sensitive}),
         layout=partitions.layout,
         pipeline=table.pipeline,
-        replacements=before.replacements,
-        owns_quarantine=part.owns_quarantine or bool(state.version and before.may_own_quarantine),
+        replacements=before.replacements + replaces,
+        owns_quarantine=part.owns_quarantine or bool(whole.version and before.may_own_quarantine),
         published_at=max(part.published_at, before.published_at),
     )
-    return State(table=table.name, version=version, log=state.log)
+    part = replace(part, fingerprint=part.fingerprint | {OTHER_PARTITIONS: str(version.replacements)})
+    return [State(table=table.name, version=version, log=whole.log), replace(state, version=part)]
 
 
 def writes_of(request: Request, found: Audit, file: Path | None) -> list[Write]:
