@@ -19,7 +19,7 @@ from quality_pipeline.orchestration.pipeline import load_pipeline
 from quality_pipeline.results import TableResult
 from quality_pipeline.runner import dropping, waiving
 from quality_pipeline.runner import replay as replaying
-from quality_pipeline.runner.rollback import export_again, roll_back
+from quality_pipeline.runner.rollback import results_with_exports, roll_back
 from quality_pipeline.stores.versions import TableVersion, Versions
 
 Pipeline = str | os.PathLike[str] | dg.Definitions
@@ -75,7 +75,7 @@ def attempt_rollback(
     attempts = roll_back(
         project, store, tables, reason=reason, to=to, partition=partition, user=user, complete=complete
     )
-    return [*(attempt.result for attempt in attempts), *export_again(attempts, store)]
+    return results_with_exports(attempts, store)
 
 
 def waive(
@@ -118,7 +118,7 @@ def attempt_replay(
     """`replay`, with failures among the results."""
     store, complete = store_of(defs), partial(completed, resources=defs.resources or {}, run_config=run_config)
     attempts = replaying.replay(table_named(defs, table)[0], store, table, file, complete)
-    return [*(attempt.result for attempt in attempts), *export_again(attempts, store)]
+    return results_with_exports(attempts, store)
 
 
 def drop(pipeline: Pipeline, table: str, *, versions: bool = False, store: str | None = None) -> None:

@@ -12,7 +12,7 @@ from quality_pipeline.orchestration.jobs import impatient_store, name_of, resour
 from quality_pipeline.orchestration.naming import STORE_KEY, asset_key
 from quality_pipeline.project.model import Project
 from quality_pipeline.runner.housekeeping import leftovers
-from quality_pipeline.runner.rollback import export_again, roll_back
+from quality_pipeline.runner.rollback import results_with_exports, roll_back
 from quality_pipeline.stores.version_log import expire
 from quality_pipeline.stores.waiting import StoreBusy
 
@@ -54,7 +54,7 @@ def rollback_job(project: Project) -> dg.JobDefinition:
                     tags={"dagster/data_version": attempt.version.content} if attempt.version else None,
                 )
             )
-        results = [*(attempt.result for attempt in attempts), *export_again(attempts, store)]
+        results = results_with_exports(attempts, store)
         if failed := [result for result in results if not result.ok]:
             fail(min(failed, key=lambda result: result.outcome == "blocked"))
 

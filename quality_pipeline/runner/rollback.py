@@ -56,11 +56,11 @@ def roll_back(
         return Runner(store, observer).build_together(requests)
 
 
-def export_again(attempts: Sequence[Attempt], store: Store) -> list[TableResult]:
-    """Write the exports of the tables that a rollback has changed."""
+def results_with_exports(attempts: Sequence[Attempt], store: Store) -> list[TableResult]:
+    """Write the exports of the tables that the attempts changed, and give their results after the attempts' own."""
     changed = {a.request.table: a.request.project for a in attempts if a.result.outcome == "published"}
     flags = Flags(allow_stale=True)
-    return [
+    return [attempt.result for attempt in attempts] + [
         run_export(project, export, store, flags) for table, project in changed.items() for export in exports_of(table)
     ]
 
@@ -76,7 +76,7 @@ def _target(reader: Reader, table: TableSpec, to: int | None, partition: str | N
 
 
 def _requests(template: Request, targets: Mapping[str, Sequence[str | None]], reader: Reader) -> Iterator[Request]:
-    """Those for the targets, and for each published table or partition that reads one or is judged by it, in order."""
+    """Those for the targets, and for each published table or partition that reads one or refers to it, in order."""
     changing: dict[str, set[str | None]] = {}
     for table in template.project.tables.values():
         keys = list(targets.get(table.name, ()))
@@ -90,9 +90,9 @@ def _requests(template: Request, targets: Mapping[str, Sequence[str | None]], re
                 if key in keys or not declared or not state.version:
                     continue
                 request = replace(template, table=table, partition=key)
-                inputs, *judged_by = request.inputs()
+                inputs, *for_checks = request.inputs()
                 # A table that has failed for reasons of its own, and was not built from these rows, is no obstacle.
-                sources = [*inputs, *(source for group in judged_by for source in group if not state.failed)]
+                sources = [*inputs, *(source for group in for_checks for source in group if not state.failed)]
                 read = ((source.keys, changing.get(source.table.name)) for source in sources)
                 if any(changed and (wanted is None or changed.intersection(wanted)) for wanted, changed in read):
                     keys.append(key)
