@@ -13,7 +13,7 @@ from quality_pipeline.audit.samples import json_value
 from quality_pipeline.audit.scope import Columns
 from quality_pipeline.audit.table_violations import judged_rows
 from quality_pipeline.audit.verdicts import of_measure
-from quality_pipeline.contracts.drift import Drift
+from quality_pipeline.contracts.table_rules import Drift
 from quality_pipeline.contracts.types import FLOAT, ORDERED
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import QueryError

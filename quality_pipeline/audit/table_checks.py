@@ -17,13 +17,12 @@ from quality_pipeline.audit.scope import Columns
 from quality_pipeline.audit.sequences import out_of_sequence
 from quality_pipeline.audit.table_violations import count_violations, judged_rows
 from quality_pipeline.audit.verdicts import Verdicts, of_measure, verdict
-from quality_pipeline.contracts.drift import Drift
 from quality_pipeline.contracts.metric import Counterpart, Metric
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.rule import Observation, Rule
 from quality_pipeline.contracts.sequence_rules import SequenceRule
 from quality_pipeline.contracts.steady import Steady
-from quality_pipeline.contracts.table_rules import MeasureRule, TableRule
+from quality_pipeline.contracts.table_rules import Drift, MeasureRule, TableRule
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import QueryError
 from quality_pipeline.names import same_name

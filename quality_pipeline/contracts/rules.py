@@ -8,7 +8,6 @@ from decimal import Decimal
 from typing import Any
 
 from quality_pipeline.contracts.declaration import Node
-from quality_pipeline.contracts.drift import Drift
 from quality_pipeline.contracts.key_rules import References, Unique
 from quality_pipeline.contracts.metric import Metric
 from quality_pipeline.contracts.row_rules import (
@@ -25,7 +24,7 @@ from quality_pipeline.contracts.row_rules import (
 from quality_pipeline.contracts.rule import ON_FAILURE, Declared, Rule, check_name, parse_expression
 from quality_pipeline.contracts.sequence_rules import Increasing, NoGaps, NoOverlap
 from quality_pipeline.contracts.steady import Steady
-from quality_pipeline.contracts.table_rules import Fresh, RowCount, TableRule
+from quality_pipeline.contracts.table_rules import Drift, Fresh, RowCount, TableRule
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.errors import did_you_mean
 from quality_pipeline.names import NameMap, same_name

@@ -26,6 +26,8 @@ Bounds = tuple[tuple[str, Decimal | Moment], ...]
 Limits = list[tuple[str, Value]]
 # Clocks and zones may put a new row this far ahead. A later one is a plan or a placeholder, and shows no recent load.
 MAX_AHEAD = timedelta(days=1)
+# The Kolmogorov-Smirnov test's factor at which two samples of one distribution are told apart once in 1,000 times.
+_BY_CHANCE = 1.95
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -204,3 +206,32 @@ class Fresh(MeasureRule):
             return False, f"{self.column} has no value to measure (those over a day ahead do not count)"
         passed = within(value, self.limits(ColumnType.of(value), time))
         return passed, f"the newest {self.column} is {value}; expected one within {self.within_text}"
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drift(TableRule):
+    """The `drift` rule: no share of a column's present values moves by over `within` percentage points."""
+
+    options = ("where", "within")
+    default_on_failure = "warn"
+    column: str
+    within: Decimal = Decimal(10)
+
+    @classmethod
+    def arguments(cls, key: str, declared: Declared) -> dict[str, Any]:
+        within = declared.options.get("within")
+        if within and not within.allowance().percent:
+            within.fail("give a percentage, such as 10%.")
+        return {"column": declared.value.text(), **({"within": within.allowance().amount} if within else {})}
+
+    @property
+    def reveals(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def promise(self) -> str:
+        return f"{self.column} is distributed as in the published rows"
+
+    def limit(self, values: int, published: int) -> float:
+        """The greatest shift that passes. Among few values, chance alone moves a share by more than `within`."""
+        return max(float(self.within) / 100, _BY_CHANCE * math.sqrt(1 / values + 1 / published))
