@@ -31,7 +31,7 @@ class _Listing:
 
 @dataclass
 class _Shared:
-    """`answers` are by folder and depth. A failure is one too, so that it is waited for once."""
+    """Shared listings, by folder and depth. A failure is kept too, so that it is waited for once."""
 
     answers: dict[tuple[BucketUrl, bool], _Listing | BucketError] = field(default_factory=dict)
     looks: Counter[BucketUrl] = field(default_factory=Counter)

@@ -23,7 +23,7 @@ _DIGEST = "quality_pipeline_sha256"
 
 @dataclass(frozen=True)
 class FileTarget:
-    """`name` is the same wherever the pipeline's folder is moved."""
+    """An export to files. `name` is the same wherever the pipeline's folder is moved."""
 
     place: Path
     name: str

@@ -70,7 +70,7 @@ class Strategy(ABC):
 
 
 class Append(Strategy):
-    """`append`: every row of the batch is added."""
+    """The `append` strategy: every row of the batch is added."""
 
     def delta(self, batch: Batch, table: Relation, events: Relation | None) -> Delta:
         return Delta(self.engine.stage(self.engine.pick(batch.rows, table.columns)))
