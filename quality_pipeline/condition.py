@@ -40,7 +40,7 @@ RANKS = {kind: rank for rank, kind in enumerate(KIND_LABELS)}
 
 @dataclass(frozen=True)
 class Condition:
-    """`reason` has names and never a row's value. `waits_for` are the tables that must be mended first."""
+    """How a table is doing. `reason` never has a row's value. The tables in `waits_for` must be mended first."""
 
     kind: Kind
     reason: str = ""

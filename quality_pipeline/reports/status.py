@@ -17,8 +17,9 @@ _WOULD = {"skip": "unchanged", "touch": "unchanged", "block": "blocked", "audit"
 
 @dataclass(frozen=True)
 class TableStatus:
-    """`would` is `build`, `audit`, `unchanged` or `blocked`. `standing` is a rejection or crash not yet mended.
+    """What `status` says of a table.
 
+    `would` is `build`, `audit`, `unchanged` or `blocked`. `standing` is a rejection or crash not yet mended.
     `overrides` tell of the rollback and the waivers that are in force.
     """
 
