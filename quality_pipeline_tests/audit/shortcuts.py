@@ -4,9 +4,10 @@ from dataclasses import replace
 
 from quality_pipeline.audit.audit import audit
 from quality_pipeline.audit.context import AuditContext
-from quality_pipeline.audit.validate import checked, read_data
+from quality_pipeline.audit.validate import read_data
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.duckdb.settings import Thresholds
+from quality_pipeline.results import TableResult
 
 # Keys go by hashes and columns by value counts; batches are small and on disk; samples come together.
 TINY = Thresholds(large_rows=0, large_bytes=0, rows_per_value=1, separate_samples=0, held_bytes=16, batch_bytes=24)
@@ -27,4 +28,7 @@ def validate_with(thresholds, data, contract, *, references=None, now=None):
             return read_data(engine, references[name], keys, name)
 
         rows = read_data(engine, data, contract, "data")
-        return checked("data", contract, audit(rows, contract, AuditContext(table="data", parents=parent, now=now)), 0)
+        found = audit(rows, contract, AuditContext(table="data", parents=parent, now=now))
+    return TableResult(
+        table="data", outcome="checked", rows=found.rows, quarantined=found.quarantined, checks=found.checks
+    )
