@@ -42,6 +42,11 @@ def _tenfold(title: str, form: str) -> Workload:
     return Workload(title, form, f"tenfold.{form}", ("ours",), options={"cap": 10**9}, repeats=1)
 
 
+def _build_tenfold(store: str) -> Workload:
+    title = f"`build` on {store}, ten times the rows"
+    return Workload(title, "parquet", "tenfold.parquet", ("ours-build",), options={"store": store.lower()}, repeats=1)
+
+
 WORKLOADS = {
     "parquet": Workload("Parquet", "parquet", "lineitem.parquet", _ALL),
     "pandas": Workload("pandas frame", "pandas", "lineitem.parquet", _ALL),
@@ -54,6 +59,8 @@ WORKLOADS = {
     ),
     "build": _build("`build` on DuckDB", "dbt-duckdb", "stock-dagster", store="duckdb"),
     "build-parquet": _build("`build` on Parquet files", "dbt-duckdb", store="parquet"),
+    "build-delta": _build("`build` on Delta", store="delta"),
+    "build-iceberg": _build("`build` on Iceberg", store="iceberg"),
     "build-unchanged": _build("`build`, nothing changed", "dagster-start", store="duckdb", unchanged=True),
     "parquet-arrow": Workload("Parquet written by pyarrow", "parquet", "lineitem-arrow.parquet"),
     "retail": Workload("Online Retail, 305 CSV files", "csv", str(_RETAIL), _FAST, rules.RETAIL, rules.RETAIL_RULES),
@@ -94,4 +101,6 @@ WORKLOADS = {
     # Last, as they push the other files out of the system's cache.
     "parquet-tenfold": _tenfold("Parquet", "parquet"),
     "csv-tenfold": _tenfold("CSV", "csv"),
+    "build-delta-tenfold": _build_tenfold("Delta"),
+    "build-iceberg-tenfold": _build_tenfold("Iceberg"),
 }

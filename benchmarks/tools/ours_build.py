@@ -1,12 +1,20 @@
 """`quality-pipeline build` of a source, its audit and a summary. The rules warn, so that the rows are published."""
 
 import json
+import os
 import subprocess
 import sys
 from pathlib import Path
 
 from benchmarks.job import SUMMARY
 from benchmarks.tools.ours import by_rule, declaration
+
+STORES = {
+    "duckdb": "duckdb:///warehouse.duckdb",
+    "parquet": "parquet:///warehouse",
+    "delta": "delta:///warehouse",
+    "iceberg": "iceberg://local/warehouse",
+}
 
 
 def prepare(job):
@@ -15,7 +23,9 @@ def prepare(job):
     contract = declaration(job) | {"source": job.path, "on_failure": "warn"}
     (pipeline / "lineitem.yml").write_text(json.dumps(contract))
     (pipeline / "summary.sql").write_text(SUMMARY)
-    store = {"duckdb": "duckdb:///warehouse.duckdb", "parquet": "parquet:///warehouse"}[job.options["store"]]
+    store = STORES[job.options["store"]]
+    os.environ["PYICEBERG_CATALOG__LOCAL__URI"] = f"sqlite:///{job.folder}/catalog.sqlite"
+    os.environ["PYICEBERG_CATALOG__LOCAL__WAREHOUSE"] = f"file://{job.folder}"
     command = [Path(sys.executable).with_name("quality-pipeline"), "build", pipeline, "--store", store, "--format=json"]
     if job.options.get("unchanged"):
         subprocess.run(command, cwd=job.folder, check=True, capture_output=True)

@@ -39,7 +39,8 @@ SUMMARY = f"SELECT count(*), sum(id), min(version), max(version) FROM {{}} WHERE
 
 # Forked from a process that has the imports loaded and no threads.
 processes = multiprocessing.get_context("forkserver")
-processes.set_forkserver_preload([__name__, "psycopg", "pyarrow.csv", "pyarrow.parquet", "filelock"])
+LIBRARIES = ["psycopg", "pyarrow.csv", "pyarrow.parquet", "filelock", "pyiceberg.catalog.sql", "pyiceberg.io.pyarrow"]
+processes.set_forkserver_preload([__name__, *LIBRARIES])
 
 
 def version_in(url, table="things"):

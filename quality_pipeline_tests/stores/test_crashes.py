@@ -218,3 +218,9 @@ def test_two_writers_take_turns(url, tmp_path):
             outcomes = sorted(finish(*build)[0].outcome for build in builds)
             assert outcomes == ["published", "published" if round % 2 else "unchanged"]
             drill.assert_recovers()
+
+
+def test_kills_and_two_writers_in_a_bucket(delta_az_url, tmp_path):
+    """On Azurite, whose conditional writes hold in a race."""
+    test_a_killed_build(delta_az_url, tmp_path / "kills", partitioned=False)
+    test_two_writers_take_turns(f"{delta_az_url}-2", tmp_path / "writers")
