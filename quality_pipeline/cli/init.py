@@ -7,11 +7,11 @@ from pathlib import Path
 
 import click
 
-from quality_pipeline.cli import reading
+from quality_pipeline.cli import options, reading
 
 
 @click.command("init")
-@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.argument("folder", type=options.LocalPath(file_okay=False, path_type=Path))
 @click.argument("more", nargs=-1, metavar="[--from FILE...]")
 @click.option(
     "--from", "first", multiple=True, metavar="FILE...", help="Files, globs, folders, databases or database URLs."

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import click
 
+from quality_pipeline.buckets.urls import scheme_of
 from quality_pipeline.cli import notifying
 from quality_pipeline.results import TableResult, exit_code
 
@@ -31,6 +32,16 @@ _FLAGS = {
     "--adopt": "Take over tables that another pipeline or program wrote.",
     "--together": "Commit all of the run's tables, or none.",
 }
+
+
+class LocalPath(click.Path):
+    """A path on this machine. A URL would otherwise be taken for a folder named after its scheme."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if scheme_of(value):
+            self.fail("give a path on this machine, not a URL.", param, ctx)
+        return super().convert(value, param, ctx)
+
 
 folder = click.argument("folder", required=False, type=click.Path(path_type=Path))
 store = click.option(

@@ -12,7 +12,7 @@ from quality_pipeline.cli import location, options
 @click.command("replay")
 @click.argument("table")
 @location.taking(options.config)
-@click.option("--from", "file", type=click.Path(path_type=Path), metavar="FILE", help="The rows, corrected.")
+@click.option("--from", "file", type=options.LocalPath(path_type=Path), metavar="FILE", help="The rows, corrected.")
 @options.text_or_json
 def command(where: location.Location, table: str, file: Path | None, output_format: str) -> None:
     """Offer the quarantined rows of a growing TABLE as a batch. What passes leaves the quarantine."""

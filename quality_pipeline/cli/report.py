@@ -16,7 +16,7 @@ from quality_pipeline.errors import QualityPipelineError
 @click.option(
     "--output",
     "-o",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=options.LocalPath(dir_okay=False, path_type=Path),
     default="report.html",
     show_default=True,
     help="The page to write.",

@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from pathlib import Path
 
+from quality_pipeline.buckets.urls import scheme_of
 from quality_pipeline.errors import StoreError, did_you_mean, import_extra
 from quality_pipeline.stores.store import Store, StoreOptions
 
@@ -70,7 +71,7 @@ def store_with(url: str, options: StoreOptions) -> Store:
     if not scheme:
         raise StoreError("The store is not a URL. Write it as duckdb:///warehouse.duckdb or parquet:///folder.")
     if is_outside(url):
-        raise StoreError(f"Tables cannot be published to `{scheme[1]}`. It can be a `source`; choose another store.")
+        raise StoreError(f"`{scheme[1]}` is not a kind of store, though it can be a `source`. Choose another store.")
     return _allowed(_kind_of_store(scheme[1].lower())(url, options))
 
 
@@ -116,7 +117,7 @@ def default_url(folder: Path) -> str:
 def local_path(url: str) -> Path:
     """The absolute path in `scheme:///relative` or `scheme:////absolute`."""
     scheme, _, rest = url.partition("://")
-    if not rest.startswith("/") or rest in ("/", "/:memory:"):
+    if not rest.startswith("/") or rest in ("/", "/:memory:") or scheme_of(rest[1:]):
         raise StoreError(
             f"A {scheme} URL needs a path after three slashes, as in {scheme}:///relative/path. "
             "A fourth slash makes it absolute."

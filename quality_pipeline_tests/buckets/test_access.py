@@ -2,6 +2,7 @@
 
 import os
 import time
+from urllib.request import Request, urlopen
 
 import pytest
 
@@ -9,6 +10,7 @@ from quality_pipeline.buckets.clients import Changed, Refused, storage_options
 from quality_pipeline.buckets.listings import listing, shared_listings
 from quality_pipeline.buckets.objects import CHUNK_BYTES, CONDITIONAL_BYTES, head, metadata, upload
 from quality_pipeline.buckets.urls import BucketError, BucketUrl, scheme_of
+from quality_pipeline_tests.servers.flaky import flaky
 
 slow = pytest.mark.slow
 
@@ -88,6 +90,32 @@ def test_an_unreachable_bucket_is_told_in_seconds(url):
     with pytest.raises(BucketError, match=r"^Cannot reach \w+://lake. Check the network and \w+\.$"):
         listing(BucketUrl.parse(url))
     assert time.monotonic() - start < 15
+
+
+@slow
+def test_throttling_and_broken_connections_are_retried(s3, monkeypatch):
+    s3.put("a.bin", content := os.urandom(100_000))
+    with flaky(s3.server.endpoint, faults := [503, "drop", None, 429, "cut"]) as endpoint:
+        monkeypatch.setenv("AWS_ENDPOINT_URL", endpoint)
+        (file,) = listing(BucketUrl.parse(s3.url))
+        assert file.open().read() == content and not faults
+        faults += [503] * 6
+        with pytest.raises(BucketError, match=r"failed a request .* \(503\). Try again later"):
+            file.open()
+
+
+@slow
+def test_a_key_that_s3_refuses_is_not_shown(s3):
+    def check_keys_after(requests):
+        urlopen(Request(f"{s3.server.endpoint}/moto-api/reset-auth", requests, {"Content-Type": "text/plain"})).close()
+
+    check_keys_after(b"0")
+    try:
+        with pytest.raises(Refused, match=r"was refused \(InvalidAccessKeyId\)") as raised:
+            listing(BucketUrl.parse(s3.url))
+    finally:
+        check_keys_after(b"inf")
+    assert "dummy" not in str(raised.value)
 
 
 @slow

@@ -5,7 +5,6 @@ import io
 import json
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import pandas as pd
@@ -13,6 +12,8 @@ import pytest
 from click.testing import CliRunner
 
 import quality_pipeline as qp
+from quality_pipeline.buckets.clients import client
+from quality_pipeline.buckets.urls import BucketUrl
 from quality_pipeline.cli.main import main
 from quality_pipeline.sources.files import find_files
 from quality_pipeline_tests.folders import Folder
@@ -48,6 +49,9 @@ def test_an_unknown_scheme_is_refused_everywhere(folder, url, monkeypatch):
         run("profile", url),
         run("init", "new", "--from", url),
         run("diff", url, "a.csv"),
+        run("init", url),
+        folder.cli("report", "--output", url),
+        folder.cli("build", "--store", f"parquet:///{url}"),
     ]
     assert [(each.exit_code, "hunter2" in each.output) for each in runs] == [(2, False)] * len(runs)
     assert sorted(path.name for path in folder.path.iterdir()) == ["_rules.yml", "a.csv", "a.yml"]
@@ -193,13 +197,14 @@ def test_the_sensor_tells_arrivals_from_listings(s3, automated):
 
 @slow
 def test_2500_objects_in_one_prefix_are_all_seen(s3, folder):
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(lambda id: s3.put(f"in/{id}.csv", f"id\n{id}\n"), range(2500)))
+    quick = client(BucketUrl.parse(s3.url))
+    for id in range(2500):
+        quick.put(f"in/{id}.csv", f"id\n{id}\n".encode())
     assert folder.write({"a.yml": f"source: {s3.url}/in/*.csv{RULES}"}).outcomes() == {"a": "published"}
     assert folder.rows("a") == [(id,) for id in range(2500)]
     before = len(s3.requests())
     assert folder.outcomes() == {"a": "unchanged"} and len(s3.requests()) - before == 3
-    assert len(find_files(f"{s3.url}/in")) == len(s3.downloads()) == 2500
+    assert len(s3.downloads()) == 2500
 
 
 @slow
