@@ -27,6 +27,12 @@ def reason_for_batch(
 
 def is_altered(request: Request, reader: Reader, state: State, *, has_batch: bool) -> bool:
     """A large table is not read before a batch. Its checksum goes on from the recorded one, so a change still shows."""
+    if state.version and not state.version.content and not request.flags.full_refresh:
+        if integrity.altered(reader, request.table, [state], thorough=True):
+            raise StoreError(
+                f"The last publish of {state.table} was cut short after its rows had changed, so its batch would be "
+                f"loaded twice. {START_AGAIN}."
+            )
     large = (state.version or Version()).rows > integrity.CHECKSUM_ROWS
     if request.flags.full_refresh or not large or request.flags.force or not has_batch:
         return bool(integrity.altered(reader, request.table, [state], thorough=request.flags.force))

@@ -40,7 +40,8 @@ class Timeline(History):
     def delta(self, batch: Batch, table: Relation, events: Relation | None) -> Delta:
         engine, old = self.engine, self._touched(table, batch.rows)
         known = events and self._touched(events, batch.rows)
-        changes = self._first(self._all_changes(batch.rows, old, known), self.mode.identifying, _ORIGIN)
+        # Staged, as Spark's optimizer fails on these windows over a union.
+        changes = self._first(engine.stage(self._all_changes(batch.rows, old, known)), self.mode.identifying, _ORIGIN)
         newest = self._value(self.mode.newest or "")
         in_order = f"OVER (PARTITION BY {', '.join(map(self._value, self.mode.key))} ORDER BY {newest})"
         values = self.dialect.hash(as_texts(self.dialect, changes, self._compared(batch, table)))
