@@ -98,15 +98,10 @@ def call(request: Request, given: dict[str, Any], published: Version | None, red
     if isinstance(function, Notebook):
         from quality_pipeline.project.notebook_kernel import run_notebook
 
-        keep = partial(keep_page, request.table, request.window, request.now, published, sensitive=sensitive)
-        return run_notebook(
-            function,
-            given,
-            request.table,
-            request.partition,
-            sensitive=sensitive,
-            keep=None if request.preview else keep,
-        )
+        table = request.table
+        keep_its_page = partial(keep_page, table, request.window, request.now, published, sensitive=sensitive)
+        keep = None if request.preview else keep_its_page
+        return run_notebook(function, given, table, request.partition, sensitive=sensitive, keep=keep)
     try:
         rows = function.call(**given)
         return rows.read() if isinstance(rows, Table) else rows
