@@ -11,7 +11,7 @@ from quality_pipeline.contracts.declaration import Node
 from quality_pipeline.contracts.key_rules import KeyRule, References, Unique
 from quality_pipeline.contracts.row_rules import RowRule
 from quality_pipeline.contracts.rule import Rule, parse_expression
-from quality_pipeline.names import NameSet
+from quality_pipeline.names import NameSet, folded
 
 if TYPE_CHECKING:
     from quality_pipeline.contracts.expressions import Expression
@@ -71,7 +71,7 @@ class WriteMode:
     @property
     def layout(self) -> list[str]:
         """What the published rows depend on, as a store records it."""
-        return [self.kind, ", ".join(sorted(self.key)).lower(), (self.newest or "").lower(), "close" * self.snapshots]
+        return [self.kind, folded(", ".join(sorted(self.key))), folded(self.newest or ""), "close" * self.snapshots]
 
 
 @dataclass(frozen=True)
