@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from quality_pipeline.contracts.types import BOOLEAN, INTEGER, STRING
 from quality_pipeline.discovery.names import words
 from quality_pipeline.discovery.values import Values
+from quality_pipeline.names import folded
 
 _PEOPLE = (
     "customer|client|user|employee|staff|person|people|member|patient|student|contact|owner|passenger|guest|"
@@ -53,7 +54,7 @@ def personal_columns(table: str, columns: Sequence[Values]) -> set[str]:
     plain = {name for name, text in names.items() if re.search(r"(?<!tax)(?<!national) (id|count|type)$", text)}
     found = {name for name, text in names.items() if name not in plain and _NAMES.search(text)}
     found |= {values.name for values in columns if _holds_personal(values)}
-    if found or re.search(_PEOPLE, table.lower()) or {"age", "sex", "gender"} & set(names.values()):
+    if found or re.search(_PEOPLE, folded(table)) or {"age", "sex", "gender"} & set(names.values()):
         found |= {name for name, text in names.items() if _OF_PEOPLE.search(text)}
     return found
 

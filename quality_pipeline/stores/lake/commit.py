@@ -10,7 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from quality_pipeline.errors import QualityPipelineError, StoreError
-from quality_pipeline.names import grouped
+from quality_pipeline.names import folded, grouped
 from quality_pipeline.stores.lake.journal import LostRace, Superseded, records_folder
 from quality_pipeline.stores.lake.manifest import DATA_FILE, Manifest, owner_of
 from quality_pipeline.stores.lake.writer import LakeWriter
@@ -106,7 +106,7 @@ class LakeCommit:
         if lost := next((owner for owner in owners if claims.get(owner) != self._id), None):
             raise LostRace(lost)
         for name in self._switches:
-            if name.lower() in self._session.versions:
+            if folded(name) in self._session.versions:
                 snapshot = self._format.snapshot(name)
-                if (snapshot and snapshot.version) != self._session.versions[name.lower()]:
+                if (snapshot and snapshot.version) != self._session.versions[folded(name)]:
                     raise LostRace(name)

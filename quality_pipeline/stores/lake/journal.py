@@ -14,6 +14,7 @@ from functools import partial
 from typing import TypeVar
 
 from quality_pipeline.errors import StoreError
+from quality_pipeline.names import folded
 from quality_pipeline.stores.lake.manifest import DATA_FILE, Manifest, owner_of
 from quality_pipeline.stores.lake.storage import RECORDS, Content, Storage
 from quality_pipeline.stores.lake.table_format import TableFormat
@@ -162,7 +163,7 @@ class Journal:
 
     def _sweep(self, owner: str, commit: str) -> None:
         """The claim is checked after listing, so that no listed file is of a commit that can still be decided."""
-        folders = [folder for folder in self.storage.folders() if folder.lower() in (owner, quarantine_name(owner))]
+        folders = [folder for folder in self.storage.folders() if folded(folder) in (owner, quarantine_name(owner))]
         listed = [key for folder in folders for key in self.storage.files(folder) if DATA_FILE in key]
         listed += self.storage.files(records_folder(owner))
         if (root := self.root()).claims.get(owner) == commit:

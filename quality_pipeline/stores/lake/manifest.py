@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 from quality_pipeline.contracts.types import ColumnType
-from quality_pipeline.names import NameMap
+from quality_pipeline.names import NameMap, folded
 from quality_pipeline.stores.store import quarantine_name
 
 # In the name of each data file that the toolkit writes. No other file is ever cleaned up.
@@ -19,7 +19,7 @@ _OWNED = re.compile(rf"(?:_quality_(?:before_\d+|files|events)_)?(.+?)(?:{quaran
 
 def owner_of(name: str) -> str:
     """The table whose manifest and lock cover this one, in lower case."""
-    found = _OWNED.fullmatch(name.lower())
+    found = _OWNED.fullmatch(folded(name))
     return found[1] if found else name
 
 

@@ -12,6 +12,7 @@ from functools import lru_cache
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.duckdb.spill import spilling
+from quality_pipeline.names import folded
 from quality_pipeline.stores.lake.journal import Journal
 from quality_pipeline.stores.lake.manifest import Manifest
 from quality_pipeline.stores.record_format import dump_state, load_state
@@ -31,7 +32,7 @@ class LakeRecords:
         self._journal, self._file = journal, lru_cache(maxsize=64)(journal.record)
 
     def states(self, manifest: Manifest, table: str, keys: Sequence[str | None] | None) -> dict[str | None, State]:
-        every = (group for group in manifest.states if group.startswith(f"{table.lower()}/"))
+        every = (group for group in manifest.states if group.startswith(f"{folded(table)}/"))
         groups = every if keys is None else {_group(table, key) for key in keys}
         texts = {key or None: text for group in sorted(groups) for key, text in self._texts(manifest, group).items()}
         return {key: load_state(texts[key]) for key in (texts if keys is None else keys) if key in texts}
@@ -71,7 +72,7 @@ class LakeRecords:
 
 
 def _group(table: str, partition: str | None) -> str:
-    return f"{table.lower()}/{(partition or '')[:7]}"
+    return f"{folded(table)}/{(partition or '')[:7]}"
 
 
 def _month(key: str) -> str:

@@ -14,7 +14,7 @@ from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.time_limit import TimeLimit
-from quality_pipeline.names import NameSet
+from quality_pipeline.names import NameSet, folded
 from quality_pipeline.stores.lake.commit import LakeCommit
 from quality_pipeline.stores.lake.files import Found, read_files
 from quality_pipeline.stores.lake.journal import Root
@@ -106,7 +106,7 @@ class LakeSession(Session):
             is_own = bool(snapshot and written and snapshot.shows(written))
             if is_own or not written or self._look(name)[1] == manifest:  # else a commit came between the two looks
                 break
-        self.versions.setdefault(name.lower(), snapshot.version if snapshot else None)
+        self.versions.setdefault(folded(name), snapshot.version if snapshot else None)
         return Found(spelling, written if is_own else None, snapshot) if spelling and snapshot else None
 
     def rows(self, found: Found) -> Relation:
