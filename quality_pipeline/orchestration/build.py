@@ -6,9 +6,12 @@ assets and asset checks, and functions that take a context or a resource.
 
 from __future__ import annotations
 
+import signal
+import socket
+import threading
 import time
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cache, partial
 from itertools import groupby
@@ -23,7 +26,6 @@ from quality_pipeline.orchestration import plain_assets
 from quality_pipeline.orchestration.assets import as_failure
 from quality_pipeline.orchestration.direct_invocation import completed
 from quality_pipeline.orchestration.naming import STORE_KEY, gated, projects_of, store_of, tags_of
-from quality_pipeline.orchestration.signals import passing_signals_on
 from quality_pipeline.orchestration.steps import (
     BuildOptions,
     Step,
@@ -263,3 +265,23 @@ class _Build:
                 )
             elif step.key in made or run.success:
                 self._report(result if step.key in made else replace(result, outcome="unchanged"))
+
+
+@contextmanager
+def passing_signals_on() -> Iterator[None]:
+    """Raise a signal again after the block. Dagster takes one for the end of a single run, or drops it."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    listening, writing = socket.socketpair()
+    with listening, writing:
+        listening.setblocking(False)
+        writing.setblocking(False)
+        before = signal.set_wakeup_fd(writing.fileno())
+        try:
+            yield
+        finally:
+            signal.set_wakeup_fd(before)
+            with suppress(BlockingIOError):
+                for number in {*listening.recv(4096)} & {signal.SIGINT, signal.SIGTERM}:
+                    signal.raise_signal(number)
