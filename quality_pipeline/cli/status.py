@@ -22,12 +22,12 @@ def command(where: location.Location, output_format: str) -> None:
     from quality_pipeline.runner.housekeeping import leftovers
 
     with where.definitions() as defs:
-        order = where.build_options()
-        decisions, store = forecast(defs, order), store_for(defs, order)
+        build_options = where.build_options()
+        decisions, store = forecast(defs, build_options), store_for(defs, build_options)
         tables = {
             found.table.name: found
             for project in projects_of(defs)
-            for found in read_conditions(project, store, order.now, decisions)
+            for found in read_conditions(project, store, build_options.now, decisions)
         }
         left = leftovers(projects_of(defs), store_of(defs), datetime.now(UTC))
     statuses = [TableStatus.of(decision, tables[decision.state.table]) for decision in decisions]
