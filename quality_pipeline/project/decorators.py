@@ -67,7 +67,7 @@ def check(
 ) -> Callable[[F], F]:
     """Make a function part of a table's gate. It gets the rows that would be published.
 
-    It returns a bool, a boolean Series of the valid rows, or a frame of the offending ones. One that is annotated
+    It returns a bool, a boolean Series of the valid rows, or a frame of the failing ones. One that is annotated
     `-> None` asserts instead. `pure` is as for a table.
     """
     if not isinstance(table, str):
