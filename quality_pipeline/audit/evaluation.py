@@ -27,6 +27,9 @@ def table_scanner(table: Conformed, columns: Columns) -> Scanner:
     for name in columns.usable:
         scanner.opposites[columns.present(name)] = [columns.missing(name)]
         scanner.opposites |= {typed: [columns.mistyped(name)] for typed in columns.well_typed([name])}
+        if columns.type(name) == STRING:
+            value = columns.value(name)
+            scanner.prefilters[columns.missing(name)] = f"{value} IS NULL OR {columns.dialect.may_be_blank(value)}"
     return scanner
 
 
@@ -40,6 +43,7 @@ def evaluate(
 ) -> list[Plan]:
     """Give each plan its verdict, and return those with failing rows. `along` are counted in the same scan."""
     shared = [plan for plan in plans if not plan.marked]
+    scanner.prefilters |= {v.condition: v.violates for v in (plan.violation for plan in shared) if v.harmless}
     scanner.prefetch_columns(_costly_columns(shared, columns))
     scanner.prefetch_counts(
         {**along, **{plan.violation.condition: plan.rule.columns for plan in shared}},

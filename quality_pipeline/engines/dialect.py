@@ -94,6 +94,10 @@ class Dialect:
         """Whether a text is empty or all spaces. Its first character mostly tells."""
         return f"(ascii({value}) NOT BETWEEN 33 AND 132 AND trim(LEADING {self.text(_SPACES)} FROM {value}) = '')"
 
+    def may_be_blank(self, value: str) -> str:
+        """A simpler test, which every blank text passes."""
+        return self.is_blank(value)
+
     def longer(self, value: str, characters: int) -> str:
         longer = f"length({value}) > {characters}"
         # No text has more characters than bytes.
@@ -182,7 +186,11 @@ class DuckDBDialect(Dialect):
 
     def is_blank(self, value: str) -> str:
         spaces = self.matches(value, r"[\t-\r\x1c-\x1f\x85\pZ]*")
-        return f"(({value} < '!' OR {value} >= chr(133)) AND {spaces})"
+        return f"({self.may_be_blank(value)} AND {spaces})"
+
+    def may_be_blank(self, value: str) -> str:
+        # In the order of bytes. One space before a visible character is common, and is no blank either.
+        return f"(({value} < '!' AND {value} NOT BETWEEN ' !' AND ' ~') OR {value} >= chr(133))"
 
     def is_in(self, value: str, kind: ColumnType, literals: Sequence[str]) -> str:
         # Searching a short list is as quick as the join that IN would become, and keeps the order of the rows.

@@ -39,12 +39,14 @@ class Scanner:
     """Answers questions about one relation, and remembers the answers. An engine with quicker ways has a subclass.
 
     `order` are the columns that sort the rows as they came in. `opposites` may give, for a condition, some that all
-    hold for exactly the other rows and are cheaper or known anyway.
+    hold for exactly the other rows and are cheaper or known anyway. `prefilters` may give a simpler one that all of its
+    rows meet, and few others.
     """
 
     def __init__(self, engine: Engine, relation: Relation, order: Sequence[str] = ()) -> None:
         self.engine, self.relation, self.order = engine, relation, order
         self.opposites: dict[str, Sequence[str]] = {}
+        self.prefilters: dict[str, str] = {}
         self._counts: dict[str, Any] = {"FALSE": 0}
         self._samples: dict[str, list[Row]] = {}
 
@@ -75,9 +77,8 @@ class Scanner:
 
     def prefetch_counts(self, conditions: Conditions, likely: Conditions | None = None) -> None:
         """Count in one scan. The `likely` ones come along, as one more count is nearly free, unlike a scan."""
-        outputs = {each: self.engine.dialect.count_if(each) for each in self._unknown({**(likely or {}), **conditions})}
-        values = self.aggregate(outputs.values())
-        self._counts |= {condition: values[output] for condition, output in outputs.items()}
+        if unknown := self._unknown({**(likely or {}), **conditions}):
+            self._counts |= self._aggregate_each(list(unknown), self.engine.dialect.count_if)
 
     def prefetch_columns(self, columns: Iterable[ColumnConditions]) -> None:
         """Count those of these conditions for which the engine has something quicker than a scan."""
@@ -92,6 +93,12 @@ class Scanner:
     def _unknown(self, conditions: Conditions) -> Conditions:
         wanted = {self._opposite(condition) or condition: columns for condition, columns in conditions.items()}
         return {condition: columns for condition, columns in wanted.items() if condition not in self._counts}
+
+    def _aggregate_each(self, conditions: Sequence[str], aggregate: Callable[[str], str]) -> dict[str, Any]:
+        """For each condition, the value or QueryError of the same aggregate over its rows."""
+        outputs = [aggregate(condition) for condition in conditions]
+        values = self.aggregate(outputs)
+        return {condition: values[output] for condition, output in zip(conditions, outputs, strict=True)}
 
     def _aggregate(self, aggregates: list[str]) -> Sequence[Any]:
         return self.engine.fetch(f"SELECT {', '.join(aggregates)} FROM {self.relation.sql} AS t")[0]

@@ -34,5 +34,21 @@ class Content(NamedTuple):
         return digest([(name, str(kind)) for name, kind in rows.columns.items()], self.rows, self.checksum)
 
 
+class ListDigest:
+    """The `digest` of a list, to which items can be added without reading the earlier ones again."""
+
+    def __init__(self) -> None:
+        self._hash, self._separator = hashlib.sha256(b"[["), ""
+
+    def add(self, item: Any) -> None:
+        self._hash.update((self._separator + json.dumps(item, sort_keys=True)).encode())
+        self._separator = ", "
+
+    def __str__(self) -> str:
+        closed = self._hash.copy()
+        closed.update(b"]]")
+        return closed.hexdigest()[:32]
+
+
 def digest(*parts: Any) -> str:
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]

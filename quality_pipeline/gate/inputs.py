@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from datetime import datetime
+from typing import Any, Generic, TypeVar
 
 from quality_pipeline.audit.conform import conform
 from quality_pipeline.audit.scope import in_window
@@ -14,7 +16,7 @@ from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.types import NULL, STRING
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Relation
-from quality_pipeline.gate.content import Content, digest
+from quality_pipeline.gate.content import Content, ListDigest, digest
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.project.sensitivity import Sensitivity
 from quality_pipeline.sources.rows import Rows
@@ -23,6 +25,8 @@ from quality_pipeline.stores.marks import Marks, StoreMarks
 from quality_pipeline.stores.records import State, Version
 from quality_pipeline.stores.store import PartitionRange, Store
 from quality_pipeline.stores.transaction import Transaction
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,30 @@ class TableInput:
         return None if self.windows is None else [window.key for window in self.windows]
 
 
+@dataclass
+class Prefix(Generic[T]):
+    """A `value` that sums up a table's first partitions: those up to `end`, the last of which has the key `last`.
+
+    Each partition of a child refers to all of its parent's up to its own, so each goes on from the one before.
+    """
+
+    value: T
+    end: datetime | None = None
+    last: str = ""
+
+    def advance(self, source: TableInput) -> TableInput | None:
+        """Take in the rest of a cumulative input, and return that. None if it does not follow on from this prefix."""
+        assert source.window and source.table.contract.partitions
+        rest = replace(source, window=replace(source.window, start=self.end or source.window.start))
+        if windows := rest.windows:
+            if min(window.key for window in windows) <= self.last:
+                return None
+            self.end, self.last = windows[-1].end, max(window.key for window in windows)
+        elif self.end and source.window.end <= source.table.contract.partitions.window(self.last).start:
+            return None
+        return rest
+
+
 @contextmanager
 def reading(store: Store, timezone: str | None = None) -> Iterator[Reader]:
     with Transaction(store, timezone=timezone) as transaction:
@@ -69,6 +97,7 @@ class Reader:
         self._sensitivity: Sensitivity | None = None
         self._external: dict[TableInput, Relation] = {}
         self._contents: dict[TableInput, str] = {}
+        self._prefixes: dict[tuple[str, Callable[[], Any]], Prefix[Any]] = {}
 
     @property
     def local(self) -> DuckDB:
@@ -88,6 +117,19 @@ class Reader:
             states = (found[key] for key in sorted(filter(None, found)))
             return [replace(s, attempt=None) if s.failed and s.partition not in partitions else s for s in states]
         return [self.state(name, key) for key in keys]
+
+    def resume(self, source: TableInput, summary: Callable[[], T]) -> tuple[T, TableInput]:
+        """A summary of an input's first partitions, and the rest of them, which the caller must add to it.
+
+        Only that of a cumulative input is kept for the next call.
+        """
+        if not source.cumulative:
+            return summary(), source
+        key = source.table.name, summary
+        if key in self._prefixes and (rest := self._prefixes[key].advance(source)):
+            return self._prefixes[key].value, rest
+        prefix = self._prefixes[key] = Prefix(summary())
+        return prefix.value, prefix.advance(source) or source
 
     def redactor(self, project: Project, table: TableSpec, candidate: Marks | None = None) -> Redactor:
         """What may be shown of the table's published rows, or of a `candidate` for it."""
@@ -111,7 +153,10 @@ class Reader:
     def content(self, source: TableInput) -> str:
         """Equal for equal rows."""
         if not source.table.contract.external:
-            return digest([(key, version.content) for key, version in self.versions(source)])
+            found, rest = self.resume(source, ListDigest)
+            for key, version in self.versions(rest):
+                found.add((key, version.content))
+            return str(found)
         if source not in self._contents:  # others write it, so no record can tell
             self._contents[source] = Content.of(self.engine, self.rows(source)).name(self.rows(source))
         return self._contents[source]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import datetime
 from typing import Literal
 
 from quality_pipeline.gate.inputs import Reader, TableInput
@@ -14,33 +16,55 @@ from quality_pipeline.stores.records import State, Version
 PlannedStates = dict[str, dict[str | None, Literal["pending", "blocked"]]]
 
 
-def planned_for(source: TableInput, planned: PlannedStates) -> Mapping[str | None, str]:
-    ahead, keys = planned.get(source.table.name, {}), source.keys
-    return ahead if keys is None else {key: ahead[key] for key in keys if key in ahead}
+@dataclass
+class InputStatus:
+    """What the records and the run so far say of an input. Each label is that of the first such partition.
+
+    failed:    why its last attempt stands in the way.
+    blocked:   the label of one that the run has found blocked.
+    absent:    the label of one that is needed and not in the store.
+    pending:   the run has yet to build some of it.
+    published: some of the rest has a version.
+    """
+
+    failed: str | None = None
+    blocked: str | None = None
+    absent: str | None = None
+    pending: bool = False
+    published: bool = False
+
+    @classmethod
+    def of(cls, source: TableInput, planned: PlannedStates, reader: Reader, now: datetime) -> InputStatus:
+        status, rest = reader.resume(source, cls)
+        table, ahead, keys = source.table, planned.get(source.table.name, {}), rest.keys
+        ahead = ahead if keys is None else {key: ahead[key] for key in keys if key in ahead}
+        status.pending |= "pending" in ahead.values()
+        for key in (key for key, plan in ahead.items() if plan == "blocked"):
+            status.blocked = status.blocked or State(table=table.name, partition=key).label
+        future = {window.key for window in rest.windows or () if window.start > now}
+        for state in (state for state in reader.parts(rest) if ahead.get(state.partition) != "pending"):
+            status.published |= bool(state.version)
+            if state.failed and state.attempt:
+                status.failed = status.failed or f"{state.label} {state.attempt.failure_phrase}"
+            if not status.absent and not table.contract.external:
+                expected = source.window is not None and not source.cumulative and state.partition not in future
+                gone = state.holds_rows and not reader.exists(table.name, state.partition)
+                if gone or (not state.version and (expected or not table.contract.partitions)):
+                    status.absent = state.label
+        return status
 
 
-def obstacle(source: TableInput, ahead: Mapping[str | None, str], reader: Reader, request: Request) -> str | None:
+def obstacle(source: TableInput, status: InputStatus, reader: Reader, request: Request) -> str | None:
     """Why `source` cannot be read, as far as the records tell."""
     table = source.table
-    parts = [state for state in reader.parts(source) if ahead.get(state.partition) != "pending"]
-    if not request.flags.allow_stale:
-        for state in parts:
-            if state.failed and state.attempt:
-                return f"{state.label} {state.attempt.failure_phrase}"
-        if blocked := [key for key, planned in ahead.items() if planned == "blocked"]:
-            return f"{State(table=table.name, partition=blocked[0]).label} is blocked"
+    if not request.flags.allow_stale and (status.failed or status.blocked):
+        return status.failed or f"{status.blocked} is blocked"
     if table.contract.external:
         return None
-    if (owner := reader.other_owner(table)) and "pending" not in ahead.values():
+    if (owner := reader.other_owner(table)) and not status.pending:
         return f"{table.name} belongs to {owner}"
-    future = {window.key for window in source.windows or () if window.start > request.now}
-    for state in parts:
-        expected = source.window is not None and not source.cumulative and state.partition not in future
-        gone = state.holds_rows and not reader.exists(table.name, state.partition)
-        if gone or (not state.version and (expected or not table.contract.partitions)):
-            return f"{state.label} has not been built"
-    if source.windows is None and "pending" not in ahead.values() and not any(state.version for state in parts):
-        return f"{table.name} has not been built"
+    if status.absent or not (source.window or status.pending or status.published):
+        return f"{status.absent or table.name} has not been built"
     return None
 
 

@@ -14,7 +14,7 @@ from quality_pipeline.gate.judging import sees_whole_table
 from quality_pipeline.gate.request import CHECKS, OTHER_PARTITIONS, PARENTS, ROW_RULES, Action, Decision, Request, Undo
 from quality_pipeline.gate.source_files import Stamps, database_files, source_files, source_store, stamp
 from quality_pipeline.planning import fingerprints, growing, integrity
-from quality_pipeline.planning.blocking import PlannedStates, obstacle, planned_for
+from quality_pipeline.planning.blocking import InputStatus, PlannedStates, obstacle
 from quality_pipeline.planning.retention import reason_to_keep
 from quality_pipeline.project.model import Check
 from quality_pipeline.stores.records import FORMAT, State, Version
@@ -33,11 +33,12 @@ def decide(request: Request, reader: Reader, planned: PlannedStates | None = Non
         )
     if request.undo and table.name in request.undo.to:
         return _for_rollback(request, request.undo, reader, state)
-    waiting = [(source, planned_for(source, planned or {})) for group in request.inputs() for source in group]
-    for source, ahead in waiting:
-        if reason := obstacle(source, ahead, reader, request):
+    sources = (source for group in request.inputs() for source in group)
+    waiting = [(source, InputStatus.of(source, planned or {}, reader, request.now)) for source in sources]
+    for source, status in waiting:
+        if reason := obstacle(source, status, reader, request):
             return Decision("block", reason, state)
-    if pending := next((source for source, ahead in waiting if "pending" in ahead.values()), None):
+    if pending := next((source for source, status in waiting if status.pending), None):
         return Decision("build", f"{pending.table.name} may change" if state.version else "never built", state)
     if table.contract.external:
         return Decision("audit", "others write it", state, outdated=not state.attempt or state.failed)

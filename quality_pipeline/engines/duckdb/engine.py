@@ -119,6 +119,19 @@ class DuckDB(Engine):
         if self._private:
             self.execute("SET parquet_metadata_cache = true")
 
+    @contextmanager
+    def without_optimizers(self, *names: str) -> Iterator[None]:
+        """The setting holds for the whole database, so one that others have open keeps its optimizers."""
+        ((before,),) = self.fetch("FROM (SELECT current_setting('disabled_optimizers'))")
+        if before or not self._settings:
+            yield
+            return
+        self.execute(f"SET disabled_optimizers = {DUCKDB.text(','.join(names))}")
+        try:
+            yield
+        finally:
+            self.execute("RESET disabled_optimizers")
+
     def sibling(self, timezone: str | None = None) -> DuckDB:
         """Another connection to the same database, for another thread."""
         with self._translated():

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 # Past this many, planning a scan for each column costs more than reading all of them once.
 MAX_SEPARATE_SCANS = 50
+# Past this many, comparing every pair of conditions costs more than evaluating the common parts of some twice.
+MAX_COMPARED_CONDITIONS = 100
 
 
 class DuckDBScanner(Scanner):
@@ -47,8 +49,7 @@ class DuckDBScanner(Scanner):
     def prefetch_samples(self, conditions: Sequence[str], columns: Sequence[str]) -> None:
         """One scan finds where each condition's first rows are, and another fetches them."""
         if self.order and len(conditions) > self.engine.thresholds.separate_samples:
-            firsts = [f"min(CASE WHEN {each} THEN {self._position} END, {SAMPLE_ROWS})" for each in conditions]
-            positions = list(self.aggregate(firsts).values())
+            positions = list(self._aggregate_each(conditions, self._first_positions).values())
             if not any(isinstance(found, QueryError) for found in positions):
                 self._samples |= zip(conditions, self._rows_at(positions, columns), strict=True)
 
@@ -63,6 +64,19 @@ class DuckDBScanner(Scanner):
 
     def _is_large(self) -> bool:
         return (self.count("TRUE") if self.frame is None else len(self.frame)) > self.engine.thresholds.large_rows
+
+    def _aggregate_each(self, conditions: Sequence[str], aggregate: Callable[[str], str]) -> dict[str, Any]:
+        """Many conditions are planned in linear time.
+
+        DuckDB's hash of an expression forgets a column that is named twice, as in `c < 0 AND c IS NOT NULL`. Looking
+        for equal expressions, it then compares every pair. So each condition gets a number of its own for the binder,
+        and the optimizer, which sees that number folded away, does not look.
+        """
+        if len(conditions) <= MAX_COMPARED_CONDITIONS:
+            return super()._aggregate_each(conditions, aggregate)
+        numbered = [f"({condition}) AND {number} >= 0" for number, condition in enumerate(conditions)]
+        with self.engine.without_optimizers("common_subexpressions", "common_aggregate"):
+            return dict(zip(conditions, super()._aggregate_each(numbered, aggregate).values(), strict=True))
 
     def _aggregate(self, aggregates: list[str]) -> Sequence[Any]:
         """A wide Parquet file may be one row group, which one thread reads. So each thread gets some of the columns."""
@@ -81,7 +95,9 @@ class DuckDBScanner(Scanner):
         groups, scans = list(by_columns.values()), []
         for index, group in enumerate(groups):
             counts = map(self.engine.dialect.count_if, group) if group[1:] else ["count(*)"]
-            met = " OR ".join(f"({condition})" for condition in group)
+            # A filter with OR stays outside the scan if any part of it has a pattern, as the test for blank text does.
+            filters = [self.prefilters.get(condition, condition) for condition in group] if group[1:] else group
+            met = " OR ".join(f"({condition})" for condition in filters)
             scans.append(f"SELECT {index}, [{', '.join(counts)}] FROM {self.relation.sql} AS t WHERE {met}")
         found: dict[str, int] = {}
         for index, numbers in self.engine.fetch(" UNION ALL ".join(scans)):
@@ -91,6 +107,9 @@ class DuckDBScanner(Scanner):
     @property
     def _position(self) -> str:
         return f"({self.engine.names(self.order)})"
+
+    def _first_positions(self, condition: str) -> str:
+        return f"min(CASE WHEN {condition} THEN {self._position} END, {SAMPLE_ROWS})"
 
     def _rows_at(self, lists: Iterable[Sequence[Any]], columns: Sequence[str]) -> list[list[Row]]:
         """The rows of each list of positions. Bounds and a limit let the scan skip and stop, unlike a long IN."""

@@ -1,0 +1,117 @@
+"""Costs that must grow in line with the columns or the partitions. Work is counted, as seconds vary."""
+
+import cProfile
+import logging
+import pstats
+from datetime import UTC, datetime, timedelta
+
+import duckdb
+import pyarrow as pa
+import pytest
+
+import quality_pipeline as qp
+from quality_pipeline.engines.duckdb.scanner import MAX_COMPARED_CONDITIONS
+from quality_pipeline.gate.content import digest
+from quality_pipeline.gate.inputs import TableInput, reading
+from quality_pipeline.gate.request import Request
+from quality_pipeline.planning.planner import plan
+from quality_pipeline.project.graph import load_project
+from quality_pipeline.stores.records import State, Version
+from quality_pipeline.stores.store import Change
+
+START = datetime(2025, 1, 1, tzinfo=UTC)
+
+
+def calls(work):
+    """How many functions the work calls."""
+    profile = cProfile.Profile()
+    profile.runcall(work)
+    return pstats.Stats(profile).total_calls
+
+
+def assert_linear(cost, size):
+    """Twice the step costs twice as much more, where a square would cost four times as much. The first run imports."""
+    _, small, middle, large = map(cost, (size, size, 2 * size, 4 * size))
+    assert large - middle < 2.2 * (middle - small)
+
+
+def bounded(count):
+    return qp.Contract(columns={f"c{index}": {"type": "integer", "min": 0} for index in range(count)})
+
+
+def test_check_by_columns(tmp_path):
+    def cost(count):
+        (file := tmp_path / "t.csv").write_text(",".join(bounded(count).columns) + "\n" + ",".join(["-1"] * count))
+        return calls(lambda: qp.validate(file, bounded(count)))
+
+    assert_linear(cost, 30)
+
+
+def test_duckdb_does_not_compare_every_pair_of_many_conditions(caplog):
+    count = MAX_COMPARED_CONDITIONS + 1
+    table = pa.table({f"c{index}": [-1, None, -(index % 2)] for index in range(count)})
+    with caplog.at_level(logging.DEBUG, "quality_pipeline.sql"):
+        result = qp.validate(table, bounded(count))
+    found = [[row["_row"] for row in result.check(f"c{index}_min").sample] for index in range(count)]
+    assert found == [[0, 2] if index % 2 else [0] for index in range(count)]
+    with duckdb.connect() as replay:
+        disabled = []
+        for sql in caplog.messages:
+            if sql.startswith(("SET", "RESET")):
+                replay.execute(sql)
+            elif sql.count("CASE WHEN") >= count:
+                disabled += replay.execute("SELECT current_setting('disabled_optimizers')").fetchall()
+        assert ["common_subexpressions" in names for (names,) in disabled] == [True, True]
+        assert replay.execute("SELECT current_setting('disabled_optimizers')").fetchall() == [("",)]
+
+
+@pytest.mark.slow
+def test_select_star_by_columns_of_which_one_is_sensitive(folder):
+    def cost(count):
+        names = [f"c{index}" for index in range(count)]
+        contract = "source: raw.csv\ncolumns: {c0: {sensitive: true}}"
+        folder.write({"raw.csv": ",".join(names) + "\n" + ",".join(names), "raw.yml": contract})
+        folder.write({"copy.sql": "SELECT * FROM raw"}).build("raw")
+        return calls(lambda: results.append(folder.build("copy", force=True)["copy"].outcome))
+
+    results = []
+    assert_linear(cost, 50)
+    assert set(results) == {"published"}
+
+
+def family(folder, hours):
+    """Hourly parents and children, with the records of a parent whose every hour is published."""
+    keys = [f"{START + timedelta(hours=hour):%Y-%m-%d-%H:00}" for hour in range(hours)]
+    shared = "timezone: UTC\npartitions: {every: hour, column: seen, start: 2025-01-01}\n"
+    folder.write(
+        {
+            "parent.yml": shared + "source: parent/{partition}.csv\ncolumns: {id: {type: integer}}",
+            "child.yml": shared + "source: child/{partition}.csv\ncolumns: {id: {references: parent.id}}",
+        }
+    )
+    with folder.store.session() as session:
+        session.engine.execute("CREATE TABLE IF NOT EXISTS parent (id BIGINT, seen TIMESTAMP)")
+        session.commit(Change(states=[State(table="parent", partition=k, version=Version(content=k)) for k in keys]))
+    return load_project(folder.path), keys
+
+
+@pytest.mark.parametrize("parents", ["published", "pending"])
+def test_status_by_partitions_that_refer_to_all_earlier_ones(folder, parents):
+    def cost(hours):
+        project, keys = family(folder, hours)
+        requests = [Request(project, project.tables["child"], key) for key in keys]
+        planned = {"parent": dict.fromkeys(keys, "pending")} if parents == "pending" else {}
+        return calls(lambda: actions.update(decision.action for decision in plan(requests, folder.store, planned)))
+
+    actions = set()
+    assert_linear(cost, 20)
+    assert actions == {"build"}
+
+
+def test_earlier_partitions_have_one_digest_in_whatever_order_they_are_asked_for(folder):
+    project, keys = family(folder, 6)
+    parent = project.tables["parent"]
+    with reading(folder.store) as reader:
+        for last in (0, 1, 1, 4, 3, 5, 0):
+            source = TableInput.of(parent, parent.contract.partitions.window(keys[last]), cumulative=True)
+            assert reader.content(source) == digest([(key, key) for key in keys[: last + 1]])
