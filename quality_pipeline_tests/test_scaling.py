@@ -17,7 +17,8 @@ from quality_pipeline.gate.request import Request
 from quality_pipeline.planning.planner import plan
 from quality_pipeline.project.graph import load_project
 from quality_pipeline.stores.records import State, Version
-from quality_pipeline.stores.store import Change
+from quality_pipeline.stores.store import Change, Write
+from quality_pipeline_tests.folders import Folder
 
 START = datetime(2025, 1, 1, tzinfo=UTC)
 
@@ -83,20 +84,23 @@ def family(folder, hours):
     """Hourly parents and children, with the records of a parent whose every hour is published."""
     keys = [f"{START + timedelta(hours=hour):%Y-%m-%d-%H:00}" for hour in range(hours)]
     shared = "timezone: UTC\npartitions: {every: hour, column: seen, start: 2025-01-01}\n"
+    shared += "columns:\n  seen: {type: timestamp}\n"
     folder.write(
         {
-            "parent.yml": shared + "source: parent/{partition}.csv\ncolumns: {id: {type: integer}}",
-            "child.yml": shared + "source: child/{partition}.csv\ncolumns: {id: {references: parent.id}}",
+            "parent.yml": shared + "  id: {type: integer}\nsource: parent/{partition}.csv",
+            "child.yml": shared + "  id: {references: parent.id}\nsource: child/{partition}.csv",
         }
     )
+    states = [State(table="parent", partition=key, version=Version(content=key)) for key in keys]
     with folder.store.session() as session:
-        session.engine.execute("CREATE TABLE IF NOT EXISTS parent (id BIGINT, seen TIMESTAMP)")
-        session.commit(Change(states=[State(table="parent", partition=k, version=Version(content=k)) for k in keys]))
+        session.commit(Change([Write("parent", session.engine.relation("(SELECT 1 AS id)"))], states))
     return load_project(folder.path), keys
 
 
 @pytest.mark.parametrize("parents", ["published", "pending"])
-def test_status_by_partitions_that_refer_to_all_earlier_ones(folder, parents):
+def test_status_by_partitions_that_refer_to_all_earlier_ones(tmp_path, parents):
+    folder = Folder(tmp_path)
+
     def cost(hours):
         project, keys = family(folder, hours)
         requests = [Request(project, project.tables["child"], key) for key in keys]
@@ -108,7 +112,8 @@ def test_status_by_partitions_that_refer_to_all_earlier_ones(folder, parents):
     assert actions == {"build"}
 
 
-def test_earlier_partitions_have_one_digest_in_whatever_order_they_are_asked_for(folder):
+def test_earlier_partitions_have_one_digest_in_whatever_order_they_are_asked_for(tmp_path):
+    folder = Folder(tmp_path)
     project, keys = family(folder, 6)
     parent = project.tables["parent"]
     with reading(folder.store) as reader:

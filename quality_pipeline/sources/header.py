@@ -6,6 +6,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import chain
 
 from quality_pipeline.contracts.model import MAX_COLUMNS, Contract
@@ -200,5 +201,6 @@ def shared_columns(files: Mapping[File, Iterable[str]], contract: Contract) -> l
     return shared
 
 
+@lru_cache(maxsize=1024)  # the files of a glob have the same names
 def _key(name: str) -> str:
     return " ".join(folded(unicodedata.normalize("NFC", name)).split())

@@ -49,6 +49,10 @@ class Quoting:
 
     def row(self, text: bytes, start: int) -> tuple[list[str], int] | None:
         """The cells of the row at `start`, and its end. None if its quotes are broken."""
+        end = LINE_END.search(text, start)
+        line = text[start : end.start() if end else None]
+        if b'"' not in line and line.count(self._mark) < MAX_CELLS:
+            return line.decode().split(self._mark.decode()), end.end() if end else len(text)
         cells = []
         while cell := self._cell.match(text, start):
             cells.append(self._content(cell).decode())

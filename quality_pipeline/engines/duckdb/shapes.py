@@ -53,5 +53,15 @@ def _shapes(pairs: pa.Array, texts: pa.Array) -> pa.Array:
     codes = pa.Array.from_buffers(pa.uint16(), len(even) // 2, [None, even])
     replaced = pc.take(pairs, codes, boundscheck=False).buffers()[1]
     shapes = pa.Array.from_buffers(texts.type, len(texts), [missing, offsets, replaced], offset=texts.offset)
+    starts = np.frombuffer(offsets, np.int64 if texts.type == pa.large_string() else np.int32)
+    if not _may_have_blanks(np.frombuffer(even, np.int8), starts[texts.offset : texts.offset + len(texts) + 1]):
+        return shapes
     blank = pc.utf8_is_space(texts)
     return pc.if_else(blank, texts, shapes) if blank.true_count else shapes
+
+
+def _may_have_blanks(codes: np.ndarray, starts: np.ndarray) -> bool:
+    """Whether some text has no visible ASCII in its first two bytes. Past ASCII, the `codes` are negative."""
+    unsure = np.flatnonzero(codes.take(starts[:-1]) <= ord(" "))
+    first, end = starts.take(unsure), starts.take(unsure + 1)
+    return bool(((first < end) & (codes.take(np.minimum(first + 1, end - 1)) <= ord(" "))).any())

@@ -71,5 +71,6 @@ def _are_few(engine: DuckDB, distinct: pa.Array | pa.RecordBatch, values: pa.Arr
 
 
 def _weighted(engine: DuckDB, counts: str, conditions: Sequence[str]) -> dict[str, int]:
+    conditions = list(dict.fromkeys(conditions))
     sums = ", ".join(f"coalesce(sum(CASE WHEN {condition} THEN {COPIES} END), 0)" for condition in conditions)
     return dict(zip(conditions, engine.fetch(f"SELECT {sums} FROM {counts} AS t")[0], strict=True))
