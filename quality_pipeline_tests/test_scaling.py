@@ -71,7 +71,7 @@ def test_select_star_by_columns_of_which_one_is_sensitive(folder):
     def cost(count):
         names = [f"c{index}" for index in range(count)]
         contract = "source: raw.csv\ncolumns: {c0: {sensitive: true}}"
-        folder.write({"raw.csv": ",".join(names) + "\n" + ",".join(names), "raw.yml": contract})
+        folder.write({"raw.csv": ",".join(names) + "\n" + ",".join(["1"] * count), "raw.yml": contract})
         folder.write({"copy.sql": "SELECT * FROM raw"}).build("raw")
         return calls(lambda: results.append(folder.build("copy", force=True)["copy"].outcome))
 
