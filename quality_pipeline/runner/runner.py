@@ -20,6 +20,7 @@ from quality_pipeline.gate.request import Decision, Flags, Request
 from quality_pipeline.planning.blocking import PlannedStates, identity, unaudited
 from quality_pipeline.planning.decision import decide
 from quality_pipeline.planning.fingerprints import depends_on_other_partitions
+from quality_pipeline.planning.widening import widened
 from quality_pipeline.project.model import TableSpec
 from quality_pipeline.results import TableResult
 from quality_pipeline.runner.groups import Group, Place, Scope, if_refused
@@ -154,6 +155,7 @@ class Runner:
     def _stage_group(self, group: Group, transaction: Transaction) -> list[Attempt]:
         requests, attempts = group.requests, []
         self._add_marks(requests, transaction)
+        self._convert(requests, transaction)
         for request in requests:
             self.blocked.get(request.table.name, {}).pop(request.key, None)
         for request in requests:
@@ -180,6 +182,14 @@ class Runner:
         if states := [state for request in requests for state in add_marks(request, reader)]:
             transaction.stage(Change(states=states))
             transaction.commit()
+
+    def _convert(self, requests: Sequence[Request], transaction: Transaction) -> None:
+        """A column's new type gets a commit of its own, as all partitions must have it before one is written."""
+        for request in {request.table: request for request in requests if request.key}.values():
+            transaction.next_table(request.table.contract.timezone)
+            if change := widened(request, Reader(transaction)):
+                transaction.stage(change)
+                transaction.commit()
 
     def _decide(self, request: Request, reader: Reader) -> Decision:
         decision = decide(request, reader, self.blocked)

@@ -134,6 +134,10 @@ class FolderSession(Session):
             change.confirm()
 
     def _put(self, commit: FolderCommit, write: Write) -> None:
+        if write.parts and write.rows:
+            for part in write.parts:
+                self._put(commit, Write(write.table, write.rows.where(part.condition(self.engine.dialect)), part))
+            return
         name, key = self._spelling(write.table), write.slice.key if write.slice else None
         file, batches = self._path(name, key), [] if key else self._batches(name)
         if write.of:

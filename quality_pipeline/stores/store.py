@@ -145,6 +145,7 @@ class Write:
     With a `patch` the rows join those that it leaves, in a table that exists and has just their columns. A table is
     `appendable` if its patches will only add rows, and `indexes` are the columns by which they will look rows up.
     A hidden table is `of` the table that it is locked with, and whose readers alone may read it.
+    Where the rows replace a whole partitioned table, `parts` are its partitions.
     """
 
     table: str
@@ -156,6 +157,7 @@ class Write:
     appendable: bool = False
     indexes: Sequence[Sequence[str]] = ()
     of: str | None = None
+    parts: Sequence[Slice] = ()
 
     def applied_to(self, engine: Engine, stored: Relation | None) -> Relation | None:
         """All rows of an unpartitioned table after this write, given those before it."""

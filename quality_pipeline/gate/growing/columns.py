@@ -22,8 +22,9 @@ def refuse_loss(table: TableSpec, engine: Engine, rows: Relation, columns: dict[
     for name, found in rows.columns.items():
         if (wanted := NameMap(columns).get(name, found)) == found:
             continue
-        value, zoned = f"t.{engine.dialect.name(name)}", bool(table.contract.timezone)
-        converted = cast(engine.dialect, value, found, wanted, zoned=zoned) if same_kind(found, wanted) else "NULL"
+        value = f"t.{engine.dialect.name(name)}"
+        # A time without an offset stays one: which zone it was meant in is not known.
+        converted = cast(engine.dialect, value, found, wanted, zoned=False) if same_kind(found, wanted) else "NULL"
         if lost := engine.count(rows.where(f"{value} IS NOT NULL AND ({converted}) IS NULL")):
             raise StoreError(
                 f"{table.name} has {name} as {found}, and {lost:,} of its published values cannot become {wanted}. "
