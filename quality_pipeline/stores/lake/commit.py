@@ -83,16 +83,16 @@ class LakeCommit:
 
     def _retire(self, owner: str, before: Manifest, change: Change) -> list[str]:
         """Start the wait of the data files that nothing needs now. Returns what to delete after the commit."""
-        manifest, now = self._manifests[owner], time.time()
+        manifest = self._manifests[owner]
         written = {key for key in self._written if DATA_FILE in key and owner_of(key.partition("/")[0]) == owner}
-        manifest.retired |= dict.fromkeys(before.data - manifest.data, now)
+        manifest.retired |= dict.fromkeys(before.data - manifest.data, time.time())
         if not manifest.tables and any(not is_hidden(name) and owner_of(name) == owner for name in change.drops):
             due = list(manifest.retired)
         else:
-            waited = [key for key in before.retired if self._store.is_due(before.retired[key], now)]
+            waited = self._store.due(owner) if before.retired else []
             due = list(self._format.release(waited)) if waited else []
         for key in due:
-            del manifest.retired[key]
+            manifest.retired.pop(key, None)
         return [*due, *(written - manifest.data), *(before.records - manifest.records)]
 
     def _refuse_if_replaced(self, bases: Mapping[str, str | None]) -> None:

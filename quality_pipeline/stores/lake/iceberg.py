@@ -136,7 +136,7 @@ class Iceberg(TableFormat):
         arrow = self.arrow_schema(columns)
         with self.store.using(name):
             if not base:
-                self._catalog.create_namespace_if_not_exists(self._namespace)
+                self._catalog.create_namespace_if_not_exists(self._namespace, {"location": self.store.location})
                 place = {"location": self.url(name), "properties": dict(_PROPERTIES)}
                 return self._catalog.create_table_transaction((*self._namespace, name), schema_of(arrow), **place)
             table = base.table

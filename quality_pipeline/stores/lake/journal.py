@@ -8,6 +8,7 @@ another, by this process or, if it dies, by the next one that opens the store.
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -44,11 +45,13 @@ class Root:
     manifests: the key of each owner's manifest.
     claims:    for an owner, the commit that is writing its files or was cut short.
     pending:   for a table that is yet to be switched, the key of the manifest that decided so.
+    recovered: for an owner, when a commit of it that was cut short was last ended.
     """
 
     manifests: dict[str, str] = field(default_factory=dict)
     claims: dict[str, str] = field(default_factory=dict)
     pending: dict[str, str] = field(default_factory=dict)
+    recovered: dict[str, float] = field(default_factory=dict)
     format: int = ROOT_FORMAT
 
 
@@ -149,7 +152,7 @@ class Journal:
         """With the owner's lock, take over from a commit that was cut short: finish it, or delete what it wrote."""
 
         def take_over(root: Root) -> None:
-            root.claims[owner] = commit
+            root.claims[owner], root.recovered[owner] = commit, time.time()
 
         self._update(take_over)
         self.settle(tables, [owner], commit)

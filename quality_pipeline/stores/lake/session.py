@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 import uuid
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from quality_pipeline.contracts.types import STRING
@@ -37,6 +39,11 @@ class LakeSession(Session):
         self.bases: dict[str, str | None] = {}
         self.versions: dict[str, str | None] = {}
         self._copies: dict[tuple[str, str], Relation] = {}
+        self._scratch: list[Path] = []
+
+    def close(self) -> None:
+        for file in self._scratch:
+            file.unlink(missing_ok=True)
 
     def tables(self) -> list[str]:
         pending = NameSet(self._journal.root().pending)
@@ -68,8 +75,7 @@ class LakeSession(Session):
 
     def run_native(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
         """Only the tables that the query names become views, so that one unreadable table stops no other query."""
-        with self.engine.sibling() as engine:
-            own = LakeSession(engine, self._store)
+        with self.engine.sibling() as engine, closing(LakeSession(engine, self._store)) as own:
             for name in own.tables():
                 if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", sql, re.IGNORECASE):
                     engine.execute(f"CREATE TEMP VIEW {engine.dialect.name(name)} AS FROM {own.require(name).sql}")
@@ -120,6 +126,7 @@ class LakeSession(Session):
     def _copy(self, name: str, snapshot: Snapshot) -> Relation:
         """What others wrote is read by the format's library, which knows their partitions and deleted rows."""
         batches, file = snapshot.stream(), self._store.storage.scratch(f"{uuid.uuid4().hex}.parquet")
+        self._scratch.append(file)
         self.engine.execute(f"COPY (FROM {self.engine.feed(batches.schema, batches)}) TO {DUCKDB.text(str(file))}")
         rows, written = self.engine.relation(DUCKDB.parquet([file])), self._look(name)[1].tables.get(name)
         kinds = dict(rows.columns)

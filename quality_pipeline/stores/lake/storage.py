@@ -214,6 +214,7 @@ class BucketStorage(Storage):
         for key in keys:
             with suppress(FileNotFoundError), reaching(self.bucket):
                 client(self.bucket).delete((self.bucket / key).key)
+            self._copy(key).unlink(missing_ok=True)
 
     def local(self, key: str) -> Path:
         with self._downloading:

@@ -8,7 +8,7 @@ import time
 import uuid
 from abc import abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import cached_property
 
 from quality_pipeline.engines.duckdb.engine import DuckDB
@@ -46,12 +46,17 @@ class LakeStore(Store):
     def records(self) -> LakeRecords:
         return LakeRecords(self.journal)
 
-    def is_due(self, retired: float, now: float) -> bool:
-        """Whether every reader who may have started on a file before it was `retired` has had the time to finish."""
+    def due(self, owner: str) -> list[str]:
+        """The retired files that every reader has had the time to finish with.
+
+        After a commit that was cut short, readers may have started on a file long after it was retired.
+        """
         hours = os.environ.get(READER_HOURS_VARIABLE) or READER_HOURS
         if not re.fullmatch(r"[0-9]+(\.[0-9]+)?", hours):
             raise StoreError(f"{READER_HOURS_VARIABLE} is `{hours}`. Set it to a number of hours.")
-        return now - retired >= float(hours) * 3600
+        root, manifest = self.journal.reading(lambda root: (root, self.journal.manifest(root, owner)))
+        latest, recovered = time.time() - float(hours) * 3600, root.recovered.get(owner, 0)
+        return [key for key, since in manifest.retired.items() if max(since, recovered) <= latest]
 
     @contextmanager
     def lock(self, table: str) -> Iterator[None]:
@@ -59,18 +64,16 @@ class LakeStore(Store):
             root = self.journal.root()
             if owner in root.claims or owner in map(owner_of, root.pending):
                 self.journal.recover(self.table_format(), owner, uuid.uuid4().hex)
-            retired = self.journal.reading(lambda root: self.journal.manifest(root, owner)).retired
-            if retired and self.is_due(min(retired.values()), time.time()):
-                with DuckDB() as engine:
-                    LakeCommit(LakeSession(engine, self), self).make(Change(), tidying=[owner])
+            if self.due(owner):
+                with self.session() as session:
+                    LakeCommit(session, self).make(Change(), tidying=[owner])
             yield
 
     @contextmanager
     def session(self, timezone: str | None = None, *, read_only: bool = False) -> Iterator[LakeSession]:
         if read_only and not self.exists():
             raise StoreError(f"{self.url} does not exist. Check the store's URL, or build it first.")
-        with DuckDB(timezone) as engine:
-            session = LakeSession(engine, self)
+        with DuckDB(timezone) as engine, closing(LakeSession(engine, self)) as session:
             if self.journal.root().pending:
                 try:
                     self.journal.release("", self.journal.switch(session.format))

@@ -13,7 +13,7 @@ import quality_pipeline as qp
 from quality_pipeline.cli.main import main
 from quality_pipeline.errors import StoreError
 from quality_pipeline.stores.records import State
-from quality_pipeline.stores.store import Change, Write
+from quality_pipeline.stores.store import Change, Patch, Write
 from quality_pipeline_tests.conftest import NOWHERE
 from quality_pipeline_tests.folders import Folder
 from quality_pipeline_tests.stores.lake import clients
@@ -120,6 +120,27 @@ def test_writers_of_different_tables_all_succeed(lake):
     with ThreadPoolExecutor(3) as pool:
         list(pool.map(write, "abc"))
     assert [lake.rows(table) for table in "abc"] == [[(2,)]] * 3 and clients.leftovers(lake.url) == []
+
+
+def test_readers_that_finish_a_running_commit_add_no_row_twice(lake):
+    done = threading.Event()
+
+    def read():
+        while not done.wait(0.01):
+            rows = sorted(qp.open_store(lake.url).read("t")["n"])
+            assert rows == list(range(len(rows)))
+
+    commit(lake.store, 0)
+    with ThreadPoolExecutor(2) as pool:
+        readers = [pool.submit(read) for _ in range(2)]
+        try:
+            for n in range(1, 12):
+                with lake.store.lock("t"), lake.store.session() as session:
+                    session.commit(Change([Write("t", session.engine.relation(f"(SELECT {n} AS n)"), patch=Patch())]))
+        finally:
+            done.set()
+    assert [reader.result() for reader in readers] == [None, None]
+    assert clients.values(lake.url, "t", "n") == list(range(12))
 
 
 def failure(tmp_path, url):
