@@ -7,7 +7,7 @@ WORKDIR /app
 
 COPY pyproject.toml setup.py constraints.txt README.md LICENSE workspace.yaml ./
 COPY quality_pipeline quality_pipeline
-# Editable, because the shipped pipelines find their files in ../data.
+# Editable, so that the shipped pipelines read the data/ that is mounted, rather than a copy in the package.
 RUN pip install --no-cache-dir --constraint constraints.txt --editable '.[postgres,alerts,excel]'
 COPY data data
 COPY deploy/workspace.yaml deploy/

@@ -23,6 +23,7 @@ with warnings.catch_warnings():
     from pyspark.errors import AnalysisException, PySparkException
     from pyspark.logger import PySparkLogger
     from pyspark.sql.connect import proto
+    from pyspark.sql.connect.client import DefaultChannelBuilder
     from pyspark.sql.connect.client.retries import DefaultPolicy
     from pyspark.sql.connect.session import SparkSession
     from pyspark.sql.types import StructType
@@ -67,7 +68,7 @@ class Connection:
     """A session on a Spark Connect server. `shown` is its address without the secrets."""
 
     def __init__(self, address: str, shown: str, timezone: str | None = None) -> None:
-        self._shown, self._lost = shown, False
+        self._address, self._shown, self._lost = address, shown, False
         with self._translated():
             self._session = SparkSession(address)
         self._client = self._session.client
@@ -86,10 +87,16 @@ class Connection:
 
     def close(self) -> None:
         """Also stops whatever the session is still running."""
-        # The client frees results in the background, and the server logs an error for each that comes too late.
-        futures.wait(self._client._release_futures, timeout=0 if self._lost else 2)
-        self._session.release_session_on_close = not self._lost
+        # The client frees results in the background, and the server logs an error for each that comes after the
+        # session's end. Only closing the client waits for them, so a second client ends the session.
+        self._session.release_session_on_close = False
         self._session.stop()
+        if not self._lost:
+            channel = DefaultChannelBuilder(self._address)
+            channel.set(channel.PARAM_SESSION_ID, self._session.session_id)
+            ending = SparkSession(channel)
+            ending.client.set_retry_policies([DefaultPolicy(max_retries=4, jitter=0)])
+            ending.stop()
 
     def interrupt(self) -> None:
         self._client.interrupt_all()
