@@ -44,6 +44,7 @@ from quality_pipeline.runner.groups import Scope
 from quality_pipeline.runner.housekeeping import tidy
 from quality_pipeline.runner.observer import Observer
 from quality_pipeline.runner.runner import Runner
+from quality_pipeline.stores.kept_open import keeping_open
 from quality_pipeline.stores.store import Store
 
 
@@ -125,7 +126,9 @@ class _Build:
             for batch in work:
                 # One of the user's own assets may write to a bucket, so what follows it must list that again.
                 with shared_listings() if all(step.request for step in batch) else nullcontext():
-                    self._run_batch(batch)
+                    # Within a Dagster run, users' own steps and resources may need the store's file.
+                    with nullcontext() if any(map(self._needs_dagster, batch)) else keeping_open():
+                        self._run_batch(batch)
             self._runner.report_rest()
             again = self._runner.tables_to_repeat(step.request.table for step in steps if step.request)
             work = self._repeated(again) if again else []

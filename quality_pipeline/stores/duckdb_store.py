@@ -23,6 +23,7 @@ from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import StoreError
 from quality_pipeline.names import folded
 from quality_pipeline.stores.file_store import FileStore
+from quality_pipeline.stores.kept_open import kept_open
 from quality_pipeline.stores.sql_session import SqlSession, Step
 from quality_pipeline.stores.store import Capabilities, OutsideTable, Session, StoreOptions, Write
 from quality_pipeline.stores.urls import local_path
@@ -34,6 +35,8 @@ _NEW_FILE_CONFIG = {"storage_compatibility_version": "v1.0.0"}
 _NEXT = "_quality_next"
 # The settings that an open session of this process has imposed on a file.
 _imposed: dict[Path, GlobalSettings] = {}
+
+OpenDatabase = tuple[duckdb.DuckDBPyConnection, GlobalSettings | None]
 
 
 class DuckDBStore(FileStore):
@@ -77,12 +80,19 @@ class DuckDBStore(FileStore):
 
     @contextmanager
     def session(self, timezone: str | None = None, *, read_only: bool = False) -> Iterator[Session]:
+        database = partial(self._database, read_only=read_only)
+        with database() if read_only else kept_open(self, database, _is_sound) as (connection, settings):
+            with DuckDB(timezone, connection.cursor(), settings) as engine:
+                yield DuckDBSession(engine, self._schema)
+
+    @contextmanager
+    def _database(self, *, read_only: bool) -> Iterator[OpenDatabase]:
         with self._connect(read_only=read_only) as connection, self._settings(connection) as settings:
-            yield DuckDBSession(DuckDB(timezone, connection, settings), self._schema)
+            yield connection, settings
 
     @contextmanager
     def _settings(self, connection: duckdb.DuckDBPyConnection) -> Iterator[GlobalSettings | None]:
-        """Ours, while the session lasts, unless the file is already open in this process."""
+        """Ours, while the connection lasts, unless the file is already open in this process."""
         if connection.execute("FROM duckdb_connection_count()").fetchall() != [(1,)]:
             yield _imposed.get(self.path)
             return
@@ -114,6 +124,15 @@ class DuckDBStore(FileStore):
             if locked := re.search(r"(?:not set lock|used by another process)(?:.* in (.*?\(PID \d+\)))?", str(error)):
                 raise Busy(f"{locked[1] or 'another program'} to close {self.path}") from None
             raise StoreError(f"Cannot open {self.path}: {str(error).splitlines()[0]}") from None
+
+
+def _is_sound(database: OpenDatabase) -> bool:
+    """After a fatal error, such as a full disk, a database takes no statement until it is opened again."""
+    try:
+        database[0].execute("SELECT 1").fetchall()
+    except duckdb.Error:
+        return False
+    return True
 
 
 class DuckDBSession(SqlSession):

@@ -10,6 +10,7 @@ from typing import Self
 from quality_pipeline.contracts.types import BOOLEAN
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.names import NameMap, NameSet, folded, same_name
+from quality_pipeline.stores.kept_open import close_kept
 from quality_pipeline.stores.records import State
 from quality_pipeline.stores.store import WAS_ADDED, Change, PartitionRange, Session, Store, Write
 
@@ -104,8 +105,8 @@ class Transaction:
     def pause(self) -> None:
         """Let others at the store until it is next used, unless staged rows need the session."""
         if not any(change.writes for change in self._changes):
-            self._opened = None
-            self.resources.close()
+            self._close()
+            close_kept()
 
     def commit(self) -> None:
         if any(change.states for change in self._changes):
@@ -126,7 +127,11 @@ class Transaction:
     def rollback(self) -> None:
         """Forget what is staged and close the session. The locks stay."""
         self._changes, self._evaluated, self._states, self._complete = [], 0, NameMap(), NameSet()
-        self.pause()
+        self._close()
+
+    def _close(self) -> None:
+        self._opened = None
+        self.resources.close()
 
     def _keeping(self, write: Write) -> list[Write]:
         """The write, after one that copies the rows that it replaces if the store cannot keep them by itself."""

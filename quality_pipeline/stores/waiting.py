@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from quality_pipeline.errors import StoreError
+from quality_pipeline.stores.kept_open import close_kept
 from quality_pipeline.stores.store import StoreOptions
 
 T = TypeVar("T")
@@ -34,6 +35,7 @@ def wait_for(attempt: Callable[[], T], options: StoreOptions, seconds: float) ->
         try:
             return attempt()
         except Busy as busy:
+            close_kept()  # whoever is in the way may be waiting for it
             waited = time.monotonic() - start
             if waited >= limit:
                 raise StoreBusy(
