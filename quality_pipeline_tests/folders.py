@@ -2,18 +2,34 @@
 
 import json
 import textwrap
+from dataclasses import replace
 from datetime import UTC, datetime
 
 from click.testing import CliRunner
 
 import quality_pipeline as qp
+from quality_pipeline.buckets.listings import shared_listings
 from quality_pipeline.cli.main import main
 from quality_pipeline.gate.request import Flags, Request
 from quality_pipeline.planning.planner import due_partitions, published_keys
 from quality_pipeline.project.graph import load_project
+from quality_pipeline.runner.groups import Scope
 from quality_pipeline.runner.runner import Runner
 
 IMPORTS = "import pandas as pd\nimport quality_pipeline as qp\n"
+
+
+@shared_listings()
+def _run(runner, requests):
+    """Build them in their order, as a build does through Dagster."""
+    todo, runner.scope = requests, Scope.of(requests)
+    while todo:
+        for request in todo:
+            runner.report(runner.build(request).result)
+        runner.report_rest()
+        again = runner.tables_to_repeat(request.table for request in requests)
+        todo = [replace(r, flags=Flags(allow_stale=r.flags.allow_stale)) for r in requests if r.table.name in again]
+    return list(runner.results.values())
 
 
 class Folder:
@@ -45,7 +61,7 @@ class Folder:
             if not only or table.name in only
             for key in _keys(project, table, partition, now, published)
         )
-        return {result.label: result for result in Runner(self.store).run(requests)}
+        return {result.label: result for result in _run(Runner(self.store), list(requests))}
 
     def outcomes(self, *only, **options):
         return {label: result.outcome for label, result in self.build(*only, **options).items()}

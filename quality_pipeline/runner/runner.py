@@ -7,7 +7,6 @@ from collections.abc import Iterable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
 
-from quality_pipeline.buckets.listings import shared_listings
 from quality_pipeline.errors import QualityPipelineError
 from quality_pipeline.gate import gate
 from quality_pipeline.gate.comments import with_comments
@@ -47,19 +46,6 @@ class Runner:
         self._verified: set[tuple[str, str]] = set()
         self._reported: set[str] = set()
         self._replaced: set[TableSpec] = set()
-
-    @shared_listings()
-    def run(self, requests: Iterable[Request]) -> list[TableResult]:
-        """Build them in their order."""
-        todo = requests = list(requests)
-        self.scope = Scope.of(requests)
-        while todo:
-            for request in todo:
-                self.report(self.build(request).result)
-            self.report_rest()
-            again = self.tables_to_repeat(request.table for request in requests)
-            todo = [replace(r, flags=Flags(allow_stale=r.flags.allow_stale)) for r in requests if r.table.name in again]
-        return list(self.results.values())
 
     def tables_to_repeat(self, tables: Iterable[TableSpec]) -> set[str]:
         """Those with a partition that may fare otherwise since this run replaced another, and their downstream."""
