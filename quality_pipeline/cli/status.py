@@ -30,7 +30,7 @@ def command(where: location.Location, output_format: str) -> None:
             for found in read_conditions(project, store, build_options.now, decisions)
         }
         left = leftovers(projects_of(defs), store_of(defs), datetime.now(UTC))
-    statuses = [TableStatus.of(decision, tables[decision.state.table]) for decision in decisions]
+    statuses = [TableStatus.of(decision, tables.get(decision.state.table)) for decision in decisions]
     if output_format == "json":
         click.echo(status_json(statuses, tables.values(), left.undeclared))
     else:

@@ -1,11 +1,10 @@
 """The sensor that shows each table's condition in the UI, which also changes between runs."""
 
-import json
 from datetime import UTC, datetime
 
 import dagster as dg
 
-from quality_pipeline.gate.content import digest
+from quality_pipeline.condition import Condition
 from quality_pipeline.orchestration import settings
 from quality_pipeline.orchestration.jobs import impatient_store, name_of
 from quality_pipeline.orchestration.naming import STORE_KEY, asset_key
@@ -30,22 +29,22 @@ def condition_sensor(project: Project) -> dg.SensorDefinition:
     )
     def sensor(context: dg.SensorEvaluationContext) -> dg.SensorResult | dg.SkipReason:
         try:
-            tables = list(read_conditions(project, impatient_store(context, STORE_SECONDS), datetime.now(UTC)))
+            tables = read_conditions(project, impatient_store(context, STORE_SECONDS), datetime.now(UTC))
         except StoreBusy:
             return dg.SkipReason("The store is in use.")
-        before = json.loads(context.cursor or "{}")
-        # A run may have shown another condition in between, so each attempt counts as a change.
-        now = {
-            found.table.name: digest(
-                str(found.condition), max((s.attempted_at for s in found.records.summaries), default="")
-            )[:8]
-            for found in tables
-        }
+        conditions = {asset_key(found.table): found.condition for found in tables}
         events = [
-            dg.AssetObservation(asset_key(t.table), str(t.condition), metadata=t.condition.to_dict())
-            for t in tables
-            if now[t.table.name] != before.get(t.table.name)
+            dg.AssetObservation(key, str(condition), condition.to_dict())
+            for key, condition in conditions.items()
+            if not _is_shown(condition, key, context.instance)
         ]
-        return dg.SensorResult(asset_events=events, cursor=json.dumps(now))
+        return dg.SensorResult(asset_events=events) if events else dg.SkipReason("No condition has changed.")
 
     return sensor
+
+
+def _is_shown(condition: Condition, key: dg.AssetKey, instance: dg.DagsterInstance) -> bool:
+    """Whether the asset's latest observation has it. That of a run may be about one partition alone."""
+    event = next((record.asset_observation for record in instance.fetch_observations(key, 1).records), None)
+    shown = {name: entry.value for name, entry in event.metadata.items()} if event else {}
+    return all(shown.get(name) == value for name, value in condition.to_dict().items())

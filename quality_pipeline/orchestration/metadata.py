@@ -40,7 +40,8 @@ def of_table(table: TableSpec, redactor: Redactor) -> dict[str, Any]:
 def of_publish(attempt: Attempt, store: Store) -> dict[str, Any]:
     table, result, version = attempt.request.table, attempt.result, attempt.version
     metadata: dict[str, Any] = {
-        **result.condition.to_dict(),
+        # The asset's page shows this until the next materialization, so the condition now is left to observations.
+        "condition_when_built": str(result.condition),
         "outcome": result.outcome,
         "reason": result.reason,
         "store": store.url,

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
-from quality_pipeline.condition import RANKS, UNBUILT, Condition, lapsed, listed, worst
-from quality_pipeline.gate.inputs import reading
+from quality_pipeline.condition import HEALTHY, RANKS, UNBUILT, Condition, lapsed, listed, worst
+from quality_pipeline.gate.inputs import Reader, reading
 from quality_pipeline.gate.request import Decision, Request
 from quality_pipeline.planning.lag import lagging
 from quality_pipeline.planning.partition_groups import TableRecords
@@ -46,7 +46,7 @@ def read_conditions(
     now: datetime,
     decisions: Iterable[Decision] | None = None,
     planned: int = PLANNED_PARTS,
-) -> Iterator[TableCondition]:
+) -> list[TableCondition]:
     """In build order. Given `decisions` that were already made, it covers only their tables and what those read.
 
     A pipeline with up to `planned` parts has each of them planned. A larger one is planned where it may be behind.
@@ -58,12 +58,17 @@ def read_conditions(
     for table in reversed(list(project.tables.values())):
         wanted |= set(table.dependencies) if table.name in wanted else set()
     tables = [table for table in project.tables.values() if table.name in wanted]
-    records = {table.name: TableRecords() for table in tables}
-    if store.exists():
-        with store.session(read_only=True) as session:
-            records = {table.name: TableRecords.read(session, table) for table in tables}
-    is_large = sum(len(own.load) for own in records.values()) > planned
-    return map(_Conditions(project, store, now, records, known, is_large).of, tables)
+    with reading(store) if store.exists() else nullcontext() as reader:
+        records = {t.name: TableRecords.read(reader.session, t) if reader else TableRecords() for t in tables}
+        is_large = sum(len(own.load) for own in records.values()) > planned
+        return [*map(_Conditions(project, store, reader, now, records, known, is_large).of, tables)]
+
+
+def planned_condition(decision: Decision) -> Condition:
+    """As far as a build's decision tells."""
+    if decision.action in ("skip", "touch"):
+        return HEALTHY
+    return Condition("waiting" if decision.action == "block" else "behind", decision.reason)
 
 
 @dataclass
@@ -72,6 +77,7 @@ class _Conditions:
 
     project: Project
     store: Store
+    reader: Reader | None
     now: datetime
     records: Mapping[str, TableRecords]
     known: Decisions
@@ -127,14 +133,13 @@ class _Conditions:
     def _behind(self, table: TableSpec, parts: Parts) -> Parts:
         records = self.records[table.name]
         open_ = [s for s in records.summaries if RANKS["behind"] < RANKS[parts[s.partition].kind] != RANKS["unbuilt"]]
-        if not open_ or table.contract.external:
+        if not open_ or not self.reader or table.contract.external:
             return {}
         suspects = self._with_newer_inputs(table, parts) if self.is_large and table.contract.partitions else None
         # A decision that was made without a fingerprint only says that an input may change.
         known = {key: each for key, each in self.known.get(table.name, {}).items() if each.fingerprint}
-        with reading(self.store) as reader:
-            found = lagging(Request(self.project, table, now=self.now), reader, open_, suspects, known)
-        return {key: Condition("waiting" if d.action == "block" else "behind", d.reason) for key, d in found.items()}
+        found = lagging(Request(self.project, table, now=self.now), self.reader, open_, suspects, known)
+        return {key: planned_condition(decision) for key, decision in found.items()}
 
     def _with_newer_inputs(self, table: TableSpec, parts: Parts) -> set[str | None]:
         attempted = {summary.partition: summary.attempted_at for summary in self.records[table.name].summaries}
@@ -172,7 +177,7 @@ def _overall(parts: Parts, recent: str) -> Condition:
     """The worst of the parts that count, and of equally bad ones the latest. Partitions that are due make it behind."""
     faded = ("warned", "waived")
     counted = [
-        replace(own, kind="healthy", reason="") if own.kind in faded and (key or "") < recent else own
+        HEALTHY if own.kind in faded and (key or "") < recent else own
         for key, own in sorted(parts.items(), key=lambda item: item[0] or "", reverse=True)
     ]
     unbuilt = sorted(key for key, own in parts.items() if key and own.kind == "unbuilt")

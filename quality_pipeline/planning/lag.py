@@ -47,11 +47,13 @@ def lagging(
         return suspects is None or part.partition in known or part.partition in suspects or _has_new_file(request, part)
 
     planned = dict.fromkeys(part.partition for part in parts if is_planned(part))
-    if len(keys := sorted(key for key in planned if key and key not in known)) > 1:  # one query each, not one a key
-        states = reader.states(request.table.name, keys)
-        integrity.altered(reader, request.table, [] if request.table.contract.external else [*states.values()])
-    found = {key: decision for key in planned if (decision := lag(key))}
     rest = [part.partition for part in sorted(parts, key=lambda p: p.attempted_at) if part.partition not in planned]
+    table, keys = request.table, sorted(key for key in planned if key and key not in known)
+    # A query for each table, rather than one for each partition.
+    for name in (table.name, *table.dependencies) if keys or rest else ():
+        reader.states(name, [None, *keys, *rest[:1], *rest[-1:]])
+    integrity.altered(reader, table, [reader.state(table.name, key) for key in keys])
+    found = {key: decision for key in planned if (decision := lag(key))}
     if rest and (oldest := lag(rest[0])):
         end = len(rest) if lag(rest[-1]) else bisect_left(rest, True, key=lambda key: not lag(key))
         found |= dict.fromkeys(rest[:end], oldest)

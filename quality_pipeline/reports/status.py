@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from quality_pipeline.condition import UNBUILT, Condition
 from quality_pipeline.gate.request import Decision
-from quality_pipeline.planning.conditions import TableCondition
+from quality_pipeline.planning.conditions import TableCondition, planned_condition
 from quality_pipeline.reports.terminal import by_line, coloured, evidence, grid, printable, span_label
 from quality_pipeline.results import TableResult
 
@@ -35,12 +35,13 @@ class TableStatus:
     overrides: Sequence[str] = ()
 
     @classmethod
-    def of(cls, decision: Decision, table: TableCondition) -> TableStatus:
+    def of(cls, decision: Decision, table: TableCondition | None) -> TableStatus:
+        """An export has no `table`: it is up to date or it is not."""
         state, version = decision.state, decision.state.version
         return cls(
             state.table,
             state.partition,
-            table.parts.get(state.partition, UNBUILT),
+            table.parts.get(state.partition, UNBUILT) if table else planned_condition(decision),
             _WOULD.get(decision.action, "build"),
             decision.reason,
             version.rows if version else None,

@@ -149,7 +149,7 @@ def test_dagster_has_a_job_for_it_and_everything_tells_of_it(folder):
     [job] = [defs.resolve_job_def(job.name) for job in defs.jobs if job.name.endswith("_rollback")]
     run = job.execute_in_process({"ops": {"rollback": {"config": {"table": "t", "reason": "<cents>", "user": "ops"}}}})
     shown = run.get_asset_materialization_events()[0].materialization.metadata
-    assert shown["version"].value == 3 and shown["condition_reason"].value.endswith(": <cents>")
+    assert shown["version"].value == 3 and shown["condition_when_built"].value.endswith(": <cents>")
     assert (folder.path / "total.csv").read_text().split() == ["n", "2.5"]
 
     assert "rollback to version 1, by ops: <cents>" in command(folder, "versions", "t").stdout

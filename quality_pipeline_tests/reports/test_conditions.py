@@ -9,7 +9,7 @@ import pytest
 from click.testing import CliRunner
 
 from quality_pipeline.cli.main import main
-from quality_pipeline.condition import KIND_LABELS
+from quality_pipeline.condition import KIND_LABELS, Condition
 from quality_pipeline.planning.conditions import read_conditions
 from quality_pipeline.project.graph import load_project
 from quality_pipeline_tests.folders import Folder
@@ -36,6 +36,7 @@ class Outputs:
 
     def __init__(self, folder, instance, webhook):
         self.folder, self.daemon, self.webhook = folder, Daemon(folder, instance), webhook
+        self.observed = {}
 
     def expect(self, rows, raw, total, alert=None):
         """What readers see of `raw`, the condition of each table, and the alert that is new."""
@@ -48,8 +49,12 @@ class Outputs:
         )
         daemon.reload()
         (sensor,) = (sensor for sensor in daemon.repository.sensor_defs if sensor.name.endswith("_conditions"))
-        with dg.build_sensor_context(resources=daemon.defs.resources) as context:
-            observed = {event.asset_key.path[0]: event.metadata for event in sensor.evaluate_tick(context).asset_events}
+        with dg.build_sensor_context(daemon.instance, resources=daemon.defs.resources) as context:
+            for event in sensor.evaluate_tick(context).asset_events:
+                daemon.instance.report_runless_asset_event(event)
+                self.observed[event.asset_key.path[0]] = event.metadata
+            assert not sensor.evaluate_tick(context).asset_events
+        observed = self.observed
         for told in (status["tables"], status["conditions"]):
             assert {each["table"]: each["condition"] for each in told} == expected
         for each in status["conditions"]:
@@ -80,9 +85,16 @@ class Outputs:
         self.daemon.reload()
         defs = self.daemon.defs
         run = dg.materialize(defs.assets, resources=defs.resources, raise_on_error=False)
-        events = [event.materialization for event in run.get_asset_materialization_events()]
-        events += [event.asset_observation_data.asset_observation for event in run.get_asset_observation_events()]
-        assert {e.asset_key.path[0]: e.metadata["condition"].value for e in events} == {"raw": raw, "total": total}
+        shown = {
+            e.asset_key: e.materialization.metadata["condition_when_built"].value
+            for e in run.get_asset_materialization_events()
+        }
+        shown |= {
+            e.asset_key: e.asset_observation_data.asset_observation.description
+            for e in run.get_asset_observation_events()
+        }
+        for table in tables:
+            assert shown[dg.AssetKey(table["table"])] == str(Condition(table["condition"], table["condition_reason"]))
 
 
 @pytest.mark.slow

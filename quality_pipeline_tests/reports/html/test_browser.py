@@ -53,3 +53,27 @@ def test_printing_opens_every_table(browser, file):
     page.pdf()
     assert page.evaluate("printed") == 4 and page.locator("canvas").count()
     assert not page.locator(".sheet[open]").count()
+
+
+def test_a_link_opens_its_table_or_day_by_name(browser, file):
+    page = browser.new_page()
+    page.goto(f"{file.as_uri()}#table-visits")
+    assert page.locator(".sheet[open]").get_attribute("data-name") == "visits"
+    page.click(".calendar a")
+    assert page.url.endswith("#table-visits/2024-02-01") and "9999" in page.inner_text(".partition[open]")
+
+
+def test_the_search_comes_first_and_matches_names_alone(browser, tmp_path):
+    long = "a_table_whose_name_differs_only_at_its_very_end_"
+    folder = Folder(tmp_path).write({f"{long}{n}.sql": "-- About zebras.\nselect 1 as n" for n in range(11)})
+    (tmp_path / "report.html").write_text(page_of(folder))
+    page = browser.new_page(color_scheme="dark")
+    page.goto((tmp_path / "report.html").as_uri())
+    assert len(set(page.locator(".diagram text:not(.word)").all_text_contents())) == 11
+    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(17, 21, 28)"
+    page.keyboard.press("Tab")
+    page.keyboard.type("zebras")
+    assert page.inner_text("#found") == 'No table has "zebras" in its name.'
+    page.fill("#find", "END_7")
+    page.keyboard.press("Enter")
+    assert page.url.endswith(f"#table-{long}7") and page.locator(".sheet[open]").count() == 1

@@ -1,3 +1,4 @@
+import re
 import shutil
 
 import pandas as pd
@@ -127,6 +128,40 @@ def test_the_command_only_reads_and_needs_no_folder(tmp_path, monkeypatch):
     assert "Nothing has been built yet" in words((tmp_path / "report.html").read_text())
     refused = CliRunner().invoke(main, ["report", "--output", "shop/people.csv"])
     assert refused.exit_code == 2 and (tmp_path / "shop/people.csv").read_text() == SHOP["people.csv"]
+
+
+@integration
+def test_each_day_keeps_its_own_reason_and_every_day_is_counted(tmp_path):
+    contract = SHOP["visits.yml"].replace(", if_absent: empty", "").replace("02-03", "02-12")
+    contract = contract.replace("max: 600", "max: {value: 600, on_failure: warn}")
+    days = [f"2024-02-{number:02}" for number in range(1, 13)]
+    files = {f"visits/{day}.csv": f"day,minutes\n{day},700\n" for day in days}
+    folder = Folder(tmp_path, f"parquet:///{tmp_path}/store").write(files | {"visits.yml": contract})
+    (tmp_path / "visits/2024-01-30.csv").write_bytes(b"day,minutes\n\xff,1\n")
+    folder.build()
+    text = words(page_of(folder))
+    assert re.search(r"stopped on 2024-01-30: \S+, line 2: this is not UTF-8", text)
+    assert re.search(r"stopped on 2024-01-31: \S+ no file matches", text)
+    assert "Also 11 times from 2024-02-01 to 2024-02-11" in text
+    opened = {part.key: part.problems[0] for part in reports(folder)["visits"].partitions}
+    assert [opened[day].check.sample[0]["day"] for day in days] == days
+
+
+@integration
+def test_no_chart_is_left_out(folder):
+    for value in (1, "NULL"):
+        folder.write({"t.sql": "select " + ", ".join(f"{value}::int as c{n}" for n in range(12))}).build()
+    titles = {trend.title for trend in reports(folder)["t"].trends}
+    assert titles == {"Rows that came in", *(f"Share of c{n} that is missing" for n in range(12))}
+
+
+def test_a_file_that_cannot_be_read_gives_a_page_that_says_why(tmp_path):
+    (tmp_path / "t.csv").write_bytes(b"n\n\xff\n")
+    (tmp_path / "t.yml").write_text("columns: {n: {type: integer}}")
+    run = CliRunner().invoke(
+        main, ["check", f"{tmp_path}/t.csv", "--contract", f"{tmp_path}/t.yml", "--format", "html"]
+    )
+    assert run.exit_code == 2 and re.search("Nothing could be checked.*not UTF-8", words(run.stdout))
 
 
 def test_results_alone_make_a_page():
