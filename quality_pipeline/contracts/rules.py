@@ -185,8 +185,11 @@ def complete(declared: list[Rule], on_failure: str, *, partitioned: bool) -> tup
         severity = "warn" if on_failure == "warn" else "block"
         rules.append(RowCount(key="rows", name="rows", bounds=(("min", Decimal(1)),), on_failure=severity))
     if partitioned:
-        rules.append(BuiltIn(key="partition", name="partition", text="every row lies in its partition"))
-    if any(rule.on_failure == "quarantine" for rule in declared):
+        strays = "quarantine" if on_failure == "quarantine" else "block"
+        rules.append(
+            BuiltIn(key="partition", name="partition", text="every row lies in its partition", on_failure=strays)
+        )
+    if any(rule.on_failure == "quarantine" for rule in (*rules, *declared)):
         rules.append(BuiltIn(key="max_quarantined", name="max_quarantined", text="few enough rows are quarantined"))
     named: dict[str, Rule] = {}
     for rule in rules + declared:

@@ -12,13 +12,15 @@ from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.reading import TableSource
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.types import INTEGER
+from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.handle import Table
 from quality_pipeline.errors import OwnCodeError, QueryError, SourceError
 from quality_pipeline.gate.calls import arguments, as_arguments
 from quality_pipeline.gate.inputs import Reader
+from quality_pipeline.gate.quarantined import quarantined
 from quality_pipeline.gate.request import Decision, Request
 from quality_pipeline.gate.source_files import no_such_file, source_store, stamped_files
-from quality_pipeline.names import NameMap, folded
+from quality_pipeline.names import NameMap
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.modules import own_traceback
 from quality_pipeline.project.notebook_pages import keep_page
@@ -71,8 +73,7 @@ def from_query(request: Request, reader: Reader, redactor: Redactor) -> Rows:
     if cursor := table.contract.cursor:
         spec = NameMap(table.contract.columns).get(cursor.column)
         query = query.starting_at(request.since, spec.type if spec else None)
-    sources = {folded(source.table.name): source for source in request.inputs()[0]}
-    tables = {name: reader.rows(source) for name, source in sources.items()}
+    tables = {name.lower(): _input(name, request, reader) for name in query.inputs}
     try:
         rows = numbered = bind(request.bound(query), tables, engine)
         if any(isinstance(rule, Unique) and rule.keep_first for rule in table.contract.rules):
@@ -85,8 +86,7 @@ def from_query(request: Request, reader: Reader, redactor: Redactor) -> Rows:
 
 
 def function_arguments(function: Function, request: Request, reader: Reader) -> dict[str, Any]:
-    sources = NameMap((source.table.name, source) for source in request.inputs()[0])
-    tables = {name: reader.rows(sources[name]) for name in function.tables}
+    tables = {name: _input(name, request, reader) for name in function.tables}
     given = arguments(function, as_arguments(function, reader.engine, tables), request)
     return given | {"since": request.since} if function.takes_since else given
 
@@ -124,3 +124,12 @@ def from_frame(frame: Any, request: Request, reader: Reader) -> Rows:
         return read_frame(reader.local, frame, request.table.name)
     except SourceError as error:
         raise OwnCodeError(f"{request.table.name} returned something that is not a table. {error}") from None
+
+
+def _input(name: str, request: Request, reader: Reader) -> Relation:
+    """What the table's body reads under a name: one of its inputs, or the quarantine of one."""
+    if owner := NameMap(request.table.quarantines).get(name):
+        return quarantined(reader, request.input(owner))
+    name = request.project.table(name).name
+    rows, cut = reader.rows(request.input(name)), request.cut(name)
+    return cut.of(reader.engine, rows) if cut else rows

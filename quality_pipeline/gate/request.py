@@ -13,6 +13,7 @@ from zoneinfo import ZoneInfo
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.contracts.variables import Variable, configured
 from quality_pipeline.errors import ProjectError
+from quality_pipeline.gate.cuts import Cut
 from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.source_files import Stamps
 from quality_pipeline.names import NameMap
@@ -153,11 +154,19 @@ class Request:
 
     def input(self, name: str) -> TableInput:
         """The part of a table that this one's body and checks read."""
+        return TableInput.of(self.project.tables[name], self._window_of(name))
+
+    def cut(self, name: str) -> Cut | None:
+        """The part of a growing table that this partition's body reads, if that is not all."""
+        window, column = self._window_of(name), self.table.cuts.get(name)
+        return Cut(column, window, self.table.contract.timezone or "UTC") if window and column else None
+
+    def _window_of(self, name: str) -> Window | None:
         window, span = self.window, self.table.reads.get(name, timedelta())
         if window and span:  # by the wall clock, so that whole days stay whole when the clocks change
             start = window.start.astimezone(ZoneInfo(self.table.contract.timezone or "UTC")) - span
             window = replace(window, start=start.astimezone(UTC))
-        return TableInput.of(self.project.tables[name], None if span is None else window)
+        return None if span is None else window
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,11 @@ from quality_pipeline.contracts.reading import TableSource
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.rules import CHECK_RULES, COLUMN_RULES
 from quality_pipeline.contracts.table_rules import TableRule
-from quality_pipeline.gate.content import digest
-from quality_pipeline.gate.inputs import Reader
+from quality_pipeline.gate.content import Content, digest
+from quality_pipeline.gate.cuts import cut_content
+from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.judging import compares_partitions
+from quality_pipeline.gate.quarantined import quarantined
 from quality_pipeline.gate.request import CHECKS, OTHER_PARTITIONS, PARENTS, ROW_RULES, Request
 from quality_pipeline.gate.row_order import order_matters, reads_order
 from quality_pipeline.gate.source_files import Stamps
@@ -78,12 +80,27 @@ def _fingerprint(request: Request, reader: Reader, stamps: Stamps) -> dict[str, 
         "a library": digest(_libraries(table.body)),
         "configuration": digest(request.configuration(table.body)),
         "contract": digest(shape),
-        **{f"input {source.table.name}": reader.content(source) for source in inputs},
-        **{f"the order of {source.table.name}": reader.order(source) for source in in_order},
+        **{f"input {source.table.name}": _content(request, reader, source) for source in inputs},
+        **{f"the quarantine of {name}": _quarantined(request, reader, name) for name in table.quarantines.values()},
+        **{
+            f"the order of {source.table.name}": reader.order(source)
+            for source in in_order
+            if not request.cut(source.table.name)
+        },
         ROW_RULES: digest(shape, row_rules, [] if contract.write else [*map(reader.content, parents)]),
         **({PARENTS: digest([*map(reader.content, parents)])} if contract.write else {}),
         CHECKS: digest(table_rules, checks, [*map(reader.content, check_inputs), *map(reader.order, checked_in_order)]),
     }
+
+
+def _content(request: Request, reader: Reader, source: TableInput) -> str:
+    cut = request.cut(source.table.name)
+    return cut_content(reader, source, cut) if cut else reader.content(source)
+
+
+def _quarantined(request: Request, reader: Reader, name: str) -> str:
+    rows = quarantined(reader, request.input(name))
+    return Content.of(reader.engine, rows).name(rows)
 
 
 def _libraries(body: Query | Function | None) -> dict[str, str]:

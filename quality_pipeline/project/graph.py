@@ -35,7 +35,8 @@ def load_project(folder: str | os.PathLike[str]) -> Project:
         )
     tables = _by_name(declared)
     for key, table in tables.items():
-        inputs = [_find(tables, name, table.file).name for name in (table.body.inputs if table.body else ())]
+        read = (_owner(tables, name) or name for name in (table.body.inputs if table.body else ()))
+        inputs = [_find(tables, name, table.file).name for name in read]
         referenced = (rule.table for rule in table.contract.rules if isinstance(rule, References))
         parents = [_find(tables, name, table.contract_file).name for name in referenced if not same_name(name, key)]
         compared = [
@@ -55,7 +56,8 @@ def load_project(folder: str | os.PathLike[str]) -> Project:
         for partner in (_find(tables, name, table.contract_file).name for name in table.contract.publish_with):
             for one, other in ((table.name, partner), (partner, table.name)) if partner != table.name else ():
                 tables[one] = replace(tables[one], publish_with=(*tables[one].publish_with, other))
-    linked = NameMap((table.name, replace(table, reads=_reads(table, tables))) for table in _in_order(tables))
+    ordered = (replace(table, cuts=_cuts(table, tables)) for table in _in_order(tables))
+    linked = NameMap((table.name, replace(table, reads=_reads(table, tables))) for table in ordered)
     for table in linked.values():
         _refuse_other_partition_column(table, linked)
         _refuse_endless_append(table)
@@ -93,6 +95,17 @@ def _refuse_endless_append(table: TableSpec) -> None:
         )
 
 
+def _cuts(table: TableSpec, tables: Mapping[str, TableSpec]) -> dict[str, str]:
+    growing = [name for name in table.inputs if table.contract.partitions and tables[name].contract.write]
+    if not growing:
+        return {}
+    from quality_pipeline.project.cuts import cut_column
+
+    declared = NameSet(table.contract.reads)
+    found = {name: cut_column(table, tables[name], declared=name in declared) for name in growing}
+    return {name: column for name, column in found.items() if column}
+
+
 def _reads(table: TableSpec, tables: Mapping[str, TableSpec]) -> NameMap[timedelta | None]:
     """The contract's `reads`, by each input's own name."""
     read, file = NameSet((*table.inputs, *table.check_inputs)), table.contract_file
@@ -102,7 +115,7 @@ def _reads(table: TableSpec, tables: Mapping[str, TableSpec]) -> NameMap[timedel
                 f"{file}: `reads` names `{name}`, which {table.name} and its checks do not read. "
                 f"{did_you_mean(name, read) if read else 'Remove it.'}"
             )
-        if not tables[name].contract.partitions:
+        if not tables[name].contract.partitions and tables[name].name not in table.cuts:
             raise ProjectError(f"{file}: `{name}` has no partitions, so all of it is read. Remove it from `reads`.")
     return NameMap((tables[name].name, span) for name, span in table.contract.reads.items())
 
@@ -123,7 +136,18 @@ def _by_name(declared: Iterable[TableSpec]) -> NameMap[TableSpec]:
     return tables
 
 
+def _owner(tables: Mapping[str, TableSpec], name: str) -> str | None:
+    """The table whose quarantine has this name, if any."""
+    owner, _, ending = name.rpartition("_")
+    return owner if same_name(ending, "quarantine") and name not in tables and owner in tables else None
+
+
 def _find(tables: Mapping[str, TableSpec], name: str, file: Path) -> TableSpec:
+    if owner := _owner(tables, name):
+        raise ProjectError(
+            f"{file}: `{name}` is the quarantine of {owner}, which only a table's SELECT or function can read. Make a "
+            "table of it, and name that here."
+        )
     if name not in tables:
         raise ProjectError(
             f"{file}: there is no table `{name}`. {did_you_mean(name, tables)} "

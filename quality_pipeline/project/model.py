@@ -14,6 +14,7 @@ from quality_pipeline.buckets.urls import BucketUrl
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.errors import ProjectError, did_you_mean
+from quality_pipeline.names import NameSet
 from quality_pipeline.project.functions import Function
 
 if TYPE_CHECKING:
@@ -41,7 +42,7 @@ class TableSpec:
     Without a `body`, the contract's `source` or `external` says where the rows are. `inputs` are the tables that the
     body reads, and `parents` those that `references` rules name. `reads` says how far before its own window a partition
     reads a table, where None is all of it. `pipeline` is the pipeline's name, which is the same in every checkout, and
-    `pipeline_folder` its top folder.
+    `pipeline_folder` its top folder. `cuts` has the column by which it reads only that much of a growing table.
     """
 
     name: str
@@ -55,6 +56,7 @@ class TableSpec:
     publish_with: tuple[str, ...] = ()
     description: str | None = None
     reads: Mapping[str, timedelta | None] = field(default_factory=dict)
+    cuts: Mapping[str, str] = field(default_factory=dict)
     pipeline: str = ""
     pipeline_folder: Path = Path()
 
@@ -73,6 +75,12 @@ class TableSpec:
         """The other tables that its SQL and Python checks read, and the `counterparts` that `equals` names."""
         names = (name for check in self.checks for name in check.tables.values())
         return tuple(dict.fromkeys(name for name in (*names, *self.counterparts) if name != self.name))
+
+    @property
+    def quarantines(self) -> dict[str, str]:
+        """The quarantines that its body reads, each with the input that it belongs to."""
+        read = NameSet(self.body.inputs if self.body else ())
+        return {f"{name}_quarantine": name for name in self.inputs if f"{name}_quarantine" in read}
 
     @property
     def dependencies(self) -> tuple[str, ...]:

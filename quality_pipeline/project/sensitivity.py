@@ -160,7 +160,8 @@ class _Declared:
         def is_sensitive(origin: Origin) -> bool:
             return earlier[origin.table].is_sensitive(origin.column) if origin.table else self._any and not certain
 
-        if isinstance(table.body, Function):  # it can put anything that it reads anywhere
+        # A function can put anything that it reads anywhere, and a quarantined row may have its cells swapped.
+        if isinstance(table.body, Function) or table.quarantines:
             others |= reads and not certain
             sensitive += [n for n in names if any(i.is_sensitive(n if certain else None) for i in inputs)]
         elif table.body and (reads or self._any):
