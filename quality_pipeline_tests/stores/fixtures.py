@@ -22,7 +22,7 @@ STORE_SUITES = (
     "together",
     "integrity",
     "versions",
-    "online_retail",
+    "equal_tables",
 )
 KINDS = [
     *LOCAL,
@@ -36,8 +36,9 @@ def pytest_collection_modifyitems(items):
     """An emulated bucket is slow, and gets only the first suite. QUALITY_PIPELINE_TEST_LAKES=all runs all."""
 
     def is_wanted(item):
-        kind = item.callspec.params.get("store_url") if hasattr(item, "callspec") else None
-        suites = STORE_SUITES[:1] if "+" in str(kind) else STORE_SUITES
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        kind = str(parameters.get("store_url") or parameters.get("kind"))
+        suites = STORE_SUITES[:1] if "+" in kind else STORE_SUITES
         return kind not in LAKES or item.path.stem.removeprefix("test_") in suites
 
     if os.environ.get("QUALITY_PIPELINE_TEST_LAKES") != "all":
