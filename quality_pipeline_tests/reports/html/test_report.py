@@ -44,6 +44,8 @@ def test_every_store_gives_the_same_account(tmp_path, store_url):
         ("Rows that break minutes_max", [0, 1, 0, 0], []),
     ]
     assert [(row["_failed_checks"], row["age"]) for row in found["people"].quarantine.sample] == [("age_min", "-7")]
+    folder.edit("people.csv", "51", "52")
+    assert "people is behind Why: source changed." in words(page_of(folder))
 
 
 @integration
