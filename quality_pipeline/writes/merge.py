@@ -39,6 +39,8 @@ class Merge(Strategy):
     def _changes(self, applied: Relation, old: Relation, compared: Sequence[str]) -> tuple[Relation, Relation]:
         """The rows to add and to remove. One that equals the published row in the `compared` columns is neither."""
         staying, replaced = applied.where(f"NOT t.{DELETES}"), old.where(has_key(self.dialect, applied, self.mode.key))
+        if not self.engine.count(old):  # as in a first load, which may be large
+            return staying, old
         removed = self.engine.stage(difference(self.engine, replaced, staying, compared))
         return difference(self.engine, staying, replaced, compared), removed
 
