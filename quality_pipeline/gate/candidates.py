@@ -43,7 +43,7 @@ def from_source(request: Request, decision: Decision, reader: Reader) -> Rows:
 
 
 def from_files(files: list[File], contract: Contract, reader: Reader) -> Rows:
-    rows = read_files(reader.local, files, contract)
+    rows = read_files(reader.local, reader.fetched(files), contract)
     parsed_here = contract.read.parse or any(column.format for column in contract.columns.values())
     return rows if parsed_here else rows.reopen(reader.engine) or rows
 

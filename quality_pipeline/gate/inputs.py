@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -19,6 +19,7 @@ from quality_pipeline.engines.engine import Relation
 from quality_pipeline.gate.content import Content, ListDigest, digest
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.project.sensitivity import Sensitivity
+from quality_pipeline.sources.places import File, fetched, scratch_folder
 from quality_pipeline.sources.rows import Rows
 from quality_pipeline.sources.tables import read_table
 from quality_pipeline.stores.marks import Marks, StoreMarks
@@ -102,6 +103,10 @@ class Reader:
     @property
     def local(self) -> DuckDB:
         return self.engine.local
+
+    def fetched(self, files: Sequence[File]) -> list[File]:
+        """The files, with each object downloaded for as long as the transaction lasts."""
+        return fetched(files, lambda: self.transaction.resources.enter_context(scratch_folder()))
 
     def state(self, name: str, key: str | None = None) -> State:
         return self.states(name, [key]).get(key) or State(table=name, partition=key)

@@ -136,7 +136,7 @@ def _export(request: Request, export: Export, target: Target, reader: Reader, re
         reader.session.commit(Change(states=[State(table=request.table.name, version=version)]))
 
     rows = reader.local.bring(reader.engine, reader.rows(source))
-    with target.staged(reader.local) as staged:
+    with target.staged() as staged:
         _WRITERS[export.suffix](
             reader.local, guard_formulas(reader.local, rows) if export.guards_formulas else rows, staged
         )

@@ -12,10 +12,9 @@ from pathlib import Path
 from quality_pipeline.atomic import put_in_place, writing
 from quality_pipeline.buckets.objects import BucketFile, head, metadata, upload
 from quality_pipeline.buckets.urls import BucketUrl
-from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.duckdb.spill import spilling
 from quality_pipeline.gate.source_files import Stamps, refuse_if_touched, stamp
-from quality_pipeline.sources.places import place_of
+from quality_pipeline.sources.places import place_of, scratch_folder
 
 # An object carries the digest of its bytes under this name, so that it is known again without a download.
 _DIGEST = "quality_pipeline_sha256"
@@ -33,7 +32,7 @@ class FileTarget:
         return stamp([self.place] if self.place.exists() else [], known)
 
     @contextmanager
-    def staged(self, engine: DuckDB) -> Iterator[Path]:
+    def staged(self) -> Iterator[Path]:
         """Always in the same hidden folder, so that this export removes what a killed one left."""
         folder = self.place.with_name(f".{self.place.name}.partial")
         with writing(self.place):
@@ -66,9 +65,9 @@ class BucketTarget:
         return {self.name: [file.status, content if status == file.status else metadata(file).get(_DIGEST, file.etag)]}
 
     @contextmanager
-    def staged(self, engine: DuckDB) -> Iterator[Path]:
-        with spilling():
-            yield engine.scratch_folder() / "export"
+    def staged(self) -> Iterator[Path]:
+        with scratch_folder() as folder, spilling():
+            yield folder / "export"
 
     def publish(self, staged: Path, content: str, found: Stamps) -> Stamps:
         before = BucketFile.recorded(self.name, found[self.name][0]) if found else None

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+import shutil
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path, PurePath
 
 from quality_pipeline.buckets.listings import listing, lookup, subfolders
 from quality_pipeline.buckets.objects import BucketFile
 from quality_pipeline.buckets.urls import BucketUrl, scheme_of
-from quality_pipeline.engines.duckdb.spill import spilling
+from quality_pipeline.engines.duckdb.spill import spill_folder, spilling
 
 # A data file. Both kinds have a `name` and a `suffix`, can be opened, and print as the user knows them.
 File = Path | BucketFile
@@ -72,6 +74,17 @@ def on_disk(file: File) -> Path:
     path = file if isinstance(file, Path) else file.copy
     assert path
     return path
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A new folder that only this user can open. If the process is killed, a later one removes it."""
+    with spilling():
+        (folder := Path(spill_folder())).mkdir(0o700)
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def fetched(files: Sequence[File], new_folder: Callable[[], Path]) -> list[File]:

@@ -5,6 +5,7 @@ import io
 import json
 import subprocess
 import sys
+import tempfile
 from decimal import Decimal
 
 import pandas as pd
@@ -120,6 +121,15 @@ def test_append_loads_each_content_once_whatever_its_etag(bucket, folder, source
         assert folder.build()["a"].ok and [id for (id,) in folder.rows("a")] == published
         assert len(downloads := bucket.downloads()) <= before + 1
         assert folder.outcomes() == {"a": "unchanged"} and bucket.downloads() == downloads
+
+
+@slow
+def test_every_store_takes_an_object_and_leaves_no_download_behind(s3, on_store, tmp_path, monkeypatch):
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(scratch))
+    s3.put("a.parquet", written("parquet", [1, 2]))
+    assert on_store.write({"a.yml": f"source: {s3.url}/a.parquet{RULES}"}).outcomes() == {"a": "published"}
+    assert not list(scratch.glob("quality-pipeline-*/*")) and on_store.rows("a") == [(1,), (2,)]
 
 
 @slow

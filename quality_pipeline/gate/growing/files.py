@@ -19,7 +19,7 @@ from quality_pipeline.gate.request import Request
 from quality_pipeline.gate.source_files import Stamps, digest_of, size_of, source_path, stamped_files
 from quality_pipeline.project.model import shown
 from quality_pipeline.sources.files import labelled, read_files
-from quality_pipeline.sources.places import File, absolute, fetched, on_disk
+from quality_pipeline.sources.places import File, absolute, on_disk
 from quality_pipeline.sources.rows import FILE, LOCATORS, Rows
 from quality_pipeline.stores.store import files_name
 
@@ -47,7 +47,7 @@ class FileBatch:
         self._new: dict[File, int] = {}
         listed = zip(files := stamped_files(stamps), self._entries(stamps), strict=True)
         changed = {file: now for file, now in listed if latest.get(now.path) != now}
-        for file in fetched(list(changed), self._reader.local.scratch_folder):
+        for file in self._reader.fetched(list(changed)):
             # An object is known by its ETag, and then by its bytes: the same ones may come again under another.
             own = [now := changed[file]]
             if not isinstance(file, Path):
