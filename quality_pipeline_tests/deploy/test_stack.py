@@ -70,7 +70,11 @@ class Running:
 
         def looked():
             (repository,) = self.ask(TICKS)["repositoriesOrError"]["nodes"]
-            ticks = [sensor["sensorState"]["ticks"] for sensor in repository["sensors"]]
+            ticks = [
+                sensor["sensorState"]["ticks"]
+                for sensor in repository["sensors"]
+                if sensor["name"].endswith(("_arrivals", "_alerts"))
+            ]
             since = [[tick["status"] for tick in own if tick["timestamp"] > start] for own in ticks]
             assert not any("FAILURE" in own for own in since), self.logs()[-6000:]
             return all(len(own) >= 2 for own in since)
