@@ -13,7 +13,7 @@ from typing import Any
 
 from quality_pipeline.audit.conform import is_present
 from quality_pipeline.contracts.types import INTEGER, NUMBERS, TEMPORAL
-from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.duckdb.pool import pooled_duckdb
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.engines.frames import to_pandas
 from quality_pipeline.engines.handle import Table
@@ -96,7 +96,7 @@ def handle_on(data: Any) -> Iterator[Table]:
     if isinstance(data, Table):
         yield data
         return
-    with DuckDB() as engine:
+    with pooled_duckdb() as engine:
         rows = read_frame(engine, data, "frame").relation
         own = {name: kind for name, kind in rows.columns.items() if name != ROW}
         if not own:

@@ -18,6 +18,7 @@ from quality_pipeline.contracts.metric import counterparts
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.duckdb.pool import pooled_duckdb
 from quality_pipeline.errors import QueryError, SourceError, StoreError
 from quality_pipeline.names import NameMap
 from quality_pipeline.results import TableResult
@@ -56,7 +57,9 @@ def validate(
         session = None
         if isinstance(data, Store):
             session = stack.enter_context(data.session(contract.timezone, read_only=True))
-        engine = session.engine if session else stack.enter_context(DuckDB(contract.timezone))
+        reads_files = any(isinstance(each, str | os.PathLike | list | tuple) for each in (data, *parents.values()))
+        local = DuckDB if reads_files else pooled_duckdb
+        engine = session.engine if session else stack.enter_context(local(contract.timezone))
 
         def parent(table: str, keys: Contract) -> Rows:
             if table in parents:
