@@ -3,10 +3,12 @@
 import cProfile
 import logging
 import pstats
+import re
 from datetime import UTC, datetime, timedelta
 
 import duckdb
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import quality_pipeline as qp
@@ -64,6 +66,23 @@ def test_duckdb_does_not_compare_every_pair_of_many_conditions(caplog):
                 disabled += replay.execute("SELECT current_setting('disabled_optimizers')").fetchall()
         assert ["common_subexpressions" in names for (names,) in disabled] == [True, True]
         assert replay.execute("SELECT current_setting('disabled_optimizers')").fetchall() == [("",)]
+
+
+@pytest.mark.parametrize("form", ["frame", "parquet"])
+def test_extremes_clear_the_columns_of_a_wide_table_that_break_no_rule(tmp_path, caplog, form):
+    nan, rules = float("nan"), {"required": True, "min": 1, "above": 0, "max": 2, "below": 3}
+    faulty = {"gap": [1, None], "nan": [1.0, nan], "low": [0.0, nan], "high": [nan, 3.0], "both": [0, 3]}
+    data = pa.table(faulty | {f"fine{index}": [1, 2] for index in range(MAX_COMPARED_CONDITIONS // len(rules))})
+    contract = qp.Contract(columns=dict.fromkeys(data.column_names, rules))
+    if form == "parquet":
+        pq.write_table(data, data := tmp_path / "t.parquet")
+    with caplog.at_level(logging.DEBUG, "quality_pipeline.sql"):
+        result = qp.validate(data, contract)
+    assert {check.name for check in result.checks if check.status != "passed"} == {
+        *("gap_required", "nan_required", "low_required", "high_required"),
+        *("low_min", "low_above", "high_max", "high_below", "both_min", "both_above", "both_max", "both_below"),
+    }
+    assert not any(re.search(r'CASE WHEN \(*t\."fine', sql) for sql in caplog.messages)
 
 
 @pytest.mark.slow

@@ -13,8 +13,8 @@ from quality_pipeline.audit.scope import Columns
 from quality_pipeline.audit.verdicts import Verdicts, of_count
 from quality_pipeline.audit.violations import Plan
 from quality_pipeline.contracts.key_rules import Unique
-from quality_pipeline.contracts.row_rules import CountingRule, Length, Pattern, Required, Type, ValueRule
-from quality_pipeline.contracts.types import STRING
+from quality_pipeline.contracts.row_rules import Bound, CountingRule, Length, Pattern, Required, Type, ValueRule
+from quality_pipeline.contracts.types import FLOAT, STRING
 from quality_pipeline.engines.scanner import ColumnConditions, Conditions, Scanner
 from quality_pipeline.errors import QueryError
 from quality_pipeline.names import grouped
@@ -27,9 +27,12 @@ def table_scanner(table: Conformed, columns: Columns) -> Scanner:
     for name in columns.usable:
         scanner.opposites[columns.present(name)] = [columns.missing(name)]
         scanner.opposites |= {typed: [columns.mistyped(name)] for typed in columns.well_typed([name])}
-        if columns.type(name) == STRING:
-            value = columns.value(name)
+        value, kind = columns.value(name), columns.type(name)
+        if kind == STRING:
             scanner.prefilters[columns.missing(name)] = f"{value} IS NULL OR {columns.dialect.may_be_blank(value)}"
+        else:
+            nan = f" OR {columns.dialect.is_nan(f'max({value})')}" if kind == FLOAT else ""
+            scanner.screens[columns.missing(name)] = f"count({value}) < count(*){nan}"
     return scanner
 
 
@@ -44,6 +47,9 @@ def evaluate(
     """Give each plan its verdict, and return those with failing rows. `along` are counted in the same scan."""
     shared = [plan for plan in plans if not plan.marked]
     scanner.prefilters |= {v.condition: v.violates for v in (plan.violation for plan in shared) if v.harmless}
+    for plan in shared:
+        if isinstance(plan.rule, Bound):
+            scanner.screens[plan.violation.condition] = plan.rule.violated_by_extreme(columns)
     scanner.prefetch_columns(_costly_columns(shared, columns))
     scanner.prefetch_counts(
         {**along, **{plan.violation.condition: plan.rule.columns for plan in shared}},

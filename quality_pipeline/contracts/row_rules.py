@@ -130,7 +130,15 @@ class Bound(ValueRule):
         return f"are {BOUNDS[self.key][3]} {self.bound}"
 
     def violates(self, scope: Scope) -> str:
-        return f"{scope.value(self.column)} {BOUNDS[self.key][0]} {self.literal(scope, self.relative or self.bound)}"
+        return self._broken_by(scope.value(self.column), scope)
+
+    def violated_by_extreme(self, scope: Scope) -> str:
+        """An aggregate that is true if any row breaks the rule. NaN, which sorts last, can also make it true."""
+        extreme = "min" if self.key in ("min", "above") else "max"
+        return self._broken_by(f"{extreme}({scope.value(self.column)})", scope)
+
+    def _broken_by(self, value: str, scope: Scope) -> str:
+        return f"{value} {BOUNDS[self.key][0]} {self.literal(scope, self.relative or self.bound)}"
 
 
 @dataclass(frozen=True, kw_only=True)

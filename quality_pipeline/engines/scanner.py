@@ -40,13 +40,14 @@ class Scanner:
 
     `order` are the columns that sort the rows as they came in. `opposites` may give, for a condition, some that all
     hold for exactly the other rows and are cheaper or known anyway. `prefilters` may give a simpler one that all of its
-    rows meet, and few others.
+    rows meet, and few others. `screens` may give a cheap aggregate that is true if any row meets it.
     """
 
     def __init__(self, engine: Engine, relation: Relation, order: Sequence[str] = ()) -> None:
         self.engine, self.relation, self.order = engine, relation, order
         self.opposites: dict[str, Sequence[str]] = {}
         self.prefilters: dict[str, str] = {}
+        self.screens: dict[str, str] = {}
         self._counts: dict[str, Any] = {"FALSE": 0}
         self._samples: dict[str, list[Row]] = {}
 

@@ -64,7 +64,10 @@ def read(engine: DuckDB, files: Mapping[str, File], contract: Contract) -> Rows:
             kept = {other: kind for other, kind in scans[path].columns.items() if other != scans[path].find(name)}
             scans[path] = replace(scans[path], columns=kept)
     columns |= {FILE: STRING, ROW: INTEGER} if len(files) > 1 else {ROW: INTEGER}
-    union = " UNION ALL ".join(_as(engine, scan, columns) for scan in scans.values())
+    union = " UNION ALL ".join(
+        scan.sql if list(scan.columns.items()) == list(columns.items()) else _as(engine, scan, columns)
+        for scan in scans.values()
+    )
     by_name = ", union_by_name = true" if len(groups) > 1 else ""
     as_stored = not any(schema.wide or added for schema, added, _ in groups)
     origin = f"read_parquet({file_list(files.values())}, {PARQUET_OPTIONS}{by_name})" if as_stored else None

@@ -30,9 +30,12 @@ class DuckDBScanner(Scanner):
         super().__init__(engine, relation, order)
         self.frame = source.table if isinstance(source, Frame) else None
         self.columnar = isinstance(source, ParquetFiles) and source.size > engine.thresholds.large_bytes
+        self._positions: dict[str, Any] = {}
 
     def prefetch_counts(self, conditions: Conditions, likely: Conditions | None = None) -> None:
-        unknown = self._unknown(conditions)
+        self._clear_by_screens(self._unknown(conditions))
+        if not (unknown := self._unknown(conditions)) and not likely:
+            return
         if self.columnar and len(set(map(frozenset, unknown.values()))) <= MAX_SEPARATE_SCANS:
             self._counts |= self._isolating_errors(list(unknown), partial(self._count_by_column, unknown))
         else:
@@ -49,7 +52,9 @@ class DuckDBScanner(Scanner):
     def prefetch_samples(self, conditions: Sequence[str], columns: Sequence[str]) -> None:
         """One scan finds where each condition's first rows are, and another fetches them."""
         if self.order and len(conditions) > self.engine.thresholds.separate_samples:
-            positions = list(self._aggregate_each(conditions, self._first_positions).values())
+            unknown = [each for each in conditions if each not in self._positions]
+            self._positions |= self._aggregate_each(unknown, self._first_positions)
+            positions = [self._positions[each] for each in conditions]
             if not any(isinstance(found, QueryError) for found in positions):
                 self._samples |= zip(conditions, self._rows_at(positions, columns), strict=True)
 
@@ -61,6 +66,19 @@ class DuckDBScanner(Scanner):
             f"SELECT count(*), min({self._position}, {SAMPLE_ROWS}) FROM {marked.sql} AS t WHERE {condition}"
         )
         return count, self._rows_at([positions], columns)[0] if count else []
+
+    def _clear_by_screens(self, conditions: Iterable[str]) -> None:
+        """Most conditions on a wide table are met by no row, which its columns' least and greatest values show."""
+        screens = {each: self.screens[each] for each in conditions if each in self.screens}
+        if len(screens) <= MAX_COMPARED_CONDITIONS:
+            return
+        found = self.aggregate(screens.values())
+        self._counts |= {each: 0 for each, screen in screens.items() if found[screen] in (False, None)}
+        # The others are all but sure to need a sample, so the scan that counts their rows also finds the first.
+        met = [each for each, screen in screens.items() if found[screen] is True and self.order]
+        for each, both in self._aggregate_each(met, self._count_and_positions).items():
+            if not isinstance(both, QueryError):
+                self._counts[each], self._positions[each] = both
 
     def _is_large(self) -> bool:
         return (self.count("TRUE") if self.frame is None else len(self.frame)) > self.engine.thresholds.large_rows
@@ -110,6 +128,9 @@ class DuckDBScanner(Scanner):
 
     def _first_positions(self, condition: str) -> str:
         return f"min(CASE WHEN {condition} THEN {self._position} END, {SAMPLE_ROWS})"
+
+    def _count_and_positions(self, condition: str) -> str:
+        return f"row({self.engine.dialect.count_if(condition)}, {self._first_positions(condition)})"
 
     def _rows_at(self, lists: Iterable[Sequence[Any]], columns: Sequence[str]) -> list[list[Row]]:
         """The rows of each list of positions. Bounds and a limit let the scan skip and stop, unlike a long IN."""
