@@ -6,10 +6,10 @@ import os
 import shutil
 import threading
 import uuid
-import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from multiprocessing.util import Finalize
 from pathlib import Path
 from typing import NamedTuple
 
@@ -43,7 +43,8 @@ class Storage(ABC):
 
     def __init__(self, options: StoreOptions) -> None:
         self.options, self._scratch = options, Path(spill_folder())
-        weakref.finalize(self, _remove_scratch, self._scratch, os.getpid())
+        # Unlike `weakref.finalize`, this also runs when a worker process ends, and never in a fork of its own process.
+        Finalize(self, shutil.rmtree, (self._scratch, True), exitpriority=0)
 
     def scratch(self, name: str = "") -> Path:
         """A temporary path, which lasts as long as this object."""
@@ -239,8 +240,3 @@ class BucketStorage(Storage):
 
     def _copy(self, key: str) -> Path:
         return self.scratch(key.rpartition("/")[2])
-
-
-def _remove_scratch(folder: Path, process: int) -> None:
-    if os.getpid() == process:  # and not a fork of it
-        shutil.rmtree(folder, ignore_errors=True)
