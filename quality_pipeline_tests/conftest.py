@@ -56,6 +56,10 @@ ROOT = Path(__file__).parents[1]
 def pytest_collection_modifyitems(config, items):
     """`-m` replaces the default selection, so "not integration" must leave slow tests out, and "slow" Spark's."""
     for item in items:
+        kind = item.callspec.params.get("store_url") if hasattr(item, "callspec") else None
+        # Every day, a feature is tried on one database and one folder, and only the stores' own tests on all.
+        if kind in ("csv", "sqlite", "postgresql") and item.path.parent.name != "stores":
+            item.add_marker("slow")
         if item.get_closest_marker("slow"):
             item.add_marker("integration")
     if config.option.markexpr and "spark" not in config.option.markexpr:

@@ -36,7 +36,7 @@ class Importer:
         self._package = self.root.name
         if not self._is_importable():
             self._package = f"_pipeline_{hashlib.sha256(bytes(self.root)).hexdigest()[:12]}"
-            for name in [name for name in sys.modules if name.partition(".")[0] == self._package]:
+            for name in [name for name in list(sys.modules) if name.partition(".")[0] == self._package]:
                 del sys.modules[name]
             spec = ModuleSpec(self._package, None, is_package=True)
             spec.submodule_search_locations = [str(self.root)]

@@ -122,7 +122,8 @@ def test_exit_codes_tell_own_code_from_what_cannot_be_evaluated(folder):
         (DAILY, ["--partition", "soon"], "`soon` is not a partition"),
         (DAILY, ["--partition", "2024-01-03..2024-01-01"], "is before"),
         (DAILY, ["--partition", "2020-01-01"], "covers no partition"),
-        ({}, ["--store", "oracle://kim:hunter2@127.0.0.1/db"], "not a kind of store"),
+        ({}, ["--store", "oracle://kim:hunter2@127.0.0.1/db"], "it can be a `source`"),
+        ({}, ["--store", "duckbd://kim:hunter2@127.0.0.1/db"], "not a kind of store"),
         ({}, ["--store", "duckdb:///raw.csv"], "is a data file"),
     ],
 )
