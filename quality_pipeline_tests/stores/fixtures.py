@@ -24,6 +24,11 @@ STORE_SUITES = (
     "versions",
     "equal_tables",
 )
+# A build on Spark takes seconds. These suites try what is written once for all stores, and others cover its SQL.
+NOT_ON_SPARK = (
+    *("append", "comments", "cursors", "downstream", "integrity", "model", "optional", "plan", "replay", "retention"),
+    *("sources", "table_wide", "together", "tools", "variables", "versions", "widening"),
+)
 KINDS = [
     *LOCAL,
     *(pytest.param(kind, marks=pytest.mark.slow) for kind in LAKES if kind != "delta+az"),
@@ -33,15 +38,16 @@ KINDS = [
 
 
 def pytest_collection_modifyitems(items):
-    """An emulated bucket is slow, and gets only the first suite. QUALITY_PIPELINE_TEST_LAKES=all runs all."""
+    """An emulated bucket is slow, and gets only the first suite. QUALITY_PIPELINE_TEST_STORES=all runs all on all."""
 
     def is_wanted(item):
         parameters = item.callspec.params if hasattr(item, "callspec") else {}
         kind = str(parameters.get("store_url") or parameters.get("kind"))
         suites = STORE_SUITES[:1] if "+" in kind else STORE_SUITES
-        return kind not in LAKES or item.path.stem.removeprefix("test_") in suites
+        suite = item.path.stem.removeprefix("test_")
+        return suite in suites if kind in LAKES else kind != "spark" or suite not in NOT_ON_SPARK
 
-    if os.environ.get("QUALITY_PIPELINE_TEST_LAKES") != "all":
+    if os.environ.get("QUALITY_PIPELINE_TEST_STORES") != "all":
         items[:] = filter(is_wanted, items)
 
 
