@@ -19,12 +19,12 @@ from quality_pipeline.gate.calls import arguments, as_arguments
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.quarantined import quarantined
 from quality_pipeline.gate.request import Decision, Request
-from quality_pipeline.gate.source_files import no_such_file, source_store, stamped_files
 from quality_pipeline.names import NameMap
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.modules import own_traceback
 from quality_pipeline.project.notebook_pages import keep_page
 from quality_pipeline.project.notebooks import Notebook
+from quality_pipeline.project.source_files import no_such_file, source_store, stamped_files
 from quality_pipeline.sources.files import read_files
 from quality_pipeline.sources.places import File
 from quality_pipeline.sources.rows import ROW, Rows

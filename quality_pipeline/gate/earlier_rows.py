@@ -13,9 +13,9 @@ from quality_pipeline.contracts.types import INTEGER, STRING
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.matching import as_texts, difference
 from quality_pipeline.errors import QueryError, StoreError
+from quality_pipeline.gate.auditing import audit_table
 from quality_pipeline.gate.content import Content
 from quality_pipeline.gate.inputs import Reader, TableInput
-from quality_pipeline.gate.judging import judge
 from quality_pipeline.gate.request import Request
 from quality_pipeline.names import NameMap, NameSet
 from quality_pipeline.project.model import TableSpec
@@ -139,7 +139,7 @@ def _without(reader: Reader, table: TableSpec, rows: Relation, parts: list[Part]
     return rows.where(f"NOT ({' OR '.join(in_window(dialect, value, kind, w, partitions.timezone) for w in windows)})")
 
 
-def judge_earlier(request: Request, reader: Reader, earlier: EarlierVersion) -> tuple[Rows, Audit]:
+def audit_earlier(request: Request, reader: Reader, earlier: EarlierVersion) -> tuple[Rows, Audit]:
     """An earlier version before today's gate, unless its rows are no longer those that were published."""
     version, table, engine = earlier.version, request.table, reader.engine
     relation = kept_rows(reader, request.label, earlier)
@@ -154,7 +154,7 @@ def judge_earlier(request: Request, reader: Reader, earlier: EarlierVersion) -> 
     rows = Rows(engine, relation, origin=relation.sql)
     redactor = reader.redactor(request.project, request.table, Marks(list(relation.columns), version.sensitive))
     rules = [rule.without_quarantine() for rule in table.contract.rules] if version.progress else None
-    found = judge(replace(request, table=table), reader, rows, redactor, rules=rules)
+    found = audit_table(replace(request, table=table), reader, rows, redactor, rules=rules)
     return rows, _with_its_quarantine(found, request, reader, earlier) if found.passed else found
 
 

@@ -15,10 +15,10 @@ from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import OwnCodeError, QualityPipelineError
 from quality_pipeline.gate import candidates
+from quality_pipeline.gate.auditing import audit_table, sees_whole_table, slice_of
 from quality_pipeline.gate.calls import takes_handle
-from quality_pipeline.gate.earlier_rows import judge_earlier
+from quality_pipeline.gate.earlier_rows import audit_earlier
 from quality_pipeline.gate.inputs import Reader, TableInput, reading
-from quality_pipeline.gate.judging import judge, sees_whole_table, slice_of
 from quality_pipeline.gate.marking import lift_marks
 from quality_pipeline.gate.recording import (
     attempted,
@@ -30,13 +30,13 @@ from quality_pipeline.gate.recording import (
     writes_of,
 )
 from quality_pipeline.gate.request import Decision, Request
-from quality_pipeline.gate.source_files import refuse_if_touched
 from quality_pipeline.gate.targets import refuse_unsafe_target
 from quality_pipeline.gate.versioning import versioned
 from quality_pipeline.gate.waivers import content_of
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import TableSpec, shown
 from quality_pipeline.project.sensitivity import Sensitivity
+from quality_pipeline.project.source_files import refuse_if_touched
 from quality_pipeline.results import CheckResult, Outcome, TableResult
 from quality_pipeline.sources.rows import LOCATORS, Rows
 from quality_pipeline.stores.marks import Marks
@@ -149,12 +149,12 @@ class Gate:
             return self._close()
         if decision.earlier:
             refuse_unsafe_target(request, self.reader)
-            rows, found = judge_earlier(request, self.reader, decision.earlier)
+            rows, found = audit_earlier(request, self.reader, decision.earlier)
             self.redactor = found.redactor
             return self._verdict(rows, found)
         if decision.action == "inspect" or request.table.contract.external:
             # Rows that readers already see cannot be set aside, so a rule that would do that blocks.
-            rows, found = self._judge_published([rule.without_quarantine() for rule in request.table.contract.rules])
+            rows, found = self._audit_published([rule.without_quarantine() for rule in request.table.contract.rules])
             outcome: Outcome = "checked" if found.passed or decision.action == "inspect" else "rejected"
             result = replace(self._result(outcome, found), audited="published")
             return replace(self._recorded(result, version, found), rows=rows)
@@ -182,7 +182,7 @@ class Gate:
         """None if the rules would now quarantine published rows, which only a build can do."""
         decision, table, version = self.decision, self.request.table, self.decision.state.version
         rules = [rule for rule in table.contract.rules if decision.action == "audit" or sees_whole_table(rule)]
-        _, found = self._judge_published([rule.without_quarantine() for rule in rules] if decision.kept else rules)
+        _, found = self._audit_published([rule.without_quarantine() for rule in rules] if decision.kept else rules)
         if found.quarantined or not version:
             return None
         checks = {check.name: check for check in (*decision.result.checks, *found.checks)}
@@ -202,7 +202,7 @@ class Gate:
         rows = candidates.first(self._candidate(), request.limit)
         columns = [name for name in rows.relation.columns if name not in LOCATORS]
         self.redactor = self.reader.redactor(request.project, request.table, Marks(columns, rows.sensitive))
-        found = judge(request, self.reader, rows, self.redactor, closed=decision.closed)
+        found = audit_table(request, self.reader, rows, self.redactor, closed=decision.closed)
         if self._was_pruned(found):
             return self._keep("its source has fewer rows now; the published ones stay until --partition or --force")
         if self._was_rolled_back(found):
@@ -291,7 +291,7 @@ class Gate:
             request, result, version, change, preview=preview, replaces_rows=changed and decision.state.holds_rows
         )
 
-    def _judge_published(self, rules: list[Rule]) -> tuple[Rows, Audit]:
+    def _audit_published(self, rules: list[Rule]) -> tuple[Rows, Audit]:
         request, reader = self.request, self.reader
         source = TableInput.of(request.table, request.window)
         if request.table.contract.external:
@@ -302,7 +302,7 @@ class Gate:
         else:
             relation = reader.rows(source)
             rows = Rows(reader.engine, relation, origin=relation.sql)
-        return rows, judge(request, reader, rows, self.redactor, closed=self.decision.closed, rules=rules)
+        return rows, audit_table(request, reader, rows, self.redactor, closed=self.decision.closed, rules=rules)
 
     def _result(self, outcome: Outcome, found: Audit | None = None) -> TableResult:
         return result_of(self.request, outcome, self.decision.reason, found)

@@ -13,9 +13,9 @@ from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.steady import Steady
 from quality_pipeline.contracts.types import STRING
 from quality_pipeline.engines.engine import ParquetFiles
+from quality_pipeline.gate.auditing import slice_of
 from quality_pipeline.gate.content import Content
 from quality_pipeline.gate.inputs import Reader, TableInput
-from quality_pipeline.gate.judging import slice_of
 from quality_pipeline.gate.request import OTHER_PARTITIONS, Decision, Request
 from quality_pipeline.gate.row_order import order_matters
 from quality_pipeline.names import NameSet, folded

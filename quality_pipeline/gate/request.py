@@ -15,10 +15,10 @@ from quality_pipeline.contracts.variables import Variable, configured
 from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate.cuts import Cut
 from quality_pipeline.gate.inputs import Reader, TableInput
-from quality_pipeline.gate.source_files import Stamps
 from quality_pipeline.names import NameMap
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import Project, TableSpec
+from quality_pipeline.project.source_files import Stamps
 from quality_pipeline.results import TableResult
 from quality_pipeline.sources.rows import Rows
 from quality_pipeline.stores.records import EarlierVersion, State, Version

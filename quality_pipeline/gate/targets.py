@@ -10,9 +10,9 @@ from quality_pipeline.contracts.reading import PARTITION_FIELD, TableSource
 from quality_pipeline.errors import SourceError, StoreError
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Request
-from quality_pipeline.gate.source_files import source_pattern, source_store
 from quality_pipeline.names import NameMap, folded, same_name
 from quality_pipeline.project.model import Project, TableSpec, shown
+from quality_pipeline.project.source_files import source_pattern, source_store
 from quality_pipeline.sources.paths import matches
 from quality_pipeline.sources.places import Place, full_path, place_of, real
 from quality_pipeline.stores.store import Store, quarantine_name

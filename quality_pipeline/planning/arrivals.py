@@ -15,9 +15,9 @@ from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.errors import SourceError
 from quality_pipeline.gate.content import digest
 from quality_pipeline.gate.request import Request
-from quality_pipeline.gate.source_files import Stamps, file_status, source_files, stamp
 from quality_pipeline.names import grouped
 from quality_pipeline.planning.run_planning import Part, RunPlanner
+from quality_pipeline.project.source_files import Stamps, file_status, source_files, stamp
 from quality_pipeline.sources.places import File, written_at
 from quality_pipeline.stores.records import State
 from quality_pipeline.stores.store import StoreOptions

@@ -9,14 +9,14 @@ from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.table_rules import Fresh
 from quality_pipeline.errors import ProjectError, StoreError
 from quality_pipeline.gate import comments
+from quality_pipeline.gate.auditing import sees_whole_table
 from quality_pipeline.gate.inputs import Reader, TableInput
-from quality_pipeline.gate.judging import sees_whole_table
 from quality_pipeline.gate.request import CHECKS, OTHER_PARTITIONS, PARENTS, ROW_RULES, Action, Decision, Request, Undo
-from quality_pipeline.gate.source_files import Stamps, database_files, source_files, source_store, stamp
 from quality_pipeline.planning import fingerprints, growing, integrity
 from quality_pipeline.planning.blocking import InputStatus, PlannedStates, obstacle
 from quality_pipeline.planning.retention import reason_to_keep
 from quality_pipeline.project.model import Check
+from quality_pipeline.project.source_files import Stamps, database_files, source_files, source_store, stamp
 from quality_pipeline.stores.records import FORMAT, State, Version
 
 _VERDICT_PARTS = (ROW_RULES, OTHER_PARTITIONS, PARENTS, CHECKS)

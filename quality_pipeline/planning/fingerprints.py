@@ -14,17 +14,17 @@ from quality_pipeline.contracts.reading import TableSource
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.rules import CHECK_RULES, COLUMN_RULES
 from quality_pipeline.contracts.table_rules import TableRule
+from quality_pipeline.gate.auditing import compares_partitions
 from quality_pipeline.gate.content import Content, digest
 from quality_pipeline.gate.cuts import cut_content
 from quality_pipeline.gate.inputs import Reader, TableInput
-from quality_pipeline.gate.judging import compares_partitions
 from quality_pipeline.gate.quarantined import quarantined
 from quality_pipeline.gate.request import CHECKS, OTHER_PARTITIONS, PARENTS, ROW_RULES, Request
 from quality_pipeline.gate.row_order import order_matters, reads_order
-from quality_pipeline.gate.source_files import Stamps
 from quality_pipeline.planning import format_1
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import TableSpec
+from quality_pipeline.project.source_files import Stamps
 from quality_pipeline.results import TableResult
 from quality_pipeline.stores.records import State, Version
 

@@ -14,9 +14,9 @@ from quality_pipeline.contracts.declaration import Allowance
 from quality_pipeline.contracts.model import ColumnSpec
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import ColumnType
+from quality_pipeline.gate.auditing import sees_whole_table
 from quality_pipeline.gate.content import digest
 from quality_pipeline.gate.inputs import Reader, TableInput
-from quality_pipeline.gate.judging import sees_whole_table
 from quality_pipeline.gate.request import CHECKS, ROW_RULES, Request
 from quality_pipeline.project.model import TableSpec
 

@@ -9,9 +9,9 @@ from itertools import groupby
 from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.contracts.row_rules import CountingRule
 from quality_pipeline.errors import QueryError
+from quality_pipeline.gate.auditing import audit_table
 from quality_pipeline.gate.content import Content
 from quality_pipeline.gate.inputs import Reader, TableInput
-from quality_pipeline.gate.judging import judge
 from quality_pipeline.gate.request import Request
 from quality_pipeline.names import NameSet
 from quality_pipeline.project.functions import Function
@@ -52,7 +52,7 @@ def failing_checks(request: Request, source: TableInput, reader: Reader) -> list
         table, checks = replace(table, contract=table.contract.replacing(partitions=None)), []
         rules = [rule for rule in rules if isinstance(rule, CountingRule) or rule.key == "schema"]
     own = Request(request.project, replace(table, checks=tuple(checks)), key, now=request.now)
-    found = judge(
+    found = audit_table(
         own,
         reader,
         reader.snapshot(source),

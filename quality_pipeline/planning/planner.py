@@ -12,11 +12,11 @@ from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.errors import QualityPipelineError
 from quality_pipeline.gate.inputs import reading
 from quality_pipeline.gate.request import Decision, Request
-from quality_pipeline.gate.source_files import no_such_file, source_files
 from quality_pipeline.planning import integrity
 from quality_pipeline.planning.blocking import PlannedStates
 from quality_pipeline.planning.decision import decide
 from quality_pipeline.project.model import Project, TableSpec
+from quality_pipeline.project.source_files import no_such_file, source_files
 from quality_pipeline.stores.records import State
 from quality_pipeline.stores.store import Store
 

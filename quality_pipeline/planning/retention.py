@@ -7,7 +7,7 @@ from pathlib import Path
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.errors import SourceError
 from quality_pipeline.gate.request import Request
-from quality_pipeline.gate.source_files import Stamps
+from quality_pipeline.project.source_files import Stamps
 from quality_pipeline.stores.records import Version
 
 

@@ -14,10 +14,10 @@ from quality_pipeline.contracts.partitions import Window
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.contracts.table_rules import Fresh
 from quality_pipeline.errors import SourceError
-from quality_pipeline.gate.source_files import source_files, source_path
 from quality_pipeline.planning.arrivals import is_quiet
 from quality_pipeline.planning.run_planning import Part, RunPlanner
 from quality_pipeline.project.model import Project, TableSpec, shown
+from quality_pipeline.project.source_files import source_files, source_path
 from quality_pipeline.sources.places import File, Place
 
 Cause = Literal["missing", "being written", "rejected", "crashed"]

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.engines.engine import Engine, Relation
+from quality_pipeline.gate.auditing import slice_of
 from quality_pipeline.gate.content import Content
 from quality_pipeline.gate.growing.columns import refuse_loss
 from quality_pipeline.gate.growing.ledgers import retyped
 from quality_pipeline.gate.inputs import Reader, TableInput
-from quality_pipeline.gate.judging import slice_of
 from quality_pipeline.gate.request import Request
 from quality_pipeline.names import NameMap
 from quality_pipeline.planning import integrity

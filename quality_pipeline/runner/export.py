@@ -16,12 +16,12 @@ from quality_pipeline.errors import QualityPipelineError, QueryError, StoreError
 from quality_pipeline.gate.content import digest
 from quality_pipeline.gate.inputs import Reader, TableInput, reading
 from quality_pipeline.gate.request import Decision, Flags, Request
-from quality_pipeline.gate.source_files import expanded, stamp
 from quality_pipeline.gate.targets import refuse_unsafe_export
 from quality_pipeline.names import folded
 from quality_pipeline.planning.blocking import PlannedStates
 from quality_pipeline.planning.decision import decide
 from quality_pipeline.project.model import Project, TableSpec, shown
+from quality_pipeline.project.source_files import expanded, stamp
 from quality_pipeline.results import TableResult
 from quality_pipeline.runner.export_targets import Target, target_of
 from quality_pipeline.stores.csv_store import write_csv

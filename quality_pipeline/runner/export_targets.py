@@ -13,7 +13,7 @@ from quality_pipeline.atomic import put_in_place, writing
 from quality_pipeline.buckets.objects import BucketFile, head, metadata, upload
 from quality_pipeline.buckets.urls import BucketUrl
 from quality_pipeline.engines.duckdb.spill import spilling
-from quality_pipeline.gate.source_files import Stamps, refuse_if_touched, stamp
+from quality_pipeline.project.source_files import Stamps, refuse_if_touched, stamp
 from quality_pipeline.sources.places import place_of, scratch_folder
 
 # An object carries the digest of its bytes under this name, so that it is known again without a download.

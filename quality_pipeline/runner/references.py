@@ -13,9 +13,9 @@ from quality_pipeline.contracts.key_rules import References, Unique
 from quality_pipeline.contracts.partitions import Partitions
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import QueryError
+from quality_pipeline.gate.auditing import audit_table, compares_partitions, slice_of
 from quality_pipeline.gate.gate import Attempt
 from quality_pipeline.gate.inputs import Reader, TableInput
-from quality_pipeline.gate.judging import compares_partitions, judge, slice_of
 from quality_pipeline.gate.request import Request
 from quality_pipeline.names import NameMap, grouped, same_name
 from quality_pipeline.project.model import Project, TableSpec, shown
@@ -108,12 +108,14 @@ def _orphans(
     asked, reader = Request(request.project, whole, now=request.now), Reader(transaction)
     rows = reader.rows(TableInput(child))
     redactor, rules = reader.redactor(request.project, child), [rule.without_quarantine()]
-    after = judge(asked, reader, Rows(reader.engine, rows), redactor, rules=rules)
+    after = audit_table(asked, reader, Rows(reader.engine, rows), redactor, rules=rules)
     check, count = after.checks[0], after.checks[0].failed_rows or 0
     if count and child.name != parent.name:
         with suppress(QueryError):
             lenient = _WithOldRows(transaction, parent, replaced)
-            count -= judge(asked, lenient, Rows(reader.engine, rows), redactor, rules=rules).checks[0].failed_rows or 0
+            count -= (
+                audit_table(asked, lenient, Rows(reader.engine, rows), redactor, rules=rules).checks[0].failed_rows or 0
+            )
     if not check.blocks or (check.failed_rows and not count):
         return
     columns = ", ".join(rule.parts)

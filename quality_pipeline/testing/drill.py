@@ -10,8 +10,8 @@ from quality_pipeline.contracts.redaction import Redactor
 from quality_pipeline.contracts.types import INTEGER
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.errors import ContractError
+from quality_pipeline.gate.auditing import audit_table
 from quality_pipeline.gate.inputs import Reader, TableInput, reading
-from quality_pipeline.gate.judging import judge
 from quality_pipeline.gate.request import Request
 from quality_pipeline.orchestration.direct_invocation import provided
 from quality_pipeline.reports.drill import Trial
@@ -99,7 +99,7 @@ class _Trials:
 
     def _judge(self, request: Request, rows: Relation, rules: Any = None) -> list[CheckResult]:
         with reading(self.scratch) as reader:
-            return judge(request, reader, Rows(reader.local, rows), self.redactor, rules=rules).checks
+            return audit_table(request, reader, Rows(reader.local, rows), self.redactor, rules=rules).checks
 
 
 def _newly_flagged(before: list[CheckResult], after: list[CheckResult]) -> list[str]:

@@ -24,13 +24,13 @@ from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate.candidates import from_database
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Request
-from quality_pipeline.gate.source_files import source_store
 from quality_pipeline.names import NameSet
 from quality_pipeline.orchestration.direct_invocation import requests_of, selection_of
 from quality_pipeline.orchestration.naming import store_of
 from quality_pipeline.orchestration.steps import BuildOptions
 from quality_pipeline.planning.planner import require_sources
 from quality_pipeline.project.model import Check, Project, TableSpec
+from quality_pipeline.project.source_files import source_store
 from quality_pipeline.results import TableResult
 from quality_pipeline.runner.observer import Observer
 from quality_pipeline.sources.rows import Rows

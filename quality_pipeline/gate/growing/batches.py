@@ -15,8 +15,8 @@ from quality_pipeline.gate.growing.published import Published
 from quality_pipeline.gate.growing.quarantine import Replayed, replayed
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Decision, Request
-from quality_pipeline.gate.source_files import no_such_file
 from quality_pipeline.names import NameMap, NameSet
+from quality_pipeline.project.source_files import no_such_file
 from quality_pipeline.sources.rows import LOCATORS, Rows
 from quality_pipeline.stores.marks import Marks
 

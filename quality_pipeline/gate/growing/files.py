@@ -16,8 +16,8 @@ from quality_pipeline.gate.candidates import from_files
 from quality_pipeline.gate.growing.ledgers import SERIAL, Ledger
 from quality_pipeline.gate.growing.published import START_AGAIN, Published
 from quality_pipeline.gate.request import Request
-from quality_pipeline.gate.source_files import Stamps, digest_of, size_of, source_path, stamped_files
 from quality_pipeline.project.model import shown
+from quality_pipeline.project.source_files import Stamps, digest_of, size_of, source_path, stamped_files
 from quality_pipeline.sources.files import labelled, read_files
 from quality_pipeline.sources.places import File, absolute, on_disk
 from quality_pipeline.sources.rows import FILE, LOCATORS, Rows

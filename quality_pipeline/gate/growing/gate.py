@@ -10,9 +10,9 @@ from quality_pipeline.gate.growing.growth import Growth
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.recording import attempted, history_of
 from quality_pipeline.gate.request import Request
-from quality_pipeline.gate.source_files import refuse_if_touched
 from quality_pipeline.gate.targets import refuse_unsafe_target
 from quality_pipeline.gate.versioning import versioned
+from quality_pipeline.project.source_files import refuse_if_touched
 from quality_pipeline.sources.rows import Rows
 from quality_pipeline.stores.records import Version
 from quality_pipeline.stores.store import Change, is_hidden

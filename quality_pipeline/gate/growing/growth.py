@@ -14,9 +14,9 @@ from quality_pipeline.contracts.writing import VALIDITY
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.matching import has_key
 from quality_pipeline.gate.content import Content
+from quality_pipeline.gate.growing.auditing import Judge
 from quality_pipeline.gate.growing.batches import Offer, no_rows
 from quality_pipeline.gate.growing.columns import refuse_loss, united
-from quality_pipeline.gate.growing.judging import Judge
 from quality_pipeline.gate.growing.ledgers import NOTHING, Ledger, retyped
 from quality_pipeline.gate.growing.published import START_AGAIN
 from quality_pipeline.gate.growing.quarantine import as_text, set_aside

@@ -43,7 +43,7 @@ def compares_partitions(table: TableSpec) -> list[Rule]:
     ]
 
 
-def judge(
+def audit_table(
     request: Request,
     reader: Reader,
     rows: Rows,

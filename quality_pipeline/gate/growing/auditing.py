@@ -16,8 +16,8 @@ from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.table_rules import TableRule
 from quality_pipeline.contracts.writing import VALIDITY
 from quality_pipeline.engines.engine import Relation
+from quality_pipeline.gate.auditing import audit_table
 from quality_pipeline.gate.growing.published import Published
-from quality_pipeline.gate.judging import judge
 from quality_pipeline.gate.request import PARENTS, ROW_RULES, Decision, Request
 from quality_pipeline.names import NameSet, same_name
 from quality_pipeline.results import CheckResult
@@ -121,7 +121,7 @@ class Judge:
             contract.extra_columns = "keep"
             request = replace(request, table=replace(request.table, contract=contract))
         reader = self._published.reader
-        return judge(request, reader, rows, self._redactor, rules=rules, count_missing=count_missing, **options)
+        return audit_table(request, reader, rows, self._redactor, rules=rules, count_missing=count_missing, **options)
 
 
 def _gravity(check: CheckResult) -> tuple[bool, bool]:
