@@ -25,7 +25,7 @@ _MEANINGS = {
 @click.command("debug")
 @click.argument("table")
 @location.taking(options.config)
-@click.option("--shell", is_flag=True, help="Open a prompt with the inputs, candidate, verdicts and offending rows.")
+@click.option("--shell", is_flag=True, help="Open a prompt with the inputs, candidate, verdicts and failing rows.")
 @click.option("--partition", metavar="KEY", help="The partition. [default: the latest that failed, else the latest]")
 def command(where: location.Location, table: str, shell: bool) -> None:
     """Step through TABLE's function on its real inputs, in pdb. Nothing is published."""

@@ -21,7 +21,7 @@ from quality_pipeline.project.model import Check
 from quality_pipeline.project.modules import own_traceback
 from quality_pipeline.results import CheckResult
 
-_RETURNS = "A check returns a bool, a boolean Series of the valid rows, or a frame of the offending rows"
+_RETURNS = "A check returns a bool, a boolean Series of the valid rows, or a frame of the failing rows"
 
 
 def run_checks(

@@ -108,10 +108,30 @@ def test_all_tables_of_a_killed_commit_are_old_or_all_are_new(url, tmp_path, und
     print(f"{url.partition(':')[0]}: {KILLS} kills left {dict(seen)}")
 
 
+def test_a_killed_append_neither_loses_nor_doubles_its_batch(url, tmp_path):
+    drill, kills = Drill(tmp_path, url), 0
+    contract = "source: 'batch*.csv'\nwrite: append\ncolumns: {id: {type: integer}}"
+    (drill.folder / "things.yml").write_text(contract)
+
+    def deliver(batch):
+        (drill.folder / f"batch{batch}.csv").write_text(f"id\n{2 * batch}\n{2 * batch + 1}\n")
+
+    deliver(0)
+    drill.build()
+    deliver(1)
+    steps = drill.build()[1]
+    for index in range(KILLS):
+        deliver(index + 2)
+        kills += not drill.build(at_step=steps * index // KILLS)
+        assert drill.build()[0].ok
+        assert sorted(open_store(url).read("things").id) == list(range(2 * index + 6))
+    assert kills
+
+
 def test_a_first_build_that_is_killed_needs_no_adopting(url, tmp_path):
     drill, steps = Drill(tmp_path, url), 0
     drill.advance()
-    for step in range(30, -1, -max(1, 30 // KILLS)):
+    for step in range(0, 31, max(1, 30 // KILLS)):
         steps += not drill.build(at_step=step)
         drill.assert_recovers()
         open_store(url).drop("things")

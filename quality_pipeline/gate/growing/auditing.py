@@ -27,7 +27,7 @@ from quality_pipeline.sources.rows import Rows
 class Judge:
     """The three audits of a batch: of its own rows, of those that it adds, and of the whole table.
 
-    A key rule that lets no offender through holds for the published rows, so only the new ones need be judged by it.
+    A key rule that lets no violation through holds for the published rows, so only the new ones need be judged by it.
     """
 
     def __init__(self, request: Request, decision: Decision, published: Published, redactor: Redactor) -> None:
