@@ -76,7 +76,7 @@ columns:
 
 def write_items(folder, **options):
     for index, ids in enumerate([[1, 2, 2], [], [3, 1]]):
-        (path := folder.path / "a [b], {c}" / f"day={index}").mkdir(parents=True, exist_ok=True)
+        (path := folder.path / "a [b], {c}" / f"day-{index}").mkdir(parents=True, exist_ok=True)
         columns = {
             "id": pa.array(ids, pa.int32()),
             "ratio": pa.array([0.1, 0.2, 0.3][: len(ids)], pa.float32()),
