@@ -93,11 +93,12 @@ CONFIGURED = """
 
 
 def definitions(path, url):
-    return qp.load_pipeline(path, url).resolve_implicit_global_asset_job_def()
+    everything = dg.Definitions(jobs=[dg.define_asset_job("everything")])
+    return dg.Definitions.merge(qp.load_pipeline(path, url), everything).resolve_job_def("everything")
 
 
 @pytest.mark.parametrize("way", ["command", "in process", pytest.param("multiprocess", marks=pytest.mark.slow)])
-def test_the_child_brings_its_inputs_and_configuration(folder, way):
+def test_the_child_brings_its_inputs_and_configuration(folder, way, request):
     raw = "source: orders.csv\ncolumns: {n: {type: integer}, buyer: {type: integer}}"
     folder.write(SHOP | shop([1], [1]) | {"raw.yml": raw, "assets.py": CONFIGURED})
     folder.edit("orders.yml", "source: orders.csv\n", "")
@@ -114,7 +115,9 @@ def test_the_child_brings_its_inputs_and_configuration(folder, way):
         ]
         assert [outcome.value for outcome in outcomes] == ["published"] * 2
     else:
-        job = dg.build_reconstructable_job(__name__, "definitions", (str(folder.path), folder.url))
+        job = dg.build_reconstructable_job(
+            __name__, "definitions", (str(folder.path), folder.url), None, str(request.config.rootpath)
+        )
         with dg.instance_for_test() as instance, dg.execute_job(job, instance, run_config=config) as run:
             assert run.success
     assert seen(folder) == ([7], [7])
