@@ -73,11 +73,13 @@ def _for_growing(request: Request, reader: Reader, state: State) -> Decision:
     if request.undo:
         growing.refuse_to_leave_behind(request, reader, state)
     if request.replay or request.undo:  # its source is not read, so that is still to be done
-        fingerprint |= {part: version.fingerprint.get(part, "") for part in made_from}
+        fingerprint |= _as_built(version, changed)
     altered = exists and growing.is_altered(request, reader, state, has_batch=bool(batch))
     action: Action
-    action, reason = _for_verdicts(request, state, changed) if not batch else ("audit", batch)
-    action = "build" if batch and not request.undo else action
+    if batch:
+        action, reason = "audit" if request.undo else "build", batch
+    else:
+        action, reason = _for_verdicts(request, state, changed)
     if altered and not request.flags.full_refresh:
         action, reason = action if batch else "audit", "its published rows were changed by someone else"
     elif state.rollback and not batch:
@@ -113,7 +115,7 @@ def _by_fingerprint(request: Request, reader: Reader, state: State) -> Decision:
     kept = reason_to_keep(request, version, stamps, volatile_reason, no_source=no_source) if exists else None
     if kept:
         # What made the rows is remembered as it was, so that they are built when their source is back.
-        fingerprint |= {part: version.fingerprint.get(part, "") for part in changed if part not in _VERDICT_PARTS}
+        fingerprint |= _as_built(version, changed)
         changed = [
             ROW_RULES if part == "contract" else part for part in changed if part in (*_VERDICT_PARTS, "contract")
         ]
@@ -139,6 +141,11 @@ def _by_fingerprint(request: Request, reader: Reader, state: State) -> Decision:
         altered=altered,
         outdated=bool(changed or altered or state.failed or not exists or not version.fingerprint),
     )
+
+
+def _as_built(version: Version, changed: list[str]) -> dict[str, str]:
+    """The recorded value of each changed part that decides the rows, for when those are not made again."""
+    return {part: version.fingerprint.get(part, "") for part in changed if part not in _VERDICT_PARTS}
 
 
 def _for_rebuildable(
