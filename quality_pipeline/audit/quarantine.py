@@ -66,13 +66,9 @@ class Quarantine:
         return replace(plan, violation=Violation("TRUE", positions), marked=None) if positions else plan
 
     def _positions(self, rows: Relation, condition: str) -> str | None:
-        if len(self._locators) != 1:
+        if not self._locators:
             return None
-        position = f"t.{self._locators[0]}"
-        everywhere = f"SELECT {position} FROM {self.scanner.relation.sql} AS t"
-        return self._engine.membership(
-            position, f"SELECT {position} FROM {rows.sql} AS t WHERE {condition}", everywhere
-        )
+        return self._engine.remember(rows.where(condition), self.scanner.relation, self._locators)
 
     def _with_reasons(
         self, plans: Sequence[Plan], bindings: Iterable[Binding], locators: Sequence[str], failing: str

@@ -157,11 +157,15 @@ class Engine(ABC):
         """What counts and samples the relation's rows. `source` is the input, if they are a projection of it."""
         return Scanner(self, relation, order)
 
-    def membership(self, value: str, numbers: str, within: str | None = None) -> str | None:
+    def membership(self, value: str, numbers: str) -> str | None:
         """A condition, never NULL, that `value` is among the integers of the query `numbers`; None if it takes a join.
 
-        `within` is a cheaper query whose range holds them. Both are run now, and never again.
+        The query is run now, and never again.
         """
+        return None
+
+    def remember(self, chosen: Relation, everywhere: Relation, locators: Sequence[str]) -> str | None:
+        """The same for being one of the `chosen` rows of `everywhere`, which their `locators` tell apart."""
         return None
 
     def repeated(self, rows: Relation, hashed: str, most: int) -> str | None:

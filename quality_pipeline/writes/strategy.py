@@ -32,7 +32,7 @@ class Batch:
 
 @dataclass(frozen=True)
 class Delta:
-    """What a batch does to a table. The rows are staged.
+    """What a batch does to a table. No row is read from the table itself, which the commit changes.
 
     `events` are changes that leave no row, such as a delete, and that a late row must still be placed among. They have
     the key, `newest` and `DELETES`.
@@ -73,4 +73,4 @@ class Append(Strategy):
     """The `append` strategy: every row of the batch is added."""
 
     def delta(self, batch: Batch, table: Relation, events: Relation | None) -> Delta:
-        return Delta(self.engine.stage(self.engine.pick(batch.rows, table.columns)))
+        return Delta(self.engine.pick(batch.rows, table.columns))

@@ -10,8 +10,10 @@ from quality_pipeline.engines.duckdb.settings import Thresholds
 from quality_pipeline.results import TableResult
 
 # Keys go by hashes and columns by value counts; batches are small and on disk; samples come together.
-TINY = Thresholds(large_rows=0, large_bytes=0, rows_per_value=1, separate_samples=0, held_bytes=16, batch_bytes=24)
-NO_BIT_SETS = replace(TINY, bit_set_range=0)
+TINY = Thresholds(
+    large_rows=0, large_bytes=0, rows_per_value=1, separate_samples=0, held_bytes=16, batch_bytes=24, bit_set_rows=3
+)
+NO_BIT_SETS = replace(TINY, bit_set_range=0, most_bit_sets=0)
 
 
 class CollidingDuckDB(DuckDB):

@@ -11,6 +11,7 @@ import pytest
 import quality_pipeline as qp
 from quality_pipeline.audit.audit import audit
 from quality_pipeline.audit.context import AuditContext
+from quality_pipeline.audit.validate import read_data
 from quality_pipeline.engines.duckdb import repeats
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.duckdb.settings import Thresholds
@@ -101,7 +102,7 @@ def test_a_long_list_of_allowed_values_shuffles_neither_sample_nor_rows():
     contract = qp.Contract(
         columns={"id": {"max": 999_998}, "code": {"allowed": list(range(9))}}, on_failure="quarantine"
     )
-    with DuckDB(thresholds=Thresholds(bit_set_range=0)) as engine:
+    with DuckDB(thresholds=Thresholds(most_bit_sets=0)) as engine:
         found = audit(read_frame(engine, table, "t"), contract, AuditContext(table="t", parents=None))
         assert np.array_equal(engine.stream(found.accepted).read_all()["id"], np.flatnonzero(codes == 1))
     sample = qp.validate(table, contract).check("code_allowed").sample
@@ -114,3 +115,18 @@ def test_allowed_texts_are_judged_alike_however_many_they_are(listed):
     codes = pa.table({"code": [*allowed, "IT'S", "", None, "é", "a"]})
     found = qp.validate(codes, qp.Contract(columns={"code": {"allowed": allowed}})).check("code_allowed")
     assert (found.failed_rows, [row["code"] for row in found.sample]) == (3, ["IT'S", "é", "a"])
+
+
+def test_quarantine_copies_no_rows_however_many_files_and_rows_there_are(tmp_path, caplog):
+    ids = {name: [(n * 7 + len(name)) % 45 if n % 4 else -n - 1 for n in range(12)] for name in ("a", "B's", "é,é,")}
+    for name, values in ids.items():
+        pq.write_table(pa.table({"id": values}), tmp_path / f"{name}.parquet")
+    contract = qp.Contract(columns={"id": {"min": 0, "unique": True}}, on_failure="quarantine")
+    every = [value for name in sorted(ids) for value in ids[name]]
+    with DuckDB(thresholds=Thresholds(bit_set_rows=2)) as engine, caplog.at_level("DEBUG", "quality_pipeline.sql"):
+        rows = read_data(engine, str(tmp_path / "*.parquet"), contract, "t")
+        found = audit(rows, contract, AuditContext(table="t", parents=None))
+        kept = engine.stream(found.accepted).read_all()["id"].to_pylist()
+    assert sorted(kept) == sorted(value for value in every if value >= 0 and every.count(value) == 1)
+    assert 9 < found.quarantined == len(every) - len(kept)
+    assert not [line for line in caplog.messages if line.startswith("CREATE TEMP TABLE") and "AS SELECT *" in line]

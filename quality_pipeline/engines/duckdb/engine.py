@@ -18,6 +18,7 @@ import duckdb
 from quality_pipeline.contracts import types
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.engines.dialect import DUCKDB
+from quality_pipeline.engines.duckdb import bit_sets
 from quality_pipeline.engines.duckdb.scanner import DuckDBScanner
 from quality_pipeline.engines.duckdb.settings import GlobalSettings, Thresholds
 from quality_pipeline.engines.duckdb.spill import spill_folder
@@ -196,15 +197,11 @@ class DuckDB(Engine):
     def scanner(self, relation: Relation, order: Sequence[str] = (), source: Relation | None = None) -> DuckDBScanner:
         return DuckDBScanner(self, relation, order, source)
 
-    def membership(self, value: str, numbers: str, within: str | None = None) -> str | None:
-        """By a bit for each integer in their range: far quicker than a join, and the rows keep their order."""
-        ((low, high),) = self.fetch(f"SELECT min(n), max(n) FROM ({within or numbers}) AS t (n)")
-        if low is None or high - low >= self.thresholds.bit_set_range:
-            return None
-        name, first, last = self._scratch_name(), f"CAST('{low}' AS BIGINT)", f"CAST('{high}' AS BIGINT)"
-        self.execute(f"SET VARIABLE {name} = (SELECT bitstring_agg(n, {first}, {last}) FROM ({numbers}) AS t (n))")
-        bit = f"get_bit(getvariable('{name}'), CAST({value} - {first} AS INTEGER))"
-        return f"(CASE WHEN {value} BETWEEN {first} AND {last} THEN {bit} IS NOT DISTINCT FROM 1 ELSE FALSE END)"
+    def membership(self, value: str, numbers: str) -> str | None:
+        return bit_sets.of_integers(self, self._scratch_name(), value, numbers)
+
+    def remember(self, chosen: Relation, everywhere: Relation, locators: Sequence[str]) -> str | None:
+        return bit_sets.of_rows(self, self._scratch_name(), locators, chosen.sql, everywhere.sql)
 
     def repeated(self, rows: Relation, hashed: str, most: int) -> str | None:
         if most <= self.thresholds.large_rows:

@@ -60,6 +60,9 @@ class Thresholds:
     separate_samples: int = 20
     # DuckDB copies a bit set for each vector of rows, so for a wider range of integers a join is quicker.
     bit_set_range: int = 1 << 24
+    # How many of a file's rows share a bit set, and past how many such sets the rows are staged with a flag instead.
+    bit_set_rows: int = 1 << 20
+    most_bit_sets: int = 2_000
     # How much a scratch file holds in memory before it uses the disk.
     held_bytes: int = 8 << 20
     # The size of a batch of text, and of a batch of hashes.

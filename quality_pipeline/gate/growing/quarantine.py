@@ -87,6 +87,7 @@ def replayed(table: TableSpec, published: Published, file: Path | None) -> Repla
     if not file:
         values = {name: (f"t.{engine.dialect.name(name)}", STRING) for name in stored.columns if name not in _OWN}
         rows = engine.select(stored.sql, values | {ROW: (f"t.{QUARANTINE_ID}", INTEGER)}, f"ORDER BY t.{QUARANTINE_ID}")
+        rows = engine.stage(rows)  # the commit that publishes them also rewrites the quarantine
         return Replayed(Rows(engine, rows, frozenset(values), stored.sql, iso_dates=True), stored, by_id=True)
 
     local, contract = published.reader.local, table.contract
