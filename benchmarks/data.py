@@ -99,6 +99,7 @@ _QUERIES: dict[str, Callable[[float], str]] = {
     "half-failing": lambda scale: _lineitem(scale / 6, 2),
     "sixth": lambda scale: f"FROM '{make('lineitem.parquet', scale)}' LIMIT {int(1_000_000 * scale)}",
     "thousand": lambda scale: f"FROM '{make('lineitem.parquet', scale)}' LIMIT 1000",
+    "hundred-thousand": lambda scale: f"FROM '{make('lineitem.parquet', scale)}' LIMIT 100_000",
     "tenfold": _tenfold,
     "changed": _changed,
     "orders": lambda scale: f"SELECT o_orderkey FROM {_tpch('orders', scale)}",

@@ -33,6 +33,11 @@ def _keys(title: str, form: str) -> Workload:
     return Workload(title, form, "lineitem.parquet", tools, rules=rules.KEYS, parent="orders.parquet")
 
 
+def _repeated(title: str, data: str) -> Workload:
+    tools = ("ours", "dataframely", "pandera-polars", "pandera-pandas")
+    return Workload(f"A pandas frame of {title}, again and again", "pandas", data, tools, options={"calls": 21})
+
+
 def _build(title: str, *peers: str, **options: Any) -> Workload:
     return Workload(title, "parquet", "lineitem.parquet", ("ours-build", *peers), options=options)
 
@@ -66,6 +71,8 @@ WORKLOADS = {
     "retail": Workload("Online Retail, 305 CSV files", "csv", str(_RETAIL), _FAST, rules.RETAIL, rules.RETAIL_RULES),
     "wide": Workload("500 columns, 100,000 rows", "parquet", "wide.parquet", _FAST, rules.WIDE, rules.WIDE_RULES),
     "small": Workload("1,000 rows", "parquet", "thousand.parquet"),
+    "repeated-small": _repeated("1,000 rows", "thousand.parquet"),
+    "repeated-medium": _repeated("100,000 rows", "hundred-thousand.parquet"),
     "text-keys": Workload(
         "Text keys, 3 million rows",
         "parquet",
