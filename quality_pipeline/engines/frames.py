@@ -9,7 +9,9 @@ import pyarrow as pa
 # A float64 gives back any decimal of this many digits.
 FLOAT_DIGITS = 15
 
-_DTYPES = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}
+# The `str` of pandas 3. pandas 2.3 has it too, but gives `object` unless asked.
+_STR = pd.StringDtype("pyarrow", na_value=np.nan)
+_DTYPES = {pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype(), pa.string(): _STR, pa.large_string(): _STR}
 
 
 def to_pandas(table: pa.Table) -> pd.DataFrame:

@@ -122,19 +122,18 @@ def _parse(chunk: bytes, lines: range, layout: Layout, trim: bool) -> tuple[Name
         skipped.append(row.number - 1)
         return "skip"
 
+    texts = dict.fromkeys(map(str, range(layout.width)), pa.string())
     try:
         table = csv.read_csv(
             pa.py_buffer(chunk),
-            csv.ReadOptions(
-                use_threads=False, block_size=len(chunk) + 1, column_names=list(map(str, range(layout.width)))
-            ),
+            csv.ReadOptions(use_threads=False, block_size=len(chunk) + 1, column_names=list(texts)),
             csv.ParseOptions(
                 delimiter=layout.delimiter,
                 newlines_in_values=True,
                 ignore_empty_lines=False,
                 invalid_row_handler=on_invalid_row,
             ),
-            csv.ConvertOptions(check_utf8=False, default_column_type=pa.string()),
+            csv.ConvertOptions(check_utf8=False, column_types=texts),
         )
     except pa.ArrowInvalid:
         if not ragged:
