@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import click
 
 from quality_pipeline.cli import location, notifying, options
@@ -11,6 +13,13 @@ from quality_pipeline.cli import location, notifying, options
 @location.taking(options.defer, options.select, options.partition, options.config)
 @options.flags
 @click.option(
+    "--jobs",
+    type=click.IntRange(1, 256),
+    default=1,
+    metavar="N",
+    help="Build up to N independent tables at once, on PostgreSQL or Spark.",
+)
+@click.option(
     "--sample",
     type=click.IntRange(1, 2**62),
     metavar="N",
@@ -19,7 +28,9 @@ from quality_pipeline.cli import location, notifying, options
 @click.option("--pdb", is_flag=True, help="Enter the debugger where a table's function crashes.")
 @options.notify
 @options.output_format
-def command(where: location.Location, sample: int | None, pdb: bool, output_format: str, **flags: bool) -> None:
+def command(
+    where: location.Location, jobs: int, sample: int | None, pdb: bool, output_format: str, **flags: bool
+) -> None:
     """Build what changed in a pipeline FOLDER, or in the code location of ./workspace.yaml."""
     from quality_pipeline.cli.debugger import StoppingAtCrashes
     from quality_pipeline.cli.progress import BuildProgress
@@ -30,7 +41,7 @@ def command(where: location.Location, sample: int | None, pdb: bool, output_form
         raise click.UsageError("--sample builds in a temporary store, so it cannot go with --defer.")
     if sample:
         notifying.mute()
-    chosen = where.build_options(**flags)
+    chosen = replace(where.build_options(**flags), jobs=jobs)
     with where.definitions() as defs:
         notifying.concerning(ownerships(defs))
         progress = StoppingAtCrashes() if pdb else BuildProgress()

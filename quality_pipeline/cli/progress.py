@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING
 
@@ -16,12 +17,14 @@ if TYPE_CHECKING:
 
 
 class BuildProgress(Observer):
-    """An observer that shows how far a build has come."""
+    """An observer that shows how far a build has come, and which table each of its threads is at."""
 
     def __init__(self) -> None:
         self._bar = _bar() if sys.stderr.isatty() else None
         self._task = self._bar.add_task("planning", total=None) if self._bar else None
         self._done = self._total = 0
+        self._labels: dict[int, str] = {}
+        self._guard = threading.Lock()
 
     def shown(self) -> AbstractContextManager[object]:
         return self._bar or nullcontext()
@@ -31,19 +34,25 @@ class BuildProgress(Observer):
         self._update("planning")
 
     def started(self, label: str) -> None:
-        self._update(label)
+        with self._guard:
+            self._labels[threading.get_ident()] = label
+            self._update(label)
 
     def waiting(self, message: str) -> None:
-        click.echo(message, err=True)
+        with self._guard:
+            click.echo(message, err=True)
 
     def finished(self, result: TableResult) -> None:
-        self._done += 1
-        self._update(result.label)
-        if not self._bar and result.outcome != "unchanged":
-            click.echo(f"[{self._done}/{self._total}] {result.label} {result.outcome}", err=True)
+        with self._guard:
+            self._done += 1
+            self._labels.pop(threading.get_ident(), None)
+            self._update(result.label)
+            if not self._bar and result.outcome != "unchanged":
+                click.echo(f"[{self._done}/{self._total}] {result.label} {result.outcome}", err=True)
 
     def _update(self, label: str) -> None:
         if self._bar and self._task is not None:
+            label = ", ".join(self._labels.values()) or label
             self._bar.update(self._task, description=label, completed=self._done, total=self._total)
 
 

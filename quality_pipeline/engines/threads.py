@@ -10,6 +10,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache
 from typing import TypeVar
 
+from quality_pipeline.engines.cancellation import cancellable
 from quality_pipeline.errors import SourceError
 
 Result = TypeVar("Result")
@@ -39,7 +40,8 @@ def interruptibly(call: Callable[[], Result], interrupt: Callable[[], None]) -> 
     Handlers run in the main thread, where DuckDB would lose their exception or not notice it. So that thread waits.
     """
     if threading.current_thread() is not threading.main_thread():
-        return call()
+        with cancellable(interrupt):
+            return call()
     future = _caller(os.getpid()).submit(call)
     try:
         return future.result()

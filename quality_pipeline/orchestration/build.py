@@ -42,6 +42,7 @@ from quality_pipeline.results import CheckResult, Status, TableResult
 from quality_pipeline.runner.export import exports_of, plan_export
 from quality_pipeline.runner.groups import Scope
 from quality_pipeline.runner.housekeeping import tidy
+from quality_pipeline.runner.jobs import Footprint, predecessors, side_by_side
 from quality_pipeline.runner.observer import Observer
 from quality_pipeline.runner.runner import Runner
 from quality_pipeline.stores.kept_open import keeping_open
@@ -110,6 +111,9 @@ class _Build:
         self._names: dict[dg.AssetKey, str] = {}
         self._jobs: dict[frozenset[dg.AssetKey], dg.JobDefinition] = {}
         self._instance: dg.DagsterInstance | None = None
+        self._at_once = options.jobs if runner.store.capabilities.concurrent_builds else 1
+        if self._at_once < options.jobs:
+            runner.observer.waiting("This kind of store builds one table at a time, so --jobs has no effect.")
 
     def run(self) -> list[TableResult]:
         work = batches(self._defs, self._options)
@@ -162,6 +166,8 @@ class _Build:
             if self._options.preview or not any(map(self._needs_dagster, todo)):
                 self._run_directly(todo)
                 continue
+            if self._at_once > 1:
+                todo = self._run_apart_from_dagster(todo)
             while todo:
                 todo = self._run_steps(todo)
 
@@ -175,10 +181,30 @@ class _Build:
         return any(check.asset_key == step.key for check in self._own_checks)
 
     def _run_directly(self, steps: list[Step]) -> None:
+        if self._at_once > 1:
+            side_by_side([*map(self._footprint, steps)], lambda at: self._take_turn(steps[at]), self._at_once)
+            return
         for step in steps:
-            if step.request and not self._is_blocked(step):
-                with self._runner.scope.complete(step.request) as request:
-                    self._report(self._runner.build(request).result)
+            self._take_turn(step)
+
+    def _take_turn(self, step: Step) -> None:
+        if step.request and not self._is_blocked(step):
+            with self._runner.scope.complete(step.request) as request:
+                self._report(self._runner.build(request).result)
+
+    def _footprint(self, step: Step) -> Footprint:
+        own = Footprint.of(step.request) if step.request else Footprint(frozenset(), frozenset([step.name]))
+        return replace(own, reads=own.reads | {self._names[key] for key in step.parents if key in self._names})
+
+    def _run_apart_from_dagster(self, steps: list[Step]) -> list[Step]:
+        """Run the steps that can go before all that need Dagster, and give back the rest."""
+        footprints, held = [*map(self._footprint, steps)], set[int]()
+        in_dagster = {step.name for step in steps if self._needs_dagster(step)}
+        for at, before in enumerate(predecessors(footprints)):
+            if before & held or footprints[at].writes & in_dagster:
+                held.add(at)
+        self._run_directly([step for at, step in enumerate(steps) if at not in held])
+        return [steps[at] for at in sorted(held)]
 
     def _run_steps(self, steps: list[Step]) -> list[Step]:
         """Run what can be, and give back the steps that Dagster skipped but may still run."""

@@ -25,7 +25,7 @@ class BuildOptions:
     """What a build covers, and how.
 
     `select` is in Dagster's selection syntax; `partitions` is KEY or FROM..TO; `run_config` is Dagster's.
-    A `preview` covers the gated tables alone, and keeps no notebook page.
+    A `preview` covers the gated tables alone, and keeps no notebook page. Up to `jobs` tables are built at once.
     """
 
     select: str | None = None
@@ -34,6 +34,7 @@ class BuildOptions:
     run_config: Mapping[str, Any] = field(default_factory=dict)
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
     preview: bool = False
+    jobs: int = 1
 
 
 @dataclass(frozen=True, eq=False)

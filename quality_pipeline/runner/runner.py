@@ -33,7 +33,8 @@ class Runner:
     """One build on one store.
 
     `results` has what became of each table and partition so far, and `ahead` the attempts that were made before their
-    turn, in another table's commit. `scope` is what else the run covers.
+    turn, in another table's commit. `scope` is what else the run covers. Several threads may `build` and `report` at
+    once if their footprints do not meet (jobs.py), so what they share is only ever changed in place, by table.
     """
 
     def __init__(self, store: Store, observer: Observer | None = None) -> None:
@@ -109,7 +110,7 @@ class Runner:
 
     def report_rest(self) -> None:
         """Report the tables that were brought into a commit, and get no turn of their own."""
-        for place in list(self.ahead):
+        for place in sorted(self.ahead, key=lambda place: place[0]):  # in one order, however many jobs there are
             self.report(self.ahead.pop(place).result)
 
     def _build_group(self, group: Group) -> dict[Place, Attempt]:
@@ -135,7 +136,7 @@ class Runner:
             self.blocked.get(place[0], {}).pop(place[1], None)
         for attempt in (attempt for attempt in final.values() if attempt.exception):
             self.observer.crashed(attempt)
-        self._done |= final.keys()
+        self._done.update(final)
         return {place: replace(attempt, change=None, rows=None, audit=None) for place, attempt in final.items()}
 
     def _stage_group(self, group: Group, transaction: Transaction) -> list[Attempt]:

@@ -85,6 +85,7 @@ class Capabilities:
                    one, but a further `Write` of the replaced rows.
     patches:       a commit heeds `Write.patch`. Otherwise it is never given one, but all of the table's rows.
     shared_relations: a table's `Relation` can be read in any session of any schema, as it is.
+    concurrent_builds: several threads may each build another table at once, and gain by it.
     """
 
     atomic_commit: bool = False
@@ -92,6 +93,7 @@ class Capabilities:
     keeps_replaced: bool = False
     patches: bool = False
     shared_relations: bool = False
+    concurrent_builds: bool = False
 
 
 @dataclass(frozen=True)

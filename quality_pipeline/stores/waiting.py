@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
+from quality_pipeline.engines.cancellation import cancellable
 from quality_pipeline.errors import StoreError
 from quality_pipeline.stores.kept_open import close_kept
 from quality_pipeline.stores.store import StoreOptions
@@ -45,7 +46,8 @@ def wait_for(attempt: Callable[[], T], options: StoreOptions, seconds: float) ->
             if waited > 0.5 and not said:
                 options.say(f"Waiting up to {limit:g} s for {busy}.")
                 said = True
-            time.sleep(min(0.01 + waited / 10, 0.2))
+            with cancellable():
+                time.sleep(min(0.01 + waited / 10, 0.2))
 
 
 @contextmanager

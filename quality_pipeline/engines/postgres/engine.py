@@ -17,6 +17,7 @@ from psycopg.pq import TransactionStatus
 
 from quality_pipeline.contracts import types
 from quality_pipeline.contracts.types import ColumnType
+from quality_pipeline.engines.cancellation import cancellable
 from quality_pipeline.engines.engine import SQL_LOG, Relation
 from quality_pipeline.engines.native import Returned
 from quality_pipeline.engines.postgres.connection import Server
@@ -74,7 +75,8 @@ class Postgres(RemoteEngine):
     def _guarded(self) -> Iterator[None]:
         """Translate the driver's errors. On Ctrl-C or the like, cancel and hang up, which undoes any transaction."""
         try:
-            yield
+            with cancellable(self.interrupt):
+                yield
         except psycopg.Error as error:
             raise self.server.translate(error) from None
         except BaseException as error:

@@ -13,6 +13,7 @@ from typing import Any
 import grpc
 import pyarrow as pa
 
+from quality_pipeline.engines.cancellation import cancellable
 from quality_pipeline.engines.engine import SQL_LOG
 from quality_pipeline.errors import QueryError, StoreError
 from quality_pipeline.names import NameSet
@@ -110,7 +111,7 @@ class Connection:
             pool.submit(self.fetch, f"BEGIN {'; '.join(statements)}; END").result()
 
     def batches(self, sql: str) -> Iterator[pa.Table]:
-        with self._translated():
+        with cancellable(self.interrupt), self._translated():
             yield from (
                 part for part in self._client.to_table_as_iterator(_plan(sql), {}) if isinstance(part, pa.Table)
             )

@@ -47,7 +47,7 @@ _leases: dict[tuple[int, str, str, str], Lease] = {}
 class SparkStore(Store):
     """Tables in one schema of a Spark cluster's metastore."""
 
-    capabilities = Capabilities(keeps_replaced=True, patches=True, shared_relations=True)
+    capabilities = Capabilities(keeps_replaced=True, patches=True, shared_relations=True, concurrent_builds=True)
 
     def __init__(self, url: str, options: StoreOptions) -> None:
         parts = re.fullmatch(r"(?i:sc)://([\w.-]+|\[[0-9A-Fa-f:]+\])(:\d{1,4}|:[0-5]\d{4}|:6[0-5]\d{3})?/?(;.*)?", url)
