@@ -21,6 +21,7 @@ PACKAGES = {
         *("pandera==0.37.1", "pandas==2.3.3", "pyarrow==27.0.0"),
     ],
     "datacompy": ["datacompy==1.1.0", "polars==1.44.2"],  # the newest Polars that it takes
+    "floe": ["floe-python==0.7.0"],
     "tpch": ["tpchgen-cli==4.0.0"],
 }
 VARIABLES = os.environ | {

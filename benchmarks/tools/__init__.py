@@ -18,6 +18,7 @@ TOOLS = {
     "great-expectations": ("gx", "great_expectations"),
     "to-sql": (None, "to_sql"),
     "dbt-duckdb": ("dbt", "dbt_duckdb"),
+    "floe": ("floe", "floe"),
     "stock-dagster": ("dagster", "stock_dagster"),
     "dagster-start": (None, "dagster_start"),
 }

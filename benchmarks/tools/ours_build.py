@@ -22,7 +22,8 @@ def prepare(job):
     pipeline.mkdir()
     contract = declaration(job) | {"source": job.path, "on_failure": "warn"}
     (pipeline / "lineitem.yml").write_text(json.dumps(contract))
-    (pipeline / "summary.sql").write_text(SUMMARY)
+    if job.options.get("summary", True):
+        (pipeline / "summary.sql").write_text(SUMMARY)
     store = STORES[job.options["store"]]
     os.environ["PYICEBERG_CATALOG__LOCAL__URI"] = f"sqlite:///{job.folder}/catalog.sqlite"
     os.environ["PYICEBERG_CATALOG__LOCAL__WAREHOUSE"] = f"file://{job.folder}"
@@ -34,5 +35,6 @@ def prepare(job):
 
 def counts(output, job):
     tables = json.loads(output)["tables"]
-    assert [table["outcome"] for table in tables] == ["unchanged" if job.options.get("unchanged") else "published"] * 2
+    outcome = "unchanged" if job.options.get("unchanged") else "published"
+    assert [table["outcome"] for table in tables] == [outcome] * (1 + job.options.get("summary", True))
     return by_rule({check["name"]: check["failed_rows"] for check in tables[0]["checks"]}, job)
