@@ -14,6 +14,7 @@ from quality_pipeline.orchestration import settings
 from quality_pipeline.orchestration.jobs import MAX_RUNS, Pipeline, impatient_store
 from quality_pipeline.orchestration.lost_runs import fail_lost_runs, needs_retry
 from quality_pipeline.orchestration.naming import STORE_KEY
+from quality_pipeline.orchestration.open_partition import ended_unseen
 from quality_pipeline.planning.arrivals import ArrivalCursor, arrivals
 from quality_pipeline.planning.run_planning import Part, PlannedRun, RunPlanner, read_states
 from quality_pipeline.planning.waiting import awaited, passed_over
@@ -57,24 +58,26 @@ def _tick(pipeline: Pipeline, context: dg.SensorEvaluationContext) -> dg.SensorR
     cursor, store = ArrivalCursor(**stored.get("files", {})), impatient_store(context, STORE_SECONDS)
     planner = RunPlanner(pipeline.project, store, read_states(pipeline.project, store), datetime.now(UTC))
     arrived = arrivals(planner, cursor, settings.quiet_seconds())
-    behind = planner.behind()
+    behind, ended = planner.behind(), stored.get("ended", planner.now.isoformat())
+    unseen = ended_unseen(planner, context.instance, datetime.fromisoformat(ended))
     # A run that dies leaves all this as it was, and so is not started again and again. A lost one is, once.
     situation = digest(
         [(part.label, status) for part, status in arrived.items()],
-        [part.label for part in behind],
+        [part.label for part in (*behind, *unseen)],
         sorted(state.attempted_at for states in planner.states.values() for state in states.values()),
         needs_retry(context.instance, pipeline.job_names.values()),
     )
     runs: list[PlannedRun] = []
     if situation != stored.get("situation"):
-        wanted = [*arrived, *planner.waiting_for(cursor.offer(arrived)), *planner.outdated(behind)]
+        wanted = [*arrived, *unseen, *planner.waiting_for(cursor.offer(arrived)), *planner.outdated(behind)]
         runs = planner.runs(wanted, list(pipeline.job_names))[:MAX_RUNS]
     for part in (part for run in runs for part in run.parts if part in arrived):
         cursor.launch(planner.state(part), arrived[part])
+    kept = {"files": asdict(cursor), "situation": situation, "ended": ended if runs else planner.now.isoformat()}
     return dg.SensorResult(
-        run_requests=pipeline.requests(runs),
+        run_requests=pipeline.requests(runs, planner.now),
         skip_reason=None if runs else _why_idle(planner, behind),
-        cursor=json.dumps({"files": asdict(cursor), "situation": situation}, separators=(",", ":")),
+        cursor=json.dumps(kept, separators=(",", ":")),
     )
 
 

@@ -186,5 +186,4 @@ def _definition(every: str, timezone: str, start: datetime, end: datetime | None
         cron_schedule=_CRON[every],
         fmt=KEY_FORMATS[every],
         timezone=timezone,
-        end_offset=1,  # a file may arrive before its day is over
     )

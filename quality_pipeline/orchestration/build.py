@@ -26,6 +26,7 @@ from quality_pipeline.orchestration import plain_assets
 from quality_pipeline.orchestration.assets import as_failure
 from quality_pipeline.orchestration.direct_invocation import completed
 from quality_pipeline.orchestration.naming import STORE_KEY, gated, projects_of, store_of, tags_of
+from quality_pipeline.orchestration.open_partition import run_arguments
 from quality_pipeline.orchestration.steps import (
     BuildOptions,
     Step,
@@ -241,6 +242,7 @@ class _Build:
         config: dict[str, Any] = dict(self._options.run_config)
         config["ops"] = {op: values for op, values in config.get("ops", {}).items() if op in ops}
         config.setdefault("loggers", {"console": {"config": {"log_level": "CRITICAL"}}})
+        window = next((step.request.window for step in steps if step.request), None)
         self._instance = self._instance or dg.DagsterInstance.ephemeral()
         start = time.perf_counter()
         try:
@@ -248,8 +250,7 @@ class _Build:
                 run = self._job(frozenset(step.key for step in steps)).execute_in_process(
                     run_config=config,
                     instance=self._instance,
-                    partition_key=steps[0].partition,
-                    tags=tags_of(self._options.flags),
+                    **run_arguments(steps[0].partition, window, self._options.now, tags_of(self._options.flags)),
                     raise_on_error=False,
                     resources={STORE_KEY: _RunnerIOManager((self._defs.resources or {})[STORE_KEY], self._runner)},
                 )

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +15,7 @@ from quality_pipeline.errors import ProjectError, did_you_mean
 from quality_pipeline.orchestration import settings
 from quality_pipeline.orchestration.exports import export_keys
 from quality_pipeline.orchestration.naming import QUIET_TAG, STORE_KEY, asset_key
+from quality_pipeline.orchestration.open_partition import run_arguments
 from quality_pipeline.orchestration.ownership import with_teams
 from quality_pipeline.planning.run_planning import Calendar, PlannedRun, calendar_of
 from quality_pipeline.project.model import Project, TableSpec
@@ -48,15 +50,14 @@ class Pipeline:
             jobs.append(_job(name, {key: assets[key] for key in keys}, description, executor_def=executor))
         return jobs
 
-    def requests(self, runs: Sequence[PlannedRun], *, scheduled: bool = False) -> list[dg.RunRequest]:
+    def requests(self, runs: Sequence[PlannedRun], now: datetime, *, scheduled: bool = False) -> list[dg.RunRequest]:
         """A schedule has one job, and its run keys last for one tick. A sensor's would last for ever."""
         return [
             dg.RunRequest(
                 job_name=None if scheduled else self.job_names[run.calendar],
                 run_key=(run.partition or "unpartitioned") if scheduled else None,
-                partition_key=run.partition,
                 asset_selection=_keys(part.table for part in run.parts),
-                tags={QUIET_TAG: str(settings.quiet_seconds())},
+                **run_arguments(run.partition, run.window, now, {QUIET_TAG: str(settings.quiet_seconds())}),
             )
             for run in runs[:MAX_RUNS]
         ]

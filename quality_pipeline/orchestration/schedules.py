@@ -100,7 +100,7 @@ def _tick(
             runs = _latest_run(RunPlanner(pipeline.project, store, {}, now), own, named, calendar)
         if not runs:
             yield dg.SkipReason("Nothing has changed that can be built.")
-        yield from pipeline.requests(runs, scheduled=True)
+        yield from pipeline.requests(runs, now, scheduled=True)
 
     return tick
 

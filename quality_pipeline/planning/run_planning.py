@@ -51,6 +51,10 @@ class PlannedRun:
     partition: str | None
     parts: list[Part]
 
+    @property
+    def window(self) -> Window | None:
+        return next((part.window for part in self.parts if part.window), None)
+
 
 def calendar_of(table: TableSpec) -> Calendar:
     if not (partitions := table.contract.partitions):

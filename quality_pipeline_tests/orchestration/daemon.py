@@ -59,7 +59,7 @@ class Daemon:
         for request in requests:
             for table in self.project.tables.values():
                 if asset_key(table) in request.asset_selection:
-                    key = request.partition_key if table.contract.partitions else None
+                    key = request.tags["dagster/partition"] if table.contract.partitions else None
                     Runner(self.folder.store).build(Request(self.project, table, key))
         return asked(requests)
 

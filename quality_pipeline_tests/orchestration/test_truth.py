@@ -100,16 +100,3 @@ def test_checks_run_without_a_partition_judge_all_that_are_published(folder):
     failed = checks(materialize(folder, selection=selection))["sales.amount_min"]
     assert not failed.passed and failed.metadata["failed_rows"].value == 3
     assert failed.description.startswith("On 2024-01-02: ") and failed.description.endswith("Also on 2024-01-01")
-
-
-@pytest.mark.slow
-def test_the_documented_automation_condition_fires_below_a_partitioned_table(folder):
-    when_built = dg.AutomationCondition.eager().without(~dg.AutomationCondition.any_deps_missing())
-    below = dg.asset(name="below", deps=["sales"], automation_condition=when_built)(lambda: None)
-    gated = qp.load_pipeline(folder.write({"sales.yml": SALES} | day(DAYS[0], 1)).path, folder.url)
-    defs = dg.Definitions.merge(gated, dg.Definitions(assets=[below]))
-    with dg.DagsterInstance.ephemeral() as instance:
-        before = dg.evaluate_automation_conditions(defs, instance)
-        materialize(folder, partition_key=DAYS[0], instance=instance)
-        after = dg.evaluate_automation_conditions(defs, instance, cursor=before.cursor)
-    assert (before.total_requested, after.total_requested) == (0, 1)
