@@ -1,6 +1,7 @@
-"""Every other command, timed once as a whole process, on the shipped pipelines and on a year of real sales.
+"""Every other command, timed once as a whole process, on the shipped pipelines, real sales and generated payments.
 
-Run `python -m benchmarks.features`. It needs Online Retail in ../shared/data, and PostgreSQL's server programs.
+Run `python -m benchmarks.features [PART...]`. It needs Online Retail in ../shared/data, and PostgreSQL's server
+programs. CPU seconds leave out a server's.
 """
 
 from __future__ import annotations
@@ -15,10 +16,15 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from benchmarks import ROOT
+import click
+
+from benchmarks import ROOT, lifecycle
+from benchmarks.commands import timed, written
 from benchmarks.environments import VARIABLES
 from quality_pipeline_tests.deploy.test_stack import Running
+from quality_pipeline_tests.folders import Folder
 from quality_pipeline_tests.gate.test_online_retail import COLUMNS, DAILY, TOTAL
+from quality_pipeline_tests.reports.html.test_scale import a_year_of
 from quality_pipeline_tests.servers.postgres import cluster
 
 RETAIL = ROOT.parent / "shared" / "data" / "online-retail"
@@ -31,21 +37,6 @@ REPOSITORIES = "{ repositoriesOrError { ... on RepositoryConnection { nodes { na
 LAUNCH = 'mutation { launchRun(executionParams: {selector: {%s, jobName: "scores_tables"}}) { __typename } }'
 
 
-def timed(title: str, *arguments: object) -> str:
-    start = time.perf_counter()
-    command = [sys.executable, "-m", "quality_pipeline.cli", *map(str, arguments)]
-    output = subprocess.run(command, cwd=ROOT, check=True, capture_output=True, text=True).stdout
-    print(f"| {title} | {time.perf_counter() - start:.1f} |", flush=True)
-    return output
-
-
-def written(folder: Path, files: dict[str, str]) -> Path:
-    folder.mkdir()
-    for name, text in files.items():
-        (folder / name).write_text(text)
-    return folder
-
-
 def shipped(scratch: Path) -> None:
     store = f"--store=duckdb:///{scratch}/shipped.duckdb"
     timed("Shipped pipelines: `build`", "build", store)
@@ -55,12 +46,13 @@ def shipped(scratch: Path) -> None:
     timed("200 rows: `profile`", "profile", ROOT / "data" / "scores.csv")
 
 
-def whole_year(scratch: Path, postgres: str) -> None:
+def whole_year(scratch: Path) -> None:
     files = {"sales.yml": f"source: {RETAIL}/*.csv{COLUMNS}", "assets.py": PANDAS_TABLE}
     folder = written(scratch / "year", files)
     stores = {kind: f"{kind}:///{scratch}/{kind}-store" for kind in ("duckdb", "parquet", "csv", "sqlite")}
-    for kind, url in (stores | {"postgresql": postgres}).items():
-        timed(f"Year: `build` with a pandas table, on {kind}", "build", folder, "--store", url)
+    with cluster() as server:
+        for kind, url in (stores | {"postgresql": server.url()}).items():
+            timed(f"Year: `build` with a pandas table, on {kind}", "build", folder, "--store", url)
     store = f"--store={stores['duckdb']}"
     timed("Year: `sql-checks`, two files", "sql-checks", written(scratch / "checks", CHECKS), store)
     timed("Year: `profile`", "profile", RETAIL / "*.csv")
@@ -74,7 +66,7 @@ def backfill(scratch: Path) -> None:
     open_days = [day for day in days if day["rows"]]
     for title, some in (("first", open_days[:30]), ("last", open_days[-30:])):
         rows, seconds = (statistics.median(day[key] for day in some) for key in ("rows", "seconds"))
-        print(f"| 374 days: the gate's median for the {title} 30, of {rows:,.0f} rows | {seconds:.3f} |")
+        print(f"| 374 days: the gate's median for the {title} 30, of {rows:,.0f} rows | {seconds:.3f} | |")
     timed("374 days: `build`, nothing changed", "build", folder)
     timed("374 days: `status`", "status", folder)
     timed("374 days: `report`", "report", folder, "--output", scratch / "daily.html")
@@ -98,14 +90,14 @@ def from_the_ui(scratch: Path) -> None:
 
         try:
             dagster.until(loaded, every=0.1)
-            print(f"| `dagster dev` until the code location is loaded | {time.perf_counter() - start:.1f} |")
+            print(f"| `dagster dev` until the code location is loaded | {time.perf_counter() - start:.1f} | |")
             (repository,), start = loaded(), time.perf_counter()
             where = (
                 f'repositoryLocationName: "{repository["location"]["name"]}", repositoryName: "{repository["name"]}"'
             )
             dagster.ask(LAUNCH % where)
             dagster.until(lambda: dagster.statuses("scores_tables") == ["SUCCESS"], every=0.25)
-            print(f"| The `scores` pipeline, launched from the UI | {time.perf_counter() - start:.1f} |", flush=True)
+            print(f"| The `scores` pipeline, launched from the UI | {time.perf_counter() - start:.1f} | |", flush=True)
         finally:
             process.terminate()
 
@@ -120,12 +112,30 @@ def many_tables(scratch: Path) -> None:
     timed("200 tables of 1,000 rows: `build`, nothing changed", "build", folder)
 
 
+def long_history(scratch: Path) -> None:
+    a_year_of(Folder(folder := scratch / "history"))
+    timed("200 tables with a year of days: `report`", "report", folder, "--output", scratch / "history.html")
+
+
+PARTS = {
+    part.__name__: part
+    for part in (
+        *(shipped, from_the_ui, whole_year, backfill, many_tables, long_history),
+        *(lifecycle.replaced, lifecycle.growing, lifecycle.formats, lifecycle.open_tables, lifecycle.interfaces),
+        *(lifecycle.kept_versions, lifecycle.side_by_side),
+    )
+}
+
+
+@click.command()
+@click.argument("names", nargs=-1, type=click.Choice(list(PARTS)))
+def main(names: tuple[str, ...]) -> None:
+    """Time the named parts, or all, and print a table."""
+    print("| Work | Seconds | CPU seconds |\n|---|--:|--:|")
+    for name in names or PARTS:
+        with tempfile.TemporaryDirectory() as scratch:
+            PARTS[name](Path(scratch))
+
+
 if __name__ == "__main__":
-    print("| Work | Seconds |\n|---|---|")
-    with tempfile.TemporaryDirectory() as name:
-        shipped(Path(name))
-        from_the_ui(Path(name))
-        with cluster() as server:
-            whole_year(Path(name), server.url())
-        backfill(Path(name))
-        many_tables(Path(name))
+    main()
