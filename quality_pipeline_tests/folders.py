@@ -24,8 +24,8 @@ def _run(runner, requests):
     """Build them in their order, as a build does through Dagster."""
     todo, runner.scope = requests, Scope.of(requests)
     while todo:
-        for request in todo:
-            runner.report(runner.build(request).result)
+        for at, request in enumerate(todo):
+            runner.report(runner.build(request, todo[at + 1 :]).result)
         runner.report_rest()
         again = runner.tables_to_repeat(request.table for request in requests)
         todo = [replace(r, flags=Flags(allow_stale=r.flags.allow_stale)) for r in requests if r.table.name in again]
@@ -51,7 +51,7 @@ class Folder:
         assert old in text
         (self.path / name).write_text(text.replace(old, new), "utf-8")
 
-    def build(self, *only, partition=None, config=None, now=None, **flags):
+    def build(self, *only, partition=None, config=None, now=None, limits=None, **flags):
         """Through the gate alone, which is quick. The results by label: `orders` or `orders[2024-01-01]`."""
         project, now = load_project(self.path), now or datetime.now(UTC)
         published = published_keys(self.store)
@@ -61,7 +61,7 @@ class Folder:
             if not only or table.name in only
             for key in _keys(project, table, partition, now, published)
         )
-        return {result.label: result for result in _run(Runner(self.store), list(requests))}
+        return {result.label: result for result in _run(Runner(self.store, limits=limits), list(requests))}
 
     def outcomes(self, *only, **options):
         return {label: result.outcome for label, result in self.build(*only, **options).items()}

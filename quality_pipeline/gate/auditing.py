@@ -73,7 +73,7 @@ def audit_table(
         known_types=(reader.state(table.name).version or Version()).types if stored else None,
         closed=closed,
         count_missing=True,
-        history=partial(observations, request, reader.session, redactor),
+        history=partial(observations, request, reader.transaction, redactor),
         counterparts=lambda name, _: Rows(engine, reader.rows(request.input(request.project.table(name).name))),
         published=partial(published_before, request, reader),
     )

@@ -52,6 +52,7 @@ class Attempt:
 
     version:   what is published once `change` is committed.
     has_candidate: rows were made and audited, even if they are the same as the published ones.
+    preview:   the first rows that a batch adds to a growing table.
     exception: what the table's own code raised.
     rows, audit: the rows that came in and their audit. They can be read until the transaction ends.
     redactor:  what may be shown of those rows. `result` and `preview` have passed through it.
@@ -125,8 +126,6 @@ def preview_of(
 
 class Gate:
     """One attempt at a table that is replaced whole, or a partition at a time."""
-
-    """One pass of a table or partition through the gate."""
 
     def __init__(self, request: Request, decision: Decision, reader: Reader) -> None:
         self.request, self.reader, self._stored = request, reader, decision.state
@@ -286,10 +285,7 @@ class Gate:
             [lambda: refuse_if_touched(stamps)],
         )
         change = versioned(change, request, decision, self.reader)
-        preview = preview_of(request.table, found.engine, found.accepted, self.redactor, found.checks)
-        return Attempt(
-            request, result, version, change, preview=preview, replaces_rows=changed and decision.state.holds_rows
-        )
+        return Attempt(request, result, version, change, replaces_rows=changed and decision.state.holds_rows)
 
     def _audit_published(self, rules: list[Rule]) -> tuple[Rows, Audit]:
         request, reader = self.request, self.reader

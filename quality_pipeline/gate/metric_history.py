@@ -16,7 +16,7 @@ from quality_pipeline.errors import QueryError
 from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.request import Request
 from quality_pipeline.stores.records import HistoryFilter, HistoryRow
-from quality_pipeline.stores.store import Session
+from quality_pipeline.stores.transaction import Transaction
 
 # How many days, months or runs a rule looks back: eight of each weekday.
 LOOKBACK = 56
@@ -24,7 +24,7 @@ LOOKBACK = 56
 DRIFT_PARTITIONS = 28
 
 
-def observations(request: Request, session: Session, redactor: Redactor, rule: Rule) -> list[Observation]:
+def observations(request: Request, transaction: Transaction, redactor: Redactor, rule: Rule) -> list[Observation]:
     """Oldest first: the latest value of each earlier partition, or one for each version of a whole table."""
     assert isinstance(rule, Steady)
     table, partitions, window = request.table, request.table.contract.partitions, request.window
@@ -39,7 +39,7 @@ def observations(request: Request, session: Session, redactor: Redactor, rule: R
     def read(wanted: HistoryFilter) -> list[list[HistoryRow]]:
         """The rule's values of each audit: one, or one for each group."""
         audits: dict[object, list[HistoryRow]] = {}
-        for row in session.history(table.name, wanted):
+        for row in transaction.history(table.name, wanted):
             if row.name.startswith(rule.series):
                 audits.setdefault((row.partition_key, row.audited_at), []).append(row)
         return [own if rule.by else own[-1:] for own in audits.values()]

@@ -10,11 +10,12 @@ import signal
 import socket
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import cache, partial
-from itertools import groupby
+from itertools import chain, groupby, islice, takewhile, tee
 from typing import Any
 
 import dagster as dg
@@ -157,15 +158,18 @@ class _Build:
             foreseen.setdefault(step.name, {})[step.partition] = "pending"
             del ours[step]
         decisions = dict(zip(ours, plan(ours.values(), self._runner.store, foreseen), strict=True))
+        idle = {step for step, decision in decisions.items() if decision.action in ("skip", "block")}
+        queue = deque(batch)
         for _, together in groupby(batch, lambda step: step.partition):
             todo = []
             for step in together:
-                if step in decisions and decisions[step].action in ("skip", "block") and not self._is_joint(step):
+                queue.popleft()
+                if step in idle and not self._is_joint(step):
                     self._report(decisions[step].result)
                 else:
                     todo.append(step)
             if self._options.preview or not any(map(self._needs_dagster, todo)):
-                self._run_directly(todo)
+                self._run_directly(todo, (step for step in queue if step not in idle or self._is_joint(step)))
                 continue
             if self._at_once > 1:
                 todo = self._run_apart_from_dagster(todo)
@@ -181,17 +185,21 @@ class _Build:
             return True
         return any(check.asset_key == step.key for check in self._own_checks)
 
-    def _run_directly(self, steps: list[Step]) -> None:
-        if self._at_once > 1:
+    def _run_directly(self, steps: list[Step], later: Iterable[Step] = ()) -> None:
+        """The first few of the `later` steps may share a commit with these."""
+        if self._at_once > 1 and steps[1:]:
             side_by_side([*map(self._footprint, steps)], lambda at: self._take_turn(steps[at]), self._at_once)
             return
-        for step in steps:
-            self._take_turn(step)
+        for at, (step, rest) in enumerate(zip(steps, tee(later, len(steps)), strict=True), 1):
+            self._take_turn(step, chain(islice(steps, at, None), rest))
 
-    def _take_turn(self, step: Step) -> None:
+    def _take_turn(self, step: Step, following: Iterable[Step] = ()) -> None:
         if step.request and not self._is_blocked(step):
+            ready = takewhile(
+                lambda other: not self._needs_dagster(other) and not self._failed_parent(other), following
+            )
             with self._runner.scope.complete(step.request) as request:
-                self._report(self._runner.build(request).result)
+                self._report(self._runner.build(request, (other.request for other in ready if other.request)).result)
 
     def _footprint(self, step: Step) -> Footprint:
         own = Footprint.of(step.request) if step.request else Footprint(frozenset(), frozenset([step.name]))
@@ -222,20 +230,21 @@ class _Build:
 
     def _is_blocked(self, step: Step) -> bool:
         """Whether a parent has failed in this build. If so, that is reported as the step's result."""
-        if (step.name, step.partition) in self._runner.ahead:
+        if (step.name, step.partition) in self._runner.ahead or not (parent := self._failed_parent(step)):
             return False
+        cause = f"{parent.label} {parent.failure_phrase}"
+        self._report(TableResult(table=step.name, partition=step.partition, outcome="blocked", reason=cause))
+        return True
+
+    def _failed_parent(self, step: Step) -> TableResult | None:
         for parent in () if self._options.flags.allow_stale else sorted(step.parents):
             name = self._names.get(parent, "")
             # The gate judges its own inputs. Any other unpartitioned asset reads every partition.
             whole = not step.request and not step.partition
             for key in [key for key in self._results if key[0] == name] if whole else [(name, step.partition)]:
                 if (result := self._results.get(key)) and not result.ok:
-                    cause = f"{result.label} {result.failure_phrase}"
-                    self._report(
-                        TableResult(table=step.name, partition=step.partition, outcome="blocked", reason=cause)
-                    )
-                    return True
-        return False
+                    return result
+        return None
 
     def _execute(self, steps: Sequence[Step]) -> None:
         ops = {step.op for step in steps}

@@ -14,20 +14,29 @@ from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.request import Request
 from quality_pipeline.names import NameMap
 from quality_pipeline.planning import integrity
+from quality_pipeline.project.model import TableSpec
 from quality_pipeline.stores.records import State, Version
 from quality_pipeline.stores.store import Change, Write
+
+
+def new_types(table: TableSpec, reader: Reader) -> dict[str, ColumnType] | None:
+    """The types that the columns of a partitioned table are to have, if its published partitions have others."""
+    partitions = table.contract.partitions
+    if not partitions or table.contract.external:
+        return None
+    version, declared = reader.state(table.name).version, NameMap(table.contract.columns)
+    stored = version.types if version and version.layout == partitions.layout else {}
+    columns = {name: (declared[name].type if name in declared else None) or kind for name, kind in stored.items()}
+    return None if columns == stored or not reader.exists(table.name) or reader.other_owner(table) else columns
 
 
 def widened(request: Request, reader: Reader) -> Change | None:
     """The change that converts the table in place. None if it needs none, or its rows are not just as recorded."""
     table, partitions, engine = request.table, request.table.contract.partitions, reader.engine
-    if not partitions or table.contract.external:
+    if not (columns := new_types(table, reader)):
         return None
-    whole, declared = reader.state(table.name), NameMap(table.contract.columns)
-    stored = whole.version.types if whole.version and whole.version.layout == partitions.layout else {}
-    columns = {name: (declared[name].type if name in declared else None) or kind for name, kind in stored.items()}
-    if columns == stored or not whole.version or not reader.exists(table.name) or reader.other_owner(table):
-        return None
+    whole = reader.state(table.name)
+    assert partitions and whole.version
     held = [
         state
         for key, state in sorted(reader.states(table.name).items(), key=lambda item: item[0] or "")

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import date, datetime, time
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from quality_pipeline.audit.scope import Columns
@@ -35,6 +36,7 @@ class Orphans:
     check: CheckResult
 
 
+@lru_cache(maxsize=4096)
 def children_of(project: Project, parent: TableSpec) -> list[tuple[TableSpec, References]]:
     """The rules that hold other rows to this table's keys. One that merely warns does not."""
     return [
@@ -44,6 +46,11 @@ def children_of(project: Project, parent: TableSpec) -> list[tuple[TableSpec, Re
         for rule in child.contract.rules
         if isinstance(rule, References) and rule.on_failure != "warn" and same_name(rule.table, parent.name)
     ]
+
+
+def locked_with(request: Request) -> list[str]:
+    """The table and its children, whose locks keep their rows from coming to refer to a key that is being removed."""
+    return [request.table.name, *(child.name for child, _ in children_of(request.project, request.table))]
 
 
 def orphans(attempts: Sequence[Attempt], transaction: Transaction) -> Iterator[Orphans]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.names import NameMap, NameSet
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
+from quality_pipeline.stores.slices import without
 from quality_pipeline.stores.store import Change, PartitionRange, Session, Slice, Store, Write
 from quality_pipeline.stores.wrapper import SessionWrapper, StoreWrapper
 
@@ -54,7 +55,9 @@ class _Partitions:
     def replace(self, engine: Engine, part: Slice, rows: Relation | None) -> None:
         for index, chunk in enumerate(self.chunks):
             if part.key in chunk.keys:
-                self.chunks[index] = _Chunk(chunk.keys - {part.key}, _without(engine, chunk.rows, [part]), chunk.level)
+                self.chunks[index] = _Chunk(
+                    chunk.keys - {part.key}, without(engine.dialect, chunk.rows, [part]), chunk.level
+                )
         self.slices[part.key] = part
         self.chunks += [_Chunk(frozenset([part.key]), rows)] if rows else []
         while len(last := self.chunks[-FAN_IN:]) == FAN_IN and last[0].level == last[-1].level:
@@ -65,23 +68,12 @@ class _Partitions:
     def over(self, engine: Engine, stored: Relation | None, wanted: PartitionRange | None) -> Relation | None:
         """The table, given what the store has of it."""
         keys = wanted.keys if wanted else list(self.slices)
-        kept = stored and _without(engine, stored, [self.slices[key] for key in keys if key in self.slices])
+        kept = stored and without(engine.dialect, stored, [self.slices[key] for key in keys if key in self.slices])
         parts = [*filter(None, [kept]), *(chunk.rows for chunk in self.chunks if not chunk.keys.isdisjoint(keys))]
         # The other chunks still give their columns.
         known = NameSet(name for part in parts for name in part.columns)
         parts += [chunk.rows.where("FALSE") for chunk in self.chunks if not NameSet(chunk.rows.columns) <= known]
         return engine.union(parts) if parts else None
-
-
-def _without(engine: Engine, rows: Relation, slices: Iterable[Slice]) -> Relation:
-    """Neighbouring partitions share one condition."""
-    spans: list[Slice] = []
-    for part in sorted(slices, key=lambda part: part.key):
-        if spans and spans[-1].end == part.start:
-            spans[-1] = replace(spans[-1], end=part.end)
-        else:
-            spans.append(part)
-    return rows.where(" AND ".join(f"NOT ({span.condition(engine.dialect)})" for span in spans)) if spans else rows
 
 
 class _PreviewSession(SessionWrapper):
@@ -118,8 +110,7 @@ class _PreviewSession(SessionWrapper):
         """With the new values that a `steady` rule learns from, which is all that a build reads."""
         rows, own = self.session.history(table, wanted), self._history.get(table or "", {})
         new = (row for key in (own if wanted.keys is None else wanted.keys) for row in own.get(key, ()))
-        rows += [row for row in new if (row.kind, row.name) == (wanted.kind, wanted.name)]
-        return rows[-wanted.last :] if wanted.last else rows
+        return wanted.followed_by(rows, new)
 
     def commit(self, change: Change) -> None:
         writes = [replace(write, rows=write.rows and self.engine.stage(write.rows)) for write in change.writes]

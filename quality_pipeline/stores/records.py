@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 from typing import NamedTuple
@@ -322,6 +322,14 @@ class HistoryFilter:
     keys: Sequence[str | None] | None = None
     notable: bool = False
     last: int | None = None
+
+    def followed_by(self, stored: list[HistoryRow], new: Iterable[HistoryRow]) -> list[HistoryRow]:
+        """What a `query` gave, and then those of a table's uncommitted rows that have the kind, name and key."""
+        keys = None if self.keys is None else set(self.keys)
+        new = (row for row in new if self.kind in (None, row.kind) and self.name in (None, row.name))
+        new = (row for row in new if keys is None or row.partition_key in keys)
+        rows = stored + sorted(new, key=lambda row: (row.audited_at, row.partition_key or "", row.kind, row.name))
+        return rows[-self.last :] if self.last else rows
 
     def query(self, dialect: Dialect, source: str, *conditions: str) -> str:
         """The wanted rows of `source`, oldest first."""

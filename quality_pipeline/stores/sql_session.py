@@ -25,6 +25,7 @@ from quality_pipeline.stores.records import (
     State,
     StateSummary,
 )
+from quality_pipeline.stores.slices import in_any
 from quality_pipeline.stores.store import Change, PartitionRange, Patch, Session, Write, is_hidden
 
 # One step of a commit: a statement, or work that cannot be written as one beforehand.
@@ -153,7 +154,7 @@ class SqlSession(Session):
         if rows and not slices:
             yield from self._replace(self._spelling(name) or name, rows)
             return
-        yield from self._replace_part(name, rows, " OR ".join(s.condition(self.dialect) for s in slices) or "TRUE")
+        yield from self._replace_part(name, rows, in_any(self.dialect, slices) if slices else "TRUE")
         yield from self._index(name, slices[0].column) if rows else ()
 
     def _patch(self, name: str, write: Write) -> Iterator[Step]:

@@ -11,8 +11,10 @@ from quality_pipeline.contracts.types import BOOLEAN
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.names import NameMap, NameSet, folded, same_name
 from quality_pipeline.stores.kept_open import close_kept
-from quality_pipeline.stores.records import State
+from quality_pipeline.stores.records import HistoryFilter, HistoryRow, State
+from quality_pipeline.stores.slices import without
 from quality_pipeline.stores.store import WAS_ADDED, Change, PartitionRange, Session, Store, Write
+from quality_pipeline.stores.waiting import StoreBusy, not_waiting
 
 
 class Transaction:
@@ -27,7 +29,9 @@ class Transaction:
         self.resources, self._locks = ExitStack(), ExitStack()
         self._opened: Session | None = None
         self._changes: list[Change] = []
-        self._evaluated = 0
+        self._evaluated: set[int] = set()
+        # By table, where its writes are: the position of the change, and that within it.
+        self._written: NameMap[list[tuple[int, int]]] = NameMap()
         # The states that were read or staged, and the tables of which that is all.
         self._states: NameMap[dict[str | None, State | None]] = NameMap()
         self._complete = NameSet()
@@ -56,14 +60,20 @@ class Transaction:
 
     def read(self, table: str, wanted: PartitionRange | None = None) -> Relation | None:
         """A table, or None. The rows of partitions that are not `wanted` may be left out."""
-        writes = self._writes(table)
+        keys, places = set(wanted.keys) if wanted else None, self._written.get(table, [])
+        needed = [at for at in places if keys is None or not (part := self._write(at).slice) or part.key in keys]
+        self._evaluate(index for index, _ in needed)
+        writes = [*map(self._write, needed)]
         if writes and not writes[-1].slice:
             return writes[-1].applied_to(self.engine, self.session.table(table) if writes[-1].patch else None)
         rows = self.session.table(table, wanted)
-        for part in (write.slice for write in writes if write.slice):
-            rows = rows and rows.where(f"NOT ({part.condition(self.engine.dialect)})")
+        rows = rows and without(self.engine.dialect, rows, [write.slice for write in writes if write.slice])
         parts = [part for part in (rows, *(write.rows for write in writes)) if part]
+        parts = parts or [write.rows.where("FALSE") for write in self._writes(table) if write.rows][:1]
         return self.engine.union(parts) if parts else None
+
+    def writes_to(self, table: str) -> bool:
+        return table in self._written
 
     def exists(self, table: str, key: str | None = None) -> bool:
         """Whether the table is there and, where the store can tell, its partition."""
@@ -82,23 +92,57 @@ class Transaction:
             self._complete = NameSet([*self._complete, table]) if keys is None else self._complete
         return {key: state for key in (seen if keys is None else keys) if (state := seen.get(key))}
 
+    def history(self, table: str, wanted: HistoryFilter) -> list[HistoryRow]:
+        """Some of a table's history, oldest first."""
+        staged = (row for change in self._changes for row in change.history if row.table_name == folded(table))
+        return wanted.followed_by(self.session.history(table, wanted), staged)
+
+    def lock_if_free(self, tables: Iterable[str]) -> bool:
+        """Become the writer of these too, unless that would mean waiting, which could now deadlock."""
+        try:
+            with not_waiting():
+                for table in NameSet(tables) - self._tables:
+                    self._locks.enter_context(self.store.lock(table))
+                    self._tables = NameSet([*self._tables, table])
+                    self._forget(table)
+        except StoreBusy:
+            return False
+        return True
+
+    def refresh(self) -> None:
+        """Forget the states that others may have changed since they were read."""
+        for table in () if self.store.capabilities.exclusive else NameSet(self._states) - self._tables:
+            self._forget(table)
+
     def stage(self, change: Change) -> None:
         """Add to the commit. If a table is found gone, the records no longer say that its partitions are published."""
         written = NameSet(write.table for write in change.writes)
         gone = [name for name in NameSet(s.table for s in change.states) & written if not self.exists(name)]
         lost = [state.unpublished() for name in gone for state in self.states(name).values() if state.holds_rows]
-        self._changes.append(replace(change, states=[*lost, *change.states]))
-        for state in self._changes[-1].states:
-            self._states.setdefault(state.table, {})[state.partition] = state
+        self._add(replace(change, states=[*lost, *change.states]))
+
+    @property
+    def staged(self) -> int:
+        """The number of changes."""
+        return len(self._changes)
+
+    def keep_first(self, count: int) -> None:
+        """Take all later changes out of the commit again."""
+        changes, evaluated = self._changes[:count], self._evaluated.intersection(range(count))
+        self._clear()
+        self._evaluated = evaluated
+        for change in changes:
+            self._add(change)
 
     def next_table(self, timezone: str | None) -> None:
         """Go on with SQL in this zone. What is staged is evaluated first, as later changes must not alter it."""
-        for index in range(self._evaluated, len(self._changes)):
-            change = self._changes[index]
-            writes = [replace(write, rows=write.rows and self.engine.stage(write.rows)) for write in change.writes]
-            self._changes[index] = replace(change, writes=writes)
-        self._evaluated = len(self._changes)
+        self._evaluate(range(len(self._changes)))
+        self.use_timezone(timezone)
+
+    def use_timezone(self, timezone: str | None) -> None:
+        """The same, but staged rows are evaluated only when they are read or the zone changes."""
         if self._opened and timezone != self._timezone:
+            self._evaluate(range(len(self._changes)))
             self.engine.set_timezone(timezone)
         self._timezone = timezone
 
@@ -108,9 +152,10 @@ class Transaction:
             self._close()
             close_kept()
 
-    def commit(self) -> None:
+    def commit(self, *, independent: bool = False) -> None:
+        """`independent`: no change's rows read a table that another writes, so none need be evaluated beforehand."""
         if any(change.states for change in self._changes):
-            if self._changes[1:]:
+            if self._changes[1:] and not independent:
                 self.next_table(self._timezone)
             states = {(folded(s.table), s.partition): s for change in self._changes for s in change.states}
             self.session.commit(
@@ -126,8 +171,30 @@ class Transaction:
 
     def rollback(self) -> None:
         """Forget what is staged and close the session. The locks stay."""
-        self._changes, self._evaluated, self._states, self._complete = [], 0, NameMap(), NameSet()
+        self._clear()
         self._close()
+
+    def _clear(self) -> None:
+        self._changes, self._evaluated, self._written = [], set(), NameMap()
+        self._states, self._complete = NameMap(), NameSet()
+
+    def _forget(self, table: str) -> None:
+        self._states.pop(table, None)
+        self._complete = NameSet(name for name in self._complete if not same_name(name, table))
+
+    def _add(self, change: Change) -> None:
+        for position, write in enumerate(change.writes):
+            self._written.setdefault(write.table, []).append((len(self._changes), position))
+        self._changes.append(change)
+        for state in change.states:
+            self._states.setdefault(state.table, {})[state.partition] = state
+
+    def _evaluate(self, changes: Iterable[int]) -> None:
+        for index in (index for index in changes if index not in self._evaluated):
+            change = self._changes[index]
+            writes = [replace(write, rows=write.rows and self.engine.stage(write.rows)) for write in change.writes]
+            self._changes[index] = replace(change, writes=writes)
+            self._evaluated.add(index)
 
     def _close(self) -> None:
         self._opened = None
@@ -161,4 +228,7 @@ class Transaction:
         return [*kept, replace(write, keep_as=None)]
 
     def _writes(self, table: str) -> list[Write]:
-        return [write for change in self._changes for write in change.writes if same_name(write.table, table)]
+        return [*map(self._write, self._written.get(table, ()))]
+
+    def _write(self, at: tuple[int, int]) -> Write:
+        return self._changes[at[0]].writes[at[1]]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TypeVar
 
@@ -28,6 +29,19 @@ class StoreBusy(StoreError):
     """A wait ran out. Nothing is wrong with the store."""
 
 
+_may_wait = ContextVar("may_wait", default=True)
+
+
+@contextmanager
+def not_waiting() -> Iterator[None]:
+    """Within the block, every wait runs out at once."""
+    token = _may_wait.set(False)
+    try:
+        yield
+    finally:
+        _may_wait.reset(token)
+
+
 def wait_for(attempt: Callable[[], T], options: StoreOptions, seconds: float) -> T:
     """Repeat `attempt` while it raises Busy: for `seconds`, unless the options set another bound."""
     limit = seconds if options.wait is None else options.wait
@@ -38,7 +52,7 @@ def wait_for(attempt: Callable[[], T], options: StoreOptions, seconds: float) ->
         except Busy as busy:
             close_kept()  # whoever is in the way may be waiting for it
             waited = time.monotonic() - start
-            if waited >= limit:
+            if waited >= limit or not _may_wait.get():
                 raise StoreBusy(
                     f"Gave up after waiting {limit:g} s for {busy}. Try again when it is free, or wait longer "
                     "with --wait or QUALITY_PIPELINE_WAIT."

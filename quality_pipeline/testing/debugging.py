@@ -22,7 +22,8 @@ from quality_pipeline.gate.request import Flags, Request
 from quality_pipeline.project.functions import Function
 from quality_pipeline.project.model import Check
 from quality_pipeline.results import TableResult
-from quality_pipeline.runner.runner import Runner
+from quality_pipeline.runner.observer import Observer
+from quality_pipeline.runner.staging import Stager
 from quality_pipeline.sources.rows import LOCATORS
 from quality_pipeline.stores.transaction import Transaction
 
@@ -38,7 +39,7 @@ def staged(request: Request, transaction: Transaction) -> Attempt:
     """The table taken through the gate. An input whose latest candidate was rejected is read as last published."""
     flags = Flags(force=True, allow_stale=True, adopt=True)
     request = replace(request, flags=flags, limit=sys.maxsize, preview=True)  # a limit keeps a copy of the rows
-    attempt = Runner(transaction.store).stage(request, transaction)
+    attempt = Stager(Observer()).stage(request, transaction)
     if not attempt.audit and attempt.result.outcome != "crashed":
         raise ProjectError(f"{attempt.result.label} cannot be built ({attempt.result.reason}).")
     outcome = attempt.result.outcome
