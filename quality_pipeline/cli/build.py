@@ -35,20 +35,19 @@ def command(
     from quality_pipeline.cli.debugger import StoppingAtCrashes
     from quality_pipeline.cli.progress import BuildProgress
     from quality_pipeline.orchestration.build import run_build
-    from quality_pipeline.orchestration.ownership import ownerships
 
     if sample and where.defer:
         raise click.UsageError("--sample builds in a temporary store, so it cannot go with --defer.")
     if sample:
         notifying.mute()
     chosen = replace(where.build_options(**flags), jobs=jobs)
-    with where.definitions() as defs:
-        notifying.concerning(ownerships(defs))
+    with where.loaded() as code:
+        notifying.concerning(code.ownerships)
         progress = StoppingAtCrashes() if pdb else BuildProgress()
         if sample:
             from quality_pipeline.testing.sample import run_sample
 
             click.echo("This is a sample: it is published to a temporary store instead.", err=True)
         with progress.shown():
-            results = run_sample(defs, chosen, sample, progress) if sample else run_build(defs, chosen, progress)
+            results = run_sample(code, chosen, sample, progress) if sample else run_build(code, chosen, progress)
     options.finish(results, output_format)

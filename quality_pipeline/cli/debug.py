@@ -32,7 +32,6 @@ def command(where: location.Location, table: str, shell: bool) -> None:
     from quality_pipeline.cli.debugger import Quit, post_mortem, stepping
     from quality_pipeline.gate.inputs import Reader
     from quality_pipeline.orchestration.direct_invocation import provided, requests_of, selection_of
-    from quality_pipeline.orchestration.naming import store_of
     from quality_pipeline.project.functions import Function
     from quality_pipeline.project.notebooks import Notebook
     from quality_pipeline.reports.terminal import to_text
@@ -40,15 +39,15 @@ def command(where: location.Location, table: str, shell: bool) -> None:
     from quality_pipeline.testing.debugging import Frames, latest_failed, staged
     from quality_pipeline.testing.scratch import Scratch
 
-    with where.definitions() as defs:
-        chosen = replace(where.build_options(), select=selection_of(defs, table))
-        if not (requests := requests_of(defs, chosen)):
+    with where.loaded() as code:
+        chosen = replace(where.build_options(), select=selection_of(code, table))
+        if not (requests := requests_of(code, chosen)):
             raise ProjectError(f"{table} has no partition that is due. Name one with --partition.")
         body, timezone = requests[0].table.body, requests[0].table.contract.timezone
         with (
-            Scratch(store_of(defs), timezone) as scratch,
+            Scratch(code.store(), timezone) as scratch,
             Transaction(scratch, timezone=timezone) as transaction,
-            provided(latest_failed(requests, Reader(transaction)), defs.resources or {}) as request,
+            provided(latest_failed(requests, Reader(transaction)), code.resources) as request,
         ):
             click.echo(f"Debugging {request.label}. Nothing will be published.", err=True)
             steps = not shell and isinstance(body, Function) and not isinstance(body, Notebook)

@@ -71,12 +71,11 @@ def _of_files(before: str, after: str, key: str | None, contract: Path | None, r
 
 def _of_table(name: str, folder: Path | None, **given: Any) -> tuple[str, dict[str, Any], Diff]:
     from quality_pipeline.gate import inputs
-    from quality_pipeline.orchestration.naming import store_of, table_named
     from quality_pipeline.runner.version_diff import diff_versions
 
-    with location.Location(folder, given["store"], given["schema"], given["wait"]).definitions() as defs:
-        project, table = table_named(defs, name)
-        with inputs.reading(store_of(defs), table.contract.timezone) as reader:
+    with location.Location(folder, given["store"], given["schema"], given["wait"]).loaded() as code:
+        project, table = code.table(name)
+        with inputs.reading(code.store(), table.contract.timezone) as reader:
             partition, old, new, diff = diff_versions(
                 reader, project, table, given["partition"], given["old"], given["new"]
             )

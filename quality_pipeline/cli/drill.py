@@ -29,16 +29,15 @@ def command(where: location.Location, min_caught: Decimal, misses: bool, output_
     """Test the checks: inject faults into a copy of each published table, and see which get through."""
     from quality_pipeline.gate.request import Flags
     from quality_pipeline.orchestration.direct_invocation import requests_of
-    from quality_pipeline.orchestration.naming import store_of
     from quality_pipeline.reports.drill import counted, drill_json, drill_text, score
     from quality_pipeline.testing.drill import drill
 
     trials = []
-    with where.definitions() as defs:
-        requests = requests_of(defs, replace(where.build_options(), flags=Flags()))
+    with where.loaded() as code:
+        requests = requests_of(code, replace(where.build_options(), flags=Flags()))
         for name in dict.fromkeys(request.table.name for request in requests):
             own = [request for request in requests if request.table.name == name]
-            found = list(drill(own, store_of(defs), defs.resources or {}, any_partition=not where.partition))
+            found = list(drill(own, code.store(), code.resources, any_partition=not where.partition))
             click.echo(f"{name}: {score(found) if found else 'not drilled, as it has no published rows'}", err=True)
             trials += found
     if not trials:

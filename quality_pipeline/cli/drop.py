@@ -20,7 +20,6 @@ from quality_pipeline.errors import QualityPipelineError
 @options.text_or_json
 def command(where: location.Location, table: str, versions: bool, yes: bool, output_format: str) -> None:
     """Remove TABLE with its quarantine and its versions, even if the pipeline no longer declares it."""
-    from quality_pipeline.orchestration.naming import projects_of, store_of
     from quality_pipeline.runner.dropping import Dropped, drop
 
     def confirm(foreseen: Dropped) -> None:
@@ -29,6 +28,6 @@ def command(where: location.Location, table: str, versions: bool, yes: bool, out
                 return
         raise QualityPipelineError("Nothing was dropped. Answer yes, or pass --yes.")
 
-    with where.definitions() as defs:
-        dropped = drop(projects_of(defs), store_of(defs), table, versions_only=versions, confirm=confirm)
+    with where.loaded() as code:
+        dropped = drop(code.projects, code.store(), table, versions_only=versions, confirm=confirm)
     options.show(json.dumps(asdict(dropped)) if output_format == "json" else f"Dropped {dropped}.", output_format)

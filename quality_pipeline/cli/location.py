@@ -1,4 +1,4 @@
-"""From a command's FOLDER and store options to Dagster definitions."""
+"""From a command's FOLDER and store options to its code location."""
 
 from __future__ import annotations
 
@@ -18,8 +18,7 @@ from quality_pipeline.errors import ProjectError
 from quality_pipeline.stores.urls import SCHEMA_VARIABLE, STORE_VARIABLE, WAIT_VARIABLE
 
 if TYPE_CHECKING:
-    import dagster as dg
-
+    from quality_pipeline.orchestration.code_location import CodeLocation
     from quality_pipeline.orchestration.steps import BuildOptions
 
 
@@ -37,8 +36,8 @@ class Location:
     config: Path | None = None
 
     @contextmanager
-    def definitions(self) -> Iterator[dg.Definitions]:
-        """The folder's definitions, else those of ./workspace.yaml, on the chosen store, which is printed.
+    def loaded(self) -> Iterator[CodeLocation]:
+        """The folder, else the definitions of ./workspace.yaml, on the chosen store, which is printed.
 
         Within the block, what users' code prints goes to standard error, so that standard output has the report alone.
         """
@@ -49,14 +48,11 @@ class Location:
         _set({name: value for name, value in chosen.items() if value})
         try:
             with redirect_stdout(sys.stderr):
-                from quality_pipeline.orchestration.naming import store_of
-
-                loaded = _load(self.folder)
-                defs = loaded if self.folder else _on_store(loaded, self.store, self.schema)
+                code, own_schema = _folder(self.folder) if self.folder else _workspace(self.store, self.schema)
                 if self.defer:
-                    defs = _deferring(defs, None if self.store else loaded, before[SCHEMA_VARIABLE])
-                click.echo(f"Store: {options.place_of(store_of(defs))}", err=True)
-                yield defs
+                    code.default_schema = _default_schema(code, own_schema, before[SCHEMA_VARIABLE])
+                click.echo(f"Store: {options.place_of(code.store())}", err=True)
+                yield code
         finally:
             _set(before)
 
@@ -98,54 +94,36 @@ def taking(*further: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return decorate
 
 
-def _load(folder: Path | None) -> dg.Definitions:
+def _folder(folder: Path) -> tuple[CodeLocation, None]:
+    from quality_pipeline.orchestration.operations import location_of
+
+    if os.getcwd() not in sys.path:  # as `dagster dev` does, for the user's own modules
+        sys.path.append(os.getcwd())
+    return location_of(folder), None
+
+
+def _workspace(store: str | None, schema: str | None) -> tuple[CodeLocation, str | None]:
+    """With the schema that its own resource names, unless another store was chosen."""
     from dagster_shared.record import replace
 
-    from quality_pipeline.orchestration.io_manager import duckdb_resource
-    from quality_pipeline.orchestration.naming import store_of
-    from quality_pipeline.orchestration.pipeline import load_pipeline
-    from quality_pipeline.orchestration.workspace import load_workspace
-
-    if folder:
-        if os.getcwd() not in sys.path:  # as `dagster dev` does, for the user's own modules
-            sys.path.append(os.getcwd())
-        defs = load_pipeline(folder)
-        offered = {"duckdb": duckdb_resource(store_of(defs), folder)}
-        return replace(defs, resources={**offered, **(defs.resources or {})})
-    return load_workspace(Path("workspace.yaml").absolute())
-
-
-def _on_store(defs: dg.Definitions, store: str | None, schema: str | None) -> dg.Definitions:
-    from dagster_shared.record import replace
-
+    from quality_pipeline.orchestration.dagster_location import DagsterLocation
     from quality_pipeline.orchestration.io_manager import StoreIOManager
     from quality_pipeline.orchestration.naming import STORE_KEY
+    from quality_pipeline.orchestration.workspace import load_workspace
 
-    resources = dict(defs.resources or {})
-    if not (own := resources.get(STORE_KEY)) or not (store or schema):
-        return defs
-    chosen = (
-        StoreIOManager(url=store, schema=schema)
-        if store
-        else StoreIOManager(**own.model_dump(by_alias=True) | {"schema": schema})
-    )
-    return replace(defs, resources={key: chosen if value is own else value for key, value in resources.items()})
+    defs = load_workspace(Path("workspace.yaml").absolute())
+    resources = defs.resources or {}
+    if (own := resources.get(STORE_KEY)) and (store or schema):
+        chosen = StoreIOManager(url=store, schema=schema) if store else own.in_schema(schema)
+        defs = replace(defs, resources={key: chosen if value is own else value for key, value in resources.items()})
+    return DagsterLocation(defs), own.schema_ if own and not store else None
 
 
-def _deferring(defs: dg.Definitions, loaded: dg.Definitions | None, from_environment: str | None) -> dg.Definitions:
-    """With the schema that there would be without `--schema`: that of the `loaded` resource, or of the environment."""
-    from dagster_shared.record import replace
-
-    from quality_pipeline.orchestration.io_manager import StoreIOManager
-    from quality_pipeline.orchestration.naming import DEFAULT_STORE_KEY, STORE_KEY, store_of
-
-    if not (chosen := store_of(defs).options.schema):
+def _default_schema(code: CodeLocation, *others: str | None) -> str:
+    """The schema that there would be without `--schema`: the first of the `others` that differs from it."""
+    if not (chosen := code.store().options.schema):
         raise ProjectError("--defer reads what a schema lacks from the default one. Name that schema with --schema.")
-    resources = dict(defs.resources or {})
-    own = (loaded.resources or {})[STORE_KEY].schema_ if loaded else None
-    default = next((name for name in (own, from_environment) if name and name != chosen), "")
-    manager = StoreIOManager(**resources[STORE_KEY].model_dump(by_alias=True) | {"schema": default})
-    return replace(defs, resources=resources | {DEFAULT_STORE_KEY: manager})
+    return next((name for name in others if name and name != chosen), "")
 
 
 def _set(variables: dict[str, Any]) -> None:

@@ -17,6 +17,6 @@ def command(where: location.Location, output_format: str, **flags: bool) -> None
     from quality_pipeline.orchestration.plan import run_plan
     from quality_pipeline.reports import plan as reports
 
-    with where.definitions() as defs, (progress := BuildProgress()).shown():
-        plan = run_plan(defs, where.build_options(**flags), progress)
+    with where.loaded() as code, (progress := BuildProgress()).shown():
+        plan = run_plan(code, where.build_options(**flags), progress)
     options.finish_with(getattr(reports, f"to_{output_format}")(plan), [each.result for each in plan], output_format)

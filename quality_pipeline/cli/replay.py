@@ -18,6 +18,6 @@ def command(where: location.Location, table: str, file: Path | None, output_form
     """Offer the quarantined rows of a growing TABLE as a batch. What passes leaves the quarantine."""
     from quality_pipeline.orchestration.operations import attempt_replay
 
-    with where.definitions() as defs:
-        results = attempt_replay(defs, table, file, where.run_config)
+    with where.loaded() as code:
+        results = attempt_replay(code, table, file, where.run_config)
     options.finish(results, output_format)

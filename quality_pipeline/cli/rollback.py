@@ -20,8 +20,8 @@ def command(
     """Publish an earlier version of TABLE again, in one commit with all that was built from it."""
     from quality_pipeline.orchestration.operations import attempt_rollback
 
-    with where.definitions() as defs:
-        results = attempt_rollback(defs, [table, *others], reason, to, where.partition, where.run_config)
+    with where.loaded() as code:
+        results = attempt_rollback(code, [table, *others], reason, to, where.partition, where.run_config)
     if not any(result.outcome == "published" for result in results):
         click.echo(
             "Nothing was rolled back: the version, and all that is built from it, must pass today's gate.", err=True

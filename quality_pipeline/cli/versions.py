@@ -16,6 +16,6 @@ def command(where: location.Location, table: str, output_format: str) -> None:
     from quality_pipeline.orchestration.operations import versions
     from quality_pipeline.reports.versions import versions_json, versions_text
 
-    with where.definitions() as defs:
-        found = versions(defs, table, partition=where.partition)
+    with where.loaded() as code:
+        found = versions(code, table, partition=where.partition)
     options.show(versions_json(found) if output_format == "json" else versions_text(found), output_format)

@@ -17,12 +17,11 @@ from quality_pipeline.cli import location, options
 @options.text_or_json
 def command(where: location.Location, table: str, check: str, reason: str, output_format: str) -> None:
     """Let the latest rejected candidate of TABLE past CHECK. The next build publishes those rows."""
-    from quality_pipeline.orchestration.naming import store_of, table_named
     from quality_pipeline.runner.waiving import waive
 
-    with where.definitions() as defs:
-        project, _ = table_named(defs, table)
-        state = waive(project, store_of(defs), table, check, reason=reason, partition=where.partition)
+    with where.loaded() as code:
+        project, _ = code.table(table)
+        state = waive(project, code.store(), table, check, reason=reason, partition=where.partition)
     waiver = state.waivers[-1]
     waived = {each.check for each in state.waivers if each.content == waiver.content}
     failing = [each.name for each in (state.attempt.failures if state.attempt else ()) if each.name not in waived]

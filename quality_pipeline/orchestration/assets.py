@@ -16,14 +16,13 @@ from quality_pipeline.errors import ProjectError, QualityPipelineError
 from quality_pipeline.gate.request import Request
 from quality_pipeline.orchestration import metadata
 from quality_pipeline.orchestration.inspection import inspect_published
+from quality_pipeline.orchestration.keys import op_name, writer_key
 from quality_pipeline.orchestration.naming import (
     GATED_OPS,
     STORE_KEY,
     asset_key,
     flags_of,
     group_name,
-    op_name,
-    writer_key,
 )
 from quality_pipeline.orchestration.ownership import asset_tags, owners_of
 from quality_pipeline.orchestration.run_scope import scope_of, wait_for_source
@@ -46,7 +45,7 @@ def table_asset(project: Project, table: TableSpec, after: Sequence[Any] = ()) -
     resources = {name for function in table.functions for name in function.resources}
     spec = dg.AssetSpec(
         asset_key(table),
-        deps=[*deps, *after, *([writer_key(table)] if table.contract.external else [])],
+        deps=[*deps, *after, *([dg.AssetKey(writer_key(table))] if table.contract.external else [])],
         description=table.description,
         group_name=group_name(table),
         owners=owners_of(table),

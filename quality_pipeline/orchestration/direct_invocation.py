@@ -8,22 +8,21 @@ from dataclasses import replace
 from typing import Any
 from zoneinfo import ZoneInfo
 
-import dagster as dg
-
 from quality_pipeline.errors import ProjectError
 from quality_pipeline.gate.request import Request
-from quality_pipeline.orchestration.naming import asset_key, op_name, table_named
+from quality_pipeline.orchestration.code_location import CodeLocation
+from quality_pipeline.orchestration.keys import op_name, table_key
 from quality_pipeline.orchestration.steps import BuildOptions, batches
 
 
-def requests_of(defs: dg.Definitions, options: BuildOptions) -> list[Request]:
+def requests_of(code: CodeLocation, options: BuildOptions) -> list[Request]:
     """A request for each selected gated table and partition, in build order."""
-    return [step.request for batch in batches(defs, options) for step in batch if step.request]
+    return [step.request for batch in batches(code, options) for step in batch if step.request]
 
 
-def selection_of(defs: dg.Definitions, name: str) -> str:
+def selection_of(code: CodeLocation, name: str) -> str:
     """One gated table, in Dagster's selection syntax."""
-    return f'key:"{asset_key(table_named(defs, name)[1]).to_user_string()}"'
+    return f'key:"{"/".join(table_key(code.table(name)[1]))}"'
 
 
 @contextmanager
@@ -40,6 +39,11 @@ def provided(
 ) -> Iterator[Request]:
     """The request with a context and with the resources of its functions, set up for as long as the block lasts."""
     wanted = {name for function in request.table.functions for name in function.provided}
+    if not wanted:
+        yield replace(request, provided={})
+        return
+    import dagster as dg
+
     with ExitStack() as stack:
         values: dict[str, Any] = {}
         if names := wanted - {"context"}:
@@ -61,8 +65,10 @@ class _Context:
     """Dagster's context for direct calls, with what that one knows only while it is calling an asset."""
 
     def __init__(self, direct: Any, request: Request) -> None:
+        import dagster as dg
+
         self._direct = direct
-        self.asset_key = asset_key(request.table)
+        self.asset_key = dg.AssetKey(table_key(request.table))
         if window := request.window:
             zone = ZoneInfo(request.table.contract.timezone or "UTC")
             self.partition_time_window = dg.TimeWindow(window.start.astimezone(zone), window.end.astimezone(zone))

@@ -5,7 +5,8 @@ from typing import Any
 import dagster as dg
 
 from quality_pipeline.orchestration.assets import as_failure, fail, step_runner
-from quality_pipeline.orchestration.naming import STORE_KEY, asset_key, flags_of, group_name
+from quality_pipeline.orchestration.keys import export_key
+from quality_pipeline.orchestration.naming import EXPORT_OPS, STORE_KEY, asset_key, flags_of, group_name
 from quality_pipeline.orchestration.ownership import asset_tags, owners_of
 from quality_pipeline.project.model import Project, TableSpec
 from quality_pipeline.runner.export import Export, exports_of, run_export
@@ -20,7 +21,7 @@ def export_assets(project: Project) -> list[dg.AssetsDefinition]:
 
 
 def _key(export: Export) -> dg.AssetKey:
-    return dg.AssetKey(["export", export.name])
+    return dg.AssetKey(export_key(export))
 
 
 def _asset(project: Project, export: Export) -> dg.AssetsDefinition:
@@ -45,4 +46,5 @@ def _asset(project: Project, export: Export) -> dg.AssetsDefinition:
         facts: dict[str, Any] = {"outcome": result.outcome, "reason": result.reason, "dagster/row_count": result.rows}
         return dg.MaterializeResult(metadata=facts)
 
+    EXPORT_OPS[step.op] = (project, export)
     return step

@@ -8,8 +8,9 @@ from datetime import UTC, datetime, timedelta
 import dagster as dg
 
 from quality_pipeline.condition import lapsed
+from quality_pipeline.orchestration.keys import op_name
 from quality_pipeline.orchestration.lost_runs import LOST_TAG
-from quality_pipeline.orchestration.naming import asset_key, op_name
+from quality_pipeline.orchestration.naming import asset_key
 from quality_pipeline.orchestration.settings import run_link
 from quality_pipeline.planning.run_planning import States
 from quality_pipeline.project.model import Project, TableSpec

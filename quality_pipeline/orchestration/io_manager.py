@@ -53,6 +53,10 @@ class StoreIOManager(dg.ConfigurableIOManager):
         url = f"duckdb:///{url}" if self.is_file else url or default_url(Path.cwd())
         return store_with(_full_urls.get(url, url), replace(options, say=say) if say else options)
 
+    def in_schema(self, schema: str | None) -> "StoreIOManager":
+        fields: dict[str, Any] = self.model_dump(by_alias=True) | {"schema": schema}
+        return StoreIOManager(**fields)
+
     def runner(self, say: Callable[[str], None]) -> Runner:
         """What builds the table of one Dagster step."""
         return Runner(self.open(say))

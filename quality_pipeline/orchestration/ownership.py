@@ -4,12 +4,8 @@ from __future__ import annotations
 
 import re
 
-import dagster as dg
-
-from quality_pipeline.contracts.ownership import OWNER, Ownership
-from quality_pipeline.orchestration.naming import gated_tables
+from quality_pipeline.contracts.ownership import OWNER
 from quality_pipeline.project.model import TableSpec
-from quality_pipeline.runner.export import exports_of
 
 
 def owners_of(table: TableSpec) -> list[str]:
@@ -28,12 +24,3 @@ def asset_tags(table: TableSpec) -> dict[str, str]:
 def with_teams(selection: str) -> str:
     """A selection in which `owner:finance` has become Dagster's `owner:"team:finance"`, and an address is quoted."""
     return re.sub(rf'(?<![\w"])owner:("?)({OWNER})\1(?![\w.:@%-])', lambda m: f'owner:"{_spelt(m[2])}"', selection)
-
-
-def ownerships(defs: dg.Definitions) -> dict[str, Ownership]:
-    """Of each gated table and export, by its name in a build's results."""
-    return {
-        name: table.contract.ownership
-        for _, table in gated_tables(defs).values()
-        for name in (table.name, *(export.label for export in exports_of(table)))
-    }

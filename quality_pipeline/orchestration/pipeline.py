@@ -15,7 +15,7 @@ from quality_pipeline.orchestration.arrival_sensor import arrival_sensor
 from quality_pipeline.orchestration.assets import table_asset
 from quality_pipeline.orchestration.condition_sensor import condition_sensor
 from quality_pipeline.orchestration.exports import export_assets
-from quality_pipeline.orchestration.io_manager import StoreIOManager
+from quality_pipeline.orchestration.io_manager import StoreIOManager, duckdb_resource
 from quality_pipeline.orchestration.jobs import pipelines_of
 from quality_pipeline.orchestration.naming import STORE_KEY
 from quality_pipeline.orchestration.schedules import contract_schedules
@@ -43,7 +43,21 @@ def load_pipeline(
         return dg.Definitions()
     project = load_project(folder)
     manager = store if isinstance(store, StoreIOManager) else _manager(store or default_url(project.folder))
-    after = {project.table(name).name: assets for name, assets in (deps or {}).items()}
+    return _definitions(project, manager, {project.table(name).name: of for name, of in (deps or {}).items()}, executor)
+
+
+def folder_definitions(project: Project, url: str) -> dg.Definitions:
+    """For a command on a folder alone, whose functions are offered the resource `duckdb`."""
+    offered = dg.Definitions(resources={"duckdb": duckdb_resource(_manager(url).open(), project.folder)})
+    return dg.Definitions.merge(_definitions(project, _manager(url), {}, None), offered)
+
+
+def _definitions(
+    project: Project,
+    manager: StoreIOManager,
+    after: Mapping[str, Sequence[Any]],
+    executor: dg.ExecutorDefinition | None,
+) -> dg.Definitions:
     assets = [table_asset(project, table, after.get(name, ())) for name, table in project.tables.items()]
     assets += export_assets(project)
     tables = dg.Definitions(assets=assets, resources={STORE_KEY: manager})

@@ -25,8 +25,8 @@ from quality_pipeline.gate.candidates import from_database
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Request
 from quality_pipeline.names import NameSet
+from quality_pipeline.orchestration.code_location import CodeLocation
 from quality_pipeline.orchestration.direct_invocation import requests_of, selection_of
-from quality_pipeline.orchestration.naming import store_of
 from quality_pipeline.orchestration.steps import BuildOptions
 from quality_pipeline.planning.planner import require_sources
 from quality_pipeline.project.model import Check, Project, TableSpec
@@ -42,12 +42,12 @@ from quality_pipeline.testing.sandbox import Sandbox
 R = TypeVar("R", bound=Rule)
 
 
-def run_sample(defs: dg.Definitions, options: BuildOptions, rows: int, observer: Observer) -> list[TableResult]:
+def run_sample(code: CodeLocation, options: BuildOptions, rows: int, observer: Observer) -> list[TableResult]:
     """The selected tables and all that they need. The configured store is only read, for external tables."""
     if options.select:
-        asked = dict.fromkeys(request.table.name for request in requests_of(defs, replace(options, partitions=None)))
-        options = replace(options, select=",".join(f"+{selection_of(defs, name)}" for name in asked) or options.select)
-    requests, store, results = requests_of(defs, options), store_of(defs), []
+        asked = dict.fromkeys(request.table.name for request in requests_of(code, replace(options, partitions=None)))
+        options = replace(options, select=",".join(f"+{selection_of(code, name)}" for name in asked) or options.select)
+    requests, store, results = requests_of(code, options), code.store(), []
     require_sources(request.table for request in requests)
     observer.planned(len(requests))
     with tempfile.TemporaryDirectory(prefix="quality-pipeline-") as folder:
@@ -61,7 +61,7 @@ def run_sample(defs: dg.Definitions, options: BuildOptions, rows: int, observer:
             requests[index] = replace(
                 request, project=project, table=project.tables[table.name], override=reads, limit=limit
             )
-        for attempt in sandbox.build(requests, lambda table: _resources(table, defs.resources or {}, store, sandbox)):
+        for attempt in sandbox.build(requests, lambda table: _resources(table, code.resources, store, sandbox)):
             result, table, limit = attempt.result, attempt.request.table, attempt.request.limit
             if result.outcome != "blocked":
                 whole_source = "" if table.inputs else "read whole: other tables reference it"

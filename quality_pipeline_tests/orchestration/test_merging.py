@@ -9,6 +9,7 @@ import pytest
 import quality_pipeline as qp
 from quality_pipeline.errors import ProjectError
 from quality_pipeline.orchestration.build import forecast, run_build
+from quality_pipeline.orchestration.dagster_location import DagsterLocation
 from quality_pipeline.orchestration.steps import BuildOptions, batches
 
 pytestmark = pytest.mark.integration
@@ -55,11 +56,13 @@ def test_own_assets_run_upstream_and_downstream_of_the_gate(merged):
 
 def test_build_runs_them_too(merged):
     defs, world = merged
-    run_build(defs, BuildOptions())
+    run_build(DagsterLocation(defs), BuildOptions())
     world["rate"] = 11
-    assert all(result.ok for result in run_build(defs, BuildOptions())) and world["summary"] == 22
+    assert all(result.ok for result in run_build(DagsterLocation(defs), BuildOptions())) and world["summary"] == 22
     world["n"] = -1
-    outcomes = {result.table: result.outcome for result in run_build(defs, BuildOptions(select="seed*"))}
+    outcomes = {
+        result.table: result.outcome for result in run_build(DagsterLocation(defs), BuildOptions(select="seed*"))
+    }
     assert outcomes == {"seed (asset)": "published", "seed": "rejected", "priced": "blocked", "summary": "blocked"}
 
 
@@ -69,21 +72,23 @@ def test_build_reports_the_users_own_checks(folder):
         return dg.AssetCheckResult(passed=len(t) > 1)
 
     defs = qp.load_pipeline(folder.write({"t.sql": "select 1 as n"}).path, folder.url)
-    (result,) = run_build(dg.Definitions.merge(defs, dg.Definitions(asset_checks=[is_long])), BuildOptions())
+    code = DagsterLocation(dg.Definitions.merge(defs, dg.Definitions(asset_checks=[is_long])))
+    (result,) = run_build(code, BuildOptions())
     assert [check.name for check in result.failures] == ["is_long"]
 
 
 def test_a_bare_month_covers_all_days_of_the_users_own_asset():
     days = dg.DailyPartitionsDefinition(start_date="2024-01-30", end_date="2024-03-03")
     defs = dg.Definitions(assets=[dg.asset(name="fetch", partitions_def=days)(lambda: None)])
-    (steps,) = batches(defs, BuildOptions(partitions="2024-01-31..2024-02"))
+    (steps,) = batches(DagsterLocation(defs), BuildOptions(partitions="2024-01-31..2024-02"))
     assert (steps[0].partition, steps[-1].partition, len(steps)) == ("2024-01-31", "2024-02-29", 30)
 
 
 def test_status_says_so_when_dagster_refuses_the_definitions(folder):
     defs = qp.load_pipeline(folder.write({"t.sql": "select 1 as n"}).path, folder.url)
+    code = DagsterLocation(dg.Definitions.merge(defs, dg.Definitions(assets=[dg.asset(name="t")(lambda: 1)])))
     with pytest.raises(ProjectError, match="Dagster refuses the definitions"):
-        forecast(dg.Definitions.merge(defs, dg.Definitions(assets=[dg.asset(name="t")(lambda: 1)])), BuildOptions())
+        forecast(code, BuildOptions())
 
 
 def test_pipelines_are_components_of_a_dg_project(tmp_path, monkeypatch):
