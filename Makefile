@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 export DAGSTER_DISABLE_TELEMETRY := 1
 
-.PHONY: run test dev stack lint test-slow test-spark
+.PHONY: run test dev stack lint test-slow test-spark test-lowest
 
 run: .venv/.installed-base
 	$(BIN)/quality-pipeline build
@@ -30,12 +30,22 @@ test-slow: .venv/.installed-dev .azurite
 test-spark: .venv/.installed-spark
 	$(BIN)/pytest -m spark
 
+test-lowest: .venv-lowest/.installed
+	.venv-lowest/bin/pytest -n auto --maxprocesses 4 --dist worksteal
+
 EXTRAS_dev := [dev]
 EXTRAS_stack := [postgres,alerts]
 EXTRAS_spark := [dev,spark-server]
 
 .venv/.installed-%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.$(EXTRAS_$*)'
+	touch $@
+
+# A package's first pin counts, so what constraints-lowest.txt leaves out is as in constraints.txt.
+.venv-lowest/.installed: pyproject.toml constraints-lowest.txt constraints.txt
+	$(PYTHON) -m venv .venv-lowest
+	awk -F == '!seen[$$1]++' constraints-lowest.txt constraints.txt > .venv-lowest/constraints.txt
+	.venv-lowest/bin/pip install --quiet --no-compile --constraint .venv-lowest/constraints.txt --editable '.[dev]'
 	touch $@
 
 # Azure's storage emulator. Without npm, the tests that need it are skipped.

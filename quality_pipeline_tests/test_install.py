@@ -3,10 +3,13 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
 import venv
 import zipfile
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.version import Version
 
 from quality_pipeline_tests.conftest import ROOT
 
@@ -16,6 +19,16 @@ def copy_checkout(target):
         shutil.copytree(ROOT / name, target / name, ignore=shutil.ignore_patterns("__pycache__", ".*"))
     for name in ("pyproject.toml", "setup.py", "MANIFEST.in", "README.md", "LICENSE", "workspace.yaml"):
         shutil.copy(ROOT / name, target)
+
+
+def test_the_lowest_versions_that_are_tested_are_the_lowest_that_are_allowed():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    required = map(Requirement, sum(project["optional-dependencies"].values(), project["dependencies"]))
+    floors = {r.name: Version(bound.version) for r in required for bound in r.specifier if bound.operator == ">="}
+    lines = (ROOT / "constraints-lowest.txt").read_text().splitlines()
+    pins = dict(line.split("==") for line in lines if line and not line.startswith("#"))
+    assert "pandas" in floors
+    assert {name: Version(version) for name, version in pins.items() if name in floors} == floors
 
 
 @pytest.mark.slow
