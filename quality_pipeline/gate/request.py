@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 from zoneinfo import ZoneInfo
@@ -108,7 +109,7 @@ class Request:
     def label(self) -> str:
         return f"{self.table.name}[{self.key}]" if self.key else self.table.name
 
-    @property
+    @cached_property
     def window(self) -> Window | None:
         partitions = self.table.contract.partitions
         if not partitions:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import os
 from contextlib import suppress
+from datetime import datetime
+from functools import lru_cache
+from itertools import chain
 from pathlib import Path
 
-from quality_pipeline.contracts.reading import PARTITION_FIELD, TableSource
+from quality_pipeline.contracts.reading import PARTITION_FIELD, FileSource, TableSource
 from quality_pipeline.errors import SourceError, StoreError
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Request
@@ -20,7 +23,7 @@ from quality_pipeline.stores.store import Store, quarantine_name
 
 def refuse_unsafe_target(request: Request, reader: Reader) -> None:
     table, store = request.table, reader.transaction.store
-    if source := next((t for t in request.project.tables.values() if _is_source_of(t, table.name, store)), None):
+    if source := _source_at(request, store):
         raise StoreError(
             f"Publishing {table.name} to {store.url} would write over the source of {shown(source.file)}. "
             "Use another store, or rename the table."
@@ -80,20 +83,39 @@ def _source_parts(table: TableSpec) -> tuple[str, ...]:
     return (*path.parts, "**") if is_folder else path.parts
 
 
-def _is_source_of(table: TableSpec, target: str, store: Store) -> bool:
-    source = table.contract.source
+def _source_at(request: Request, store: Store) -> TableSpec | None:
+    """The table whose source lies where the requested one would be published."""
+    name, tables = request.table.name, request.project.tables.values()
+    places = (_read_from(request.project, request.now, path.resolve(), not path.suffix) for path in store.paths(name))
+    return next(chain(filter(None, places), (table for table in tables if _is_source_table(table, name, store))), None)
+
+
+@lru_cache(maxsize=64)
+def _read_from(project: Project, now: datetime, path: Path, is_folder: bool) -> TableSpec | None:
+    """The table whose files match a file, or may lie in a folder."""
+    for table, parts in _file_sources(project, now):
+        if matches(path.parts, parts) or (is_folder and matches(path.parts, parts[:-1])):
+            return table
+    return None
+
+
+@lru_cache(maxsize=8)
+def _file_sources(project: Project, now: datetime) -> list[tuple[TableSpec, tuple[str, ...]]]:
+    """Looked up once for the run that began `now`, and not for each of its tables."""
+    found = []
+    for table in (table for table in project.tables.values() if isinstance(table.contract.source, FileSource)):
+        with suppress(SourceError, StoreError):  # reported when that table is built
+            found.append((table, _source_parts(table)))
+    return found
+
+
+def _is_source_table(table: TableSpec, target: str, store: Store) -> bool:
+    if not isinstance(source := table.contract.source, TableSource):
+        return False
+    schema, _, name = folded(source.table).rpartition(".")
+    own = folded(store.options.schema or "")
+    same_schema = schema == own or {schema, own} <= {"", "main", "public", "default"}
     try:
-        if isinstance(source, TableSource):
-            schema, _, name = folded(source.table).rpartition(".")
-            own = folded(store.options.schema or "")
-            same_schema = schema == own or {schema, own} <= {"", "main", "public", "default"}
-            return same_name(name, target) and same_schema and source_store(table).url == store.url
-        if not source:
-            return False
-        parts = _source_parts(table)
+        return same_name(name, target) and same_schema and source_store(table).url == store.url
     except (SourceError, StoreError):
         return False  # reported when that table is built
-    return any(
-        matches(path.resolve().parts, parts) or (not path.suffix and matches(path.resolve().parts, parts[:-1]))
-        for path in store.paths(target)
-    )

@@ -6,6 +6,7 @@ Only what users wrote goes into it (a contract's keys, code, configuration), nev
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from quality_pipeline.contracts.key_rules import References
@@ -54,7 +55,7 @@ def code_version(table: TableSpec) -> str:
     bodies = [(body.digest, _libraries(body)) for body in (table.body, *(c.body for c in table.checks)) if body]
     checks = [(check.name, check.on_failure, str(check.tolerance)) for check in table.checks]
     others = [table.contract.declaration.get(key) for key in ("source", "vars")]
-    return digest(bodies, checks, others, _split(table.contract))
+    return digest(bodies, checks, others, _split(table))
 
 
 def depends_on_other_partitions(table: TableSpec, result: TableResult) -> bool:
@@ -67,7 +68,7 @@ def _fingerprint(request: Request, reader: Reader, stamps: Stamps) -> dict[str, 
     table, contract = request.table, request.table.contract
     inputs, parents, check_inputs = request.inputs()
     source_table = contract.source.table if isinstance(contract.source, TableSource) else None
-    shape, row_rules, table_rules = _split(contract)
+    shape, row_rules, table_rules = _split(table)
     checks = [
         (c.name, c.on_failure, str(c.tolerance), c.body.digest, _libraries(c.body), request.configuration(c.body))
         for c in table.checks
@@ -107,8 +108,10 @@ def _libraries(body: Query | Function | None) -> dict[str, str]:
     return dict(body.libraries) if isinstance(body, Function) else {}
 
 
-def _split(contract: Contract) -> tuple[Any, Any, Any]:
+@lru_cache(maxsize=64)
+def _split(table: TableSpec) -> tuple[Any, Any, Any]:
     """A contract's keys in three: those that shape the rows, its row and key rules, and its table-wide rules."""
+    contract = table.contract
     keys = _without(
         contract.declaration, {*_INERT, *([] if contract.write else ["write"]), "source", "partitions", "columns"}
     )

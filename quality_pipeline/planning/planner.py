@@ -32,6 +32,7 @@ def plan(requests: Iterable[Request], store: Store, planned: PlannedStates) -> l
         return [Decision("build", "never built", State(table=r.table.name, partition=r.partition)) for r in requests]
     decisions = []
     with reading(store) as reader:
+        reader.transaction.prefetch(request.place for request in requests if not request.key)
         for table in {request.table for request in requests if request.partition}:  # all partitions at once
             asked, states = {r.partition for r in requests if r.table is table}, reader.states(table.name)
             if not table.contract.external:

@@ -40,7 +40,7 @@ class Query(Select):
         tree = select.tree if dialect == "duckdb" else select.tree.transform(_as_placeholder, file.text)
         return cls(dialect, tree, select.inputs, file, volatile_reason(tree))
 
-    @property
+    @cached_property
     def digest(self) -> str:
         """The same for any comments and layout."""
         return f"{self.dialect}: {self.tree.sql(self.dialect, comments=False)}"

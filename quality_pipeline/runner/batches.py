@@ -8,8 +8,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, takewhile
 
 from quality_pipeline.contracts.reading import FileSource, TableSource
 from quality_pipeline.errors import QualityPipelineError
@@ -56,10 +57,11 @@ class Batcher:
         if first.request.place in self.suspects or not _stands_alone(first.request) or not _is_settled(first):
             return
         limits, last, rows = self._limits, first.request.table, _rows_held(first)
-        ends, tables = time.monotonic() + limits.seconds - first.result.seconds, set(locked_with(first.request))
-        for request in islice(following, limits.steps - 1):
-            tables.update(locked_with(request))
-            if len(tables) > limits.tables or rows > limits.rows or time.monotonic() > ends:
+        ends = time.monotonic() + limits.seconds - first.result.seconds
+        if rows > limits.rows or first.result.seconds > limits.seconds:
+            return
+        for request in self._locked(first.request, following, transaction):
+            if rows > limits.rows or time.monotonic() > ends:
                 return
             if not self._may_join(request, last, transaction) or not (attempt := self._stage(request, transaction)):
                 return
@@ -68,18 +70,33 @@ class Batcher:
                 return
             rows, last = rows + _rows_held(attempt), request.table
 
+    def _locked(self, first: Request, following: Iterable[Request], transaction: Transaction) -> list[Request]:
+        """Those that may fit in the batch, with their locks taken and their states read."""
+        requests, tables = [], set(locked_with(first))
+        with suppress(QualityPipelineError):  # here and below, a step's own turn will meet it, and report it
+            for request in takewhile(_stands_alone, islice(following, self._limits.steps - 1)):
+                tables.update(own := locked_with(request))
+                if transaction.engine.distributed or len(tables) > self._limits.tables:
+                    break
+                if not transaction.lock_if_free(own):
+                    break
+                requests.append(request)
+            if requests:
+                inputs = (r.project.tables[name] for r in requests for name in r.table.dependencies)
+                whole = [(table.name, None) for table in inputs if not table.contract.partitions]
+                transaction.prefetch([*(request.place for request in requests), *whole])
+        return requests
+
     def _may_join(self, request: Request, last: TableSpec, transaction: Transaction) -> bool:
-        if not _stands_alone(request) or (request.table in self._with_findings and _reads_staged(request, transaction)):
+        if request.table in self._with_findings and _reads_staged(request, transaction):
             return False
         try:
-            if transaction.engine.distributed or not transaction.lock_if_free(locked_with(request)):
-                return False
             if last.parents or compares_partitions(last):  # the reasons in its quarantine read rows that may change
                 transaction.next_table(last.contract.timezone)
             transaction.refresh()
             reader = Reader(transaction)
             return _is_small(request, reader, self._limits) and is_prepared(request, reader)
-        except (QualityPipelineError, OSError):  # its own turn will meet it, and report it
+        except (QualityPipelineError, OSError):
             return False
 
     def _stage(self, request: Request, transaction: Transaction) -> Attempt | None:

@@ -23,7 +23,9 @@ from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import StoreError
 from quality_pipeline.names import folded
 from quality_pipeline.stores.file_store import FileStore
+from quality_pipeline.stores.history_rows import history_query
 from quality_pipeline.stores.kept_open import kept_open
+from quality_pipeline.stores.records import HistoryRow
 from quality_pipeline.stores.sql_session import SqlSession, Step
 from quality_pipeline.stores.store import Capabilities, OutsideTable, Session, StoreOptions, Write
 from quality_pipeline.stores.urls import local_path
@@ -186,6 +188,9 @@ class DuckDBSession(SqlSession):
         yield f"DROP TABLE IF EXISTS {self._qualified(write.keep_as)}"
         yield f"ALTER TABLE {self._qualified(own)} RENAME TO {DUCKDB.name(write.keep_as)}"
         yield f"ALTER TABLE {self._qualified(_NEXT)} RENAME TO {DUCKDB.name(own)}"
+
+    def _history_rows(self, history: Sequence[HistoryRow]) -> str:
+        return history_query(history)
 
     def _comment(self, name: str, comments: Mapping[str, str]) -> Iterator[str]:
         return (self._comment_statement(name, column, text) for column, text in comments.items())

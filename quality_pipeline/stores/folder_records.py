@@ -11,8 +11,9 @@ from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.names import folded, grouped
 from quality_pipeline.stores.file_names import partition_file
 from quality_pipeline.stores.folder_commits import FolderCommit
+from quality_pipeline.stores.history_rows import history_query
 from quality_pipeline.stores.record_format import dump_state, load_state
-from quality_pipeline.stores.records import HISTORY_COLUMNS, RETENTION, HistoryFilter, HistoryRow, State
+from quality_pipeline.stores.records import RETENTION, HistoryFilter, HistoryRow, State
 from quality_pipeline.stores.store import Change
 
 # A history file is rewritten to add to it, so it is closed at this size, and at the end of its month.
@@ -54,9 +55,7 @@ class FolderRecords:
         table, now = history[0].table_name, history[0].audited_at
         folder = self._root / "history" / table
         files = sorted(folder.glob("*.parquet"))
-        values = ", ".join(f"({', '.join(map(DUCKDB.literal, row))})" for row in history)
-        typed = {name: (DUCKDB.cast(f"col{i}", kind), kind) for i, (name, kind) in enumerate(HISTORY_COLUMNS.items())}
-        rows = self._engine.select(f"(SELECT * FROM (VALUES {values}))", typed).sql
+        rows = f"({history_query(history)})"
         target = folder / f"{now:{_STAMP}}.parquet"
         if files and files[-1].name.startswith(f"{now:%Y-%m}") and files[-1].stat().st_size < HISTORY_FILE_BYTES:
             target = files[-1]

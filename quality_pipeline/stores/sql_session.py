@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -76,8 +77,11 @@ class SqlSession(Session):
         yield from ()
 
     def _spelling(self, name: str) -> str | None:
-        catalog = self._catalog()
-        return name if name in catalog else NameSet(catalog).spelling(name)
+        catalog, wanted = self._catalog(), folded(name)
+        return name if name in catalog else next((own for own in catalog if folded(own) == wanted), None)
+
+    def exists(self, name: str, key: str | None = None) -> bool:
+        return not is_hidden(name) and self._spelling(name) is not None
 
     def tables(self) -> list[str]:
         return sorted(name for name in self._catalog() if not is_hidden(name))
@@ -87,10 +91,13 @@ class SqlSession(Session):
         return self.engine.relation(self._qualified(own)) if own else None
 
     def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
-        return {state.partition: state for state in map(load_state, self._states_as_json(table, keys))}
+        return {state.partition: state for state in map(load_state, self._states_as_json([table], keys))}
+
+    def states_of(self, tables: Sequence[str]) -> list[State]:
+        return [*map(load_state, self._states_as_json(tables))] if tables else []
 
     def summaries(self, table: str) -> dict[StateSummary, Callable[[], State]]:
-        return {load_summary(text): partial(load_state, text) for text in self._states_as_json(table)}
+        return {load_summary(text): partial(load_state, text) for text in self._states_as_json([table])}
 
     def table_states(self, expected: Iterable[str] = ()) -> list[State]:
         if STATE_TABLE not in self._catalog():
@@ -98,17 +105,17 @@ class SqlSession(Session):
         rows = self._fetch(f"SELECT state FROM {self._qualified(STATE_TABLE)} WHERE partition_key = ''")
         return [load_state(text) for (text,) in rows]
 
-    def _states_as_json(self, table: str, keys: Sequence[str | None] | None = None) -> list[str]:
+    def _states_as_json(self, tables: Sequence[str], keys: Sequence[str | None] | None = None) -> list[str]:
         if STATE_TABLE not in self._catalog() or keys == []:
             return []
-        rows = self._fetch(f"SELECT state FROM {self._qualified(STATE_TABLE)} WHERE {self._of(table, keys)}")
+        rows = self._fetch(f"SELECT state FROM {self._qualified(STATE_TABLE)} WHERE {self._of(tables, keys)}")
         return [text for (text,) in rows]
 
     def history(self, table: str | None = None, wanted: HistoryFilter = EVERYTHING) -> list[HistoryRow]:
         if HISTORY_TABLE not in self._catalog():
             return []
         rows = self._fetch(
-            wanted.query(self.dialect, self._qualified(HISTORY_TABLE), self._of(table) if table else "TRUE")
+            wanted.query(self.dialect, self._qualified(HISTORY_TABLE), self._of([table]) if table else "TRUE")
         )
         return [HistoryRow(*row) for row in rows]
 
@@ -194,20 +201,31 @@ class SqlSession(Session):
                 yield from self._index(name, "table_name", key)
 
     def _record(self, change: Change) -> Iterator[str]:
+        """Tables that change alike share their statements."""
+        by_keys: dict[tuple[str | None, ...], list[str]] = {}
         for table, states in grouped(change.states, lambda state: state.table).items():
-            yield f"DELETE FROM {self._qualified(STATE_TABLE)} WHERE {self._of(table, [s.partition for s in states])}"
-            yield self._values(STATE_TABLE, [(FORMAT, folded(table), s.partition or "", dump_state(s)) for s in states])
+            by_keys.setdefault(tuple(state.partition for state in states), []).append(table)
+        for keys, tables in by_keys.items():
+            yield f"DELETE FROM {self._qualified(STATE_TABLE)} WHERE {self._of(tables, keys)}"
+        by_time: dict[datetime, list[str]] = {}
         for table, history in grouped(change.history, lambda row: row.table_name).items():
-            expired = f"audited_at < {self.dialect.literal(history[0].audited_at - RETENTION)}"
-            yield f"DELETE FROM {self._qualified(HISTORY_TABLE)} WHERE {self._of(table)} AND {expired}"
-            yield self._values(HISTORY_TABLE, history)
+            by_time.setdefault(history[0].audited_at, []).append(table)
+        for now, tables in by_time.items():
+            expired = f"audited_at < {self.dialect.literal(now - RETENTION)}"
+            yield f"DELETE FROM {self._qualified(HISTORY_TABLE)} WHERE {self._of(tables)} AND {expired}"
+        if rows := [(FORMAT, folded(s.table), s.partition or "", dump_state(s)) for s in change.states]:
+            yield f"INSERT INTO {self._qualified(STATE_TABLE)} {self._values(rows)}"
+        if change.history:
+            yield f"INSERT INTO {self._qualified(HISTORY_TABLE)} {self._history_rows(change.history)}"
 
-    def _values(self, table: str, rows: Sequence[Sequence[Any]]) -> str:
-        values = ", ".join(f"({', '.join(map(self.dialect.literal, row))})" for row in rows)
-        return f"INSERT INTO {self._qualified(table)} VALUES {values}"
+    def _history_rows(self, history: Sequence[HistoryRow]) -> str:
+        return self._values(history)
 
-    def _of(self, table: str, keys: Sequence[str | None] | None = None) -> str:
-        condition = f"table_name = {self.dialect.text(folded(table))}"
+    def _values(self, rows: Sequence[Sequence[Any]]) -> str:
+        return "VALUES " + ", ".join(f"({', '.join(map(self.dialect.literal, row))})" for row in rows)
+
+    def _of(self, tables: Iterable[str], keys: Sequence[str | None] | None = None) -> str:
+        condition = f"table_name IN ({', '.join(self.dialect.text(folded(table)) for table in tables)})"
         if keys is None:
             return condition
         return f"{condition} AND partition_key IN ({', '.join(self.dialect.text(key or '') for key in keys)})"

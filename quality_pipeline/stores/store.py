@@ -269,6 +269,10 @@ class Session(ABC):
     def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
         """A table's states by partition: all of them, or those of `keys` that exist."""
 
+    def states_of(self, tables: Sequence[str]) -> list[State]:
+        """All states of several tables."""
+        return [state for table in tables for state in self.states(table).values()]
+
     def table_states(self, expected: Iterable[str] = ()) -> list[State]:
         """The state of each table, without its partitions'. Of the `expected` ones, also where the rows are gone."""
         names = NameSet([*expected, *self.tables()])

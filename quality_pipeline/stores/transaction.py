@@ -9,7 +9,7 @@ from typing import Self
 
 from quality_pipeline.contracts.types import BOOLEAN
 from quality_pipeline.engines.engine import Engine, Relation
-from quality_pipeline.names import NameMap, NameSet, folded, same_name
+from quality_pipeline.names import NameMap, NameSet, folded, grouped, same_name
 from quality_pipeline.stores.kept_open import close_kept
 from quality_pipeline.stores.records import HistoryFilter, HistoryRow, State
 from quality_pipeline.stores.slices import without
@@ -91,6 +91,17 @@ class Transaction:
             }
             self._complete = NameSet([*self._complete, table]) if keys is None else self._complete
         return {key: state for key in (seen if keys is None else keys) if (state := seen.get(key))}
+
+    def prefetch(self, places: Iterable[tuple[str, str | None]]) -> None:
+        """Read the states of these tables and partitions in a few queries, rather than in one each."""
+        by_table = grouped(places, lambda place: place[0])
+        whole = [name for name, own in by_table.items() if name not in self._states and not any(k for _, k in own)]
+        found = grouped(self.session.states_of(whole), lambda state: state.table)
+        for name in whole:
+            self._states[name] = {state.partition: replace(state, table=name) for state in found.get(name, ())}
+        self._complete = NameSet([*self._complete, *whole])
+        for name, own in by_table.items():
+            self.states(name, [None, *(key for _, key in own if key)])
 
     def history(self, table: str, wanted: HistoryFilter) -> list[HistoryRow]:
         """Some of a table's history, oldest first."""
