@@ -10,7 +10,6 @@ from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
 from quality_pipeline.contracts.key_rules import References
-from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.reading import TableSource
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.rules import CHECK_RULES, COLUMN_RULES
