@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -33,7 +33,8 @@ def parse_batches(
     bindings = [binding for binding in bindings if binding.source]
     lost: set[str] = set()
 
-    def parse(batch: pa.RecordBatch) -> pa.RecordBatch:
+    def parse(read: Callable[[], pa.RecordBatch]) -> pa.RecordBatch:
+        batch = read()
         cells = dict(zip(batch.schema.names, batch.columns, strict=True))
         quick = {b.name: quick_parse(parser, cells[b.source], b.type, b.format) for b in bindings}
         columns: dict[str, pa.Array] = quick | _parsed_in_sql(
@@ -50,7 +51,7 @@ def parse_batches(
         columns |= {name: cells[name] for name in LOCATORS if name in cells}
         return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 
-    parsed = in_order(partial(parse, batch) for batch in engine.take(stream))
+    parsed = in_order(partial(parse, job) for job in engine.take(stream))
     rows = engine.register(Spool(parsed, engine.thresholds.held_bytes))
     outputs = {name: (computed.get(name, f"t.{DUCKDB.name(name)}"), kind) for name, kind in types.items()}
     return engine.select(rows, outputs), lost

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -50,10 +50,13 @@ class Frame(Relation):
 
 @dataclass(frozen=True)
 class Stream(Relation):
-    """Exactly the rows of Arrow batches that can be read once: by a scan, or by `DuckDB.take`."""
+    """Exactly the rows of Arrow batches that can be read once: by a scan, or by `DuckDB.take`.
+
+    Each of the `jobs` makes the next batch, and may run on any thread.
+    """
 
     schema: pa.Schema
-    batches: Iterable[pa.RecordBatch]
+    jobs: Iterable[Callable[[], pa.RecordBatch]]
 
 
 @dataclass(frozen=True)

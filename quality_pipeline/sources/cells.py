@@ -6,7 +6,7 @@ Arrays are built from buffers, as `pa.array`, `pa.scalar` and `to_numpy` import 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from functools import reduce
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -17,6 +17,7 @@ from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.types import INTEGER, NUMBERS, STRING
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Relation, Stream
+from quality_pipeline.engines.threads import in_order
 from quality_pipeline.names import NameMap
 from quality_pipeline.sources.header import shared_columns
 from quality_pipeline.sources.paths import hive_columns
@@ -39,14 +40,16 @@ def strings(values: Iterable[str]) -> pa.Array:
 
 
 def normalize(cells: pa.Array, trim: bool) -> pa.Array:
-    """The cells, trimmed if asked, with the empty ones NULL."""
+    """The cells, trimmed if asked, with the empty ones NULL. Those that are NULL already must hold no text."""
     # Most columns hold nothing that could be a space, and seeing so is far quicker than trimming.
     if trim and np.frombuffer(cells.buffers()[2] or b"", np.int8).min(initial=127) <= 32:
         cells = pc.utf8_trim_whitespace(cells)
-    offsets = np.frombuffer(cells.buffers()[1], np.int32, len(cells) + 1, 4 * cells.offset)
-    if np.count_nonzero(offsets[1:] == offsets[:-1]) > cells.null_count:
-        cells = pc.if_else(pc.binary_length(cells).cast(pa.bool_()), cells, pa.nulls(len(cells), pa.string()))
-    return cells
+    _, offsets, content = cells.buffers()
+    starts = np.frombuffer(offsets, np.int32, cells.offset + len(cells) + 1)
+    if (present := starts[1:] != starts[:-1]).all():
+        return cells
+    validity = pa.py_buffer(np.packbits(present, bitorder="little"))
+    return pa.Array.from_buffers(pa.string(), len(cells), [validity, offsets, content], offset=cells.offset)
 
 
 def normalized_sql(scan: str, trim: bool) -> str:
@@ -94,18 +97,31 @@ class TextTable:
         fields = [(name, pa.string()) for name in self.names + [FILE] * (len(files) > 1)]
         self._schema = pa.schema([*fields, (locator, pa.int64())])
 
-    def batch(self, columns: NameMap[pa.Array], label: str, positions: pa.Array) -> pa.RecordBatch:
-        """One file's cells in this schema. A column that it lacks comes from its path, or is NULL."""
+    def batch(
+        self, columns: NameMap[pa.Array], files: Sequence[tuple[str, int]], positions: pa.Array
+    ) -> pa.RecordBatch:
+        """Cells in this schema. `files` has the label of each file that they come from, and its number of rows.
 
-        def constant(text: str | None) -> pa.Array:
-            return pa.repeat(strings([text])[0], len(positions)) if text else pa.nulls(len(positions), pa.string())
+        A column that the files lack comes from their paths, or is NULL.
+        """
 
-        names, constants = self._schema.names[:-1], self._constants[label]
-        arrays = [columns[name] if name in columns else constant(constants.get(name)) for name in names]
+        def constant(name: str) -> pa.Array:
+            texts = normalize(strings(self._constants[label].get(name) or "" for label, _ in files), trim=False)
+            return pa.concat_arrays([pa.repeat(text, rows) for text, (_, rows) in zip(texts, files, strict=True)])
+
+        arrays = [columns[name] if name in columns else constant(name) for name in self._schema.names[:-1]]
         return pa.RecordBatch.from_arrays([*arrays, positions], schema=self._schema)
 
     def feed(self, engine: DuckDB, batches: Iterable[pa.RecordBatch]) -> Relation:
-        types = {field.name: STRING if field.type == pa.string() else INTEGER for field in self._schema}
+        """The rows of batches of any size."""
         runs = batched(batches, pa.RecordBatch.get_total_buffer_size, engine.thresholds.batch_bytes)
-        joined = (pa.concat_batches(run) if len(run) > 1 else run[0] for run in runs)
-        return Stream(engine.feed(self._schema, joined), types, self._schema, joined)
+        return self.stream(engine, (partial(joined, run) for run in runs))
+
+    def stream(self, engine: DuckDB, jobs: Iterable[Callable[[], pa.RecordBatch]]) -> Relation:
+        """The rows of jobs that each make a batch."""
+        types = {field.name: STRING if field.type == pa.string() else INTEGER for field in self._schema}
+        return Stream(engine.feed(self._schema, in_order(jobs)), types, self._schema, jobs)
+
+
+def joined(batches: Sequence[pa.RecordBatch]) -> pa.RecordBatch:
+    return pa.concat_batches(batches) if len(batches) > 1 else batches[0]

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+import codecs
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import partial
+from itertools import groupby
+from operator import attrgetter
 
 import numpy as np
 import pyarrow as pa
@@ -11,12 +15,21 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from quality_pipeline.contracts.model import Contract
+from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
-from quality_pipeline.engines.threads import in_order
 from quality_pipeline.errors import SettingNeeded, SourceError
 from quality_pipeline.names import NameMap
-from quality_pipeline.sources.cells import TextTable, filled, integers, normalize, normalized_sql, strings
+from quality_pipeline.sources.cells import (
+    TextTable,
+    batched,
+    filled,
+    integers,
+    joined,
+    normalize,
+    normalized_sql,
+    strings,
+)
 from quality_pipeline.sources.footer import TAIL_ROWS, data_end, may_end_footer
 from quality_pipeline.sources.header import HeaderSearch, unnamed_cell
 from quality_pipeline.sources.layout import Layout, find_layout
@@ -24,33 +37,83 @@ from quality_pipeline.sources.paths import file_list
 from quality_pipeline.sources.places import File
 from quality_pipeline.sources.quoting import LINE_END, quoting
 from quality_pipeline.sources.rows import LINE, Rows
-from quality_pipeline.sources.text_stream import MAX_LINE_BYTES, blocks, count_lines
+from quality_pipeline.sources.text_stream import MAX_LINE_BYTES, blocks, count_lines, line_start
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Whole rows of one file, which take these `lines`."""
+
+    label: str
+    layout: Layout
+    text: bytes
+    lines: range
+
+    @property
+    def size(self) -> int:
+        """About how many bytes it takes once it is split. Arrow makes a whole row of cells of each blank line."""
+        return max(len(self.text), len(self.lines) * self.layout.width)
+
+    @property
+    def form(self) -> object:
+        """Equal for chunks that can be split as one text. An LF would join a CR, and Arrow drops a leading BOM."""
+        layout = self.layout
+        alone = self.text.startswith((b"\n", codecs.BOM_UTF8)) and (self.label, self.lines)
+        return layout.delimiter, layout.width, layout.header.names, layout.header_cells, alone
 
 
 def read(engine: DuckDB, files: Mapping[str, File], contract: Contract) -> Rows:
-    search = HeaderSearch(contract)
+    search, size = HeaderSearch(contract), engine.thresholds.batch_bytes
     layouts = {label: find_layout(path, contract, search) for label, path in files.items()}
     table = TextTable(files, {each.path: each.header.names.values() for each in layouts.values()}, LINE, contract)
 
-    def batch(label: str, chunk: bytes, lines: range) -> pa.RecordBatch:
-        layout = layouts[label]
-        chunk = quoting(layout.delimiter).pad(chunk, layout.width) if contract.read.short_rows == "pad" else chunk
-        columns, positions = _parse(chunk, lines, layout, contract.read.trim)
-        return table.batch(columns, label, positions)
+    def batch(run: list[Chunk]) -> pa.RecordBatch:
+        return joined([_batch(list(alike), table, contract.read) for _, alike in groupby(run, attrgetter("form"))])
 
-    jobs = (
-        partial(batch, label, chunk, lines)
+    chunks = (
+        Chunk(label, layout, text, lines)
         for label, layout in layouts.items()
-        for chunk, lines in _chunks(layout, contract, engine.thresholds.batch_bytes)
+        for text, lines in _chunks(layout, contract, size)
     )
     return Rows(
         engine,
-        table.feed(engine, in_order(jobs)),
+        table.stream(engine, (partial(batch, run) for run in _runs(chunks, size))),
         text=frozenset(table.names),
         origin=None if table.has_path_columns else _origin(list(layouts.values()), contract),
         delimiters={label: layout.delimiter for label, layout in layouts.items()},
         once=True,
     )
+
+
+def _runs(chunks: Iterable[Chunk], size: int) -> Iterator[list[Chunk]]:
+    """Small chunks together. Those before a fault come before it, as they may have an earlier one."""
+    faults: list[SourceError] = []
+
+    def until_fault() -> Iterator[Chunk]:
+        try:
+            yield from chunks
+        except SourceError as error:
+            faults.append(error)
+
+    yield from batched(until_fault(), attrgetter("size"), size * 3 // 4)
+    if faults:
+        raise faults[0]
+
+
+def _batch(chunks: Sequence[Chunk], table: TextTable, read: ReadOptions) -> pa.RecordBatch:
+    """The rows of chunks of one form. They are split as one text, which is quicker for small files."""
+    firsts = np.cumsum([0, *(len(chunk.lines) for chunk in chunks)])
+    try:
+        columns, lines = _parse(b"".join(chunk.text for chunk in chunks), range(firsts[-1]), chunks[0].layout, read)
+    except SourceError:
+        for chunk in chunks:  # to name the file and its line
+            _parse(chunk.text, chunk.lines, chunk.layout, read)
+        raise
+    counted = np.frombuffer(lines.buffers()[1], np.int64, len(lines))
+    rows = np.diff(np.searchsorted(counted, firsts))
+    positions = counted + np.repeat([chunk.lines.start for chunk in chunks] - firsts[:-1], rows)
+    files = [(chunk.label, count) for chunk, count in zip(chunks, rows.tolist(), strict=True)]
+    return table.batch(columns, files, integers(positions))
 
 
 def _chunks(layout: Layout, contract: Contract, size: int) -> Iterator[tuple[bytes, range]]:
@@ -86,7 +149,7 @@ def _without_footer(
             held, span = b"", lines
         held, span = held + chunk, range(span.start, lines.stop)
     end = _text_end(held, blank)
-    last = split.row(held, max(held.rfind(b"\n", 0, end), held.rfind(b"\r", 0, end)) + 1)
+    last = split.row(held, line_start(held, end))
     if end and (contract.read.footer_rows or not last or may_end_footer(layout.header.cells_of(last[0]))):
         closing = LINE_END.search(held, end)
         starts = split.last_rows(held[: closing.end()] if closing else held, wanted)
@@ -110,8 +173,9 @@ def _text_end(chunk: bytes, blank: bytes) -> int:
     return len(chunk) - len(ending) + kept if kept else len(chunk.rstrip(blank))
 
 
-def _parse(chunk: bytes, lines: range, layout: Layout, trim: bool) -> tuple[NameMap[pa.Array], pa.Array]:
+def _parse(chunk: bytes, lines: range, layout: Layout, read: ReadOptions) -> tuple[NameMap[pa.Array], pa.Array]:
     """The chunk's columns, and the line on which each row starts."""
+    chunk = quoting(layout.delimiter).pad(chunk, layout.width) if read.short_rows == "pad" else chunk
     skipped: list[int] = []
     ragged: list[csv.InvalidRow] = []
 
@@ -142,7 +206,7 @@ def _parse(chunk: bytes, lines: range, layout: Layout, trim: bool) -> tuple[Name
         raise _ragged(layout, line, ragged[0].actual_columns, last=line == lines[-1]) from None
     raw = [column.chunk(0) if len(column) else strings([]) for column in table.columns]
     positions = integers(_first_lines(raw, skipped, lines))
-    cells = [normalize(column, trim) for column in raw]
+    cells = [normalize(column, read.trim) for column in raw]
     for position in sorted(set(range(layout.width)) - layout.header.names.keys()):
         if stray := positions.filter(normalize(cells[position], trim=True).is_valid()):
             raise unnamed_cell(f"{layout.path}, line {stray[0]}", position)
@@ -156,7 +220,8 @@ def _parse(chunk: bytes, lines: range, layout: Layout, trim: bool) -> tuple[Name
 
 def _first_lines(columns: list[pa.Array], skipped: list[int], lines: range) -> np.ndarray:
     rows = len(columns[0])
-    starts = np.delete(np.arange(lines.start, lines.start + rows + len(skipped)), skipped)
+    starts = np.arange(lines.start, lines.start + rows + len(skipped))
+    starts = np.delete(starts, skipped) if skipped else starts
     if rows + len(skipped) < len(lines):
         for column in columns:
             if np.frombuffer(column.buffers()[2] or b"", np.uint8).min(initial=255) <= ord("\r"):

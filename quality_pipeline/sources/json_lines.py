@@ -146,7 +146,7 @@ def _batches(
                 f"{path}, rows {run[0][0]} to {run[-1][0]}: a value is nested too deeply, or holds half of a "
                 "surrogate pair (such as \\ud83d alone). Mend what writes the file."
             ) from None
-        yield table.batch(columns, label, integers([number for number, _ in run]))
+        yield table.batch(columns, [(label, len(run))], integers([number for number, _ in run]))
 
 
 def _cell(value: Any, mark: str) -> str:

@@ -15,7 +15,14 @@ from quality_pipeline.errors import SourceError
 from quality_pipeline.sources.header import SAMPLED_ROWS, SEARCHED_ROWS, Header, HeaderSearch, no_header, used_width
 from quality_pipeline.sources.places import File
 from quality_pipeline.sources.quoting import LINE_END, Quoting, quoting
-from quality_pipeline.sources.text_stream import MAX_LINE_BYTES, blocks, count_lines, too_long, wrong_encoding
+from quality_pipeline.sources.text_stream import (
+    MAX_LINE_BYTES,
+    blocks,
+    count_lines,
+    line_start,
+    too_long,
+    wrong_encoding,
+)
 
 DELIMITERS = ",;\t|"
 _SEP_LINE = re.compile(rb'"?sep=([^\r\n"\x80-\xff])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
@@ -98,7 +105,7 @@ def _head(path: File, encoding: str | None, lines: int) -> bytes:
             if (found := count_lines(head)) > lines or len(head) > MAX_LINE_BYTES:
                 if not found:
                     raise too_long(path, 1)
-                return head[: max(head.rfind(b"\n"), head.rfind(b"\r", 0, -1)) + 1]
+                return head[: line_start(head, len(head) - head.endswith(b"\r"))]
     return head
 
 

@@ -15,7 +15,7 @@ import numpy as np
 
 from quality_pipeline.errors import SettingNeeded, SourceError
 from quality_pipeline.sources.places import File
-from quality_pipeline.sources.text_stream import MAX_LINE_BYTES, count_lines, too_long
+from quality_pipeline.sources.text_stream import MAX_LINE_BYTES, count_lines, line_start, too_long
 
 LINE_END = re.compile(rb"\r\n?|\n")
 # As many as a spreadsheet can save. A wider row is refused, so it need not be split to its end.
@@ -96,7 +96,7 @@ class Quoting:
         for block in blocks:
             text = rest + block
             # A final CR may be half of a CRLF.
-            rows, end = self._whole_rows(text, max(text.rfind(b"\n"), text.rfind(b"\r", 0, -1)) + 1)
+            rows, end = self._whole_rows(text, line_start(text, len(text) - text.endswith(b"\r")))
             rest, first, line = text[end:], line, line + count_lines(rows)
             if rows:
                 yield rows, range(first, line)
@@ -122,7 +122,7 @@ class Quoting:
         # Where every other quote starts a cell and the next one ends it, counting them is enough.
         if self._beside_quote[codes[quotes[::2] - 1]].all() and self._beside_quote[codes[quotes[1::2] + 1]].all():
             while (before := int(np.searchsorted(quotes, end))) % 2:
-                end = max(text.rfind(mark, 0, quotes[before - 1]) for mark in (b"\n", b"\r")) + 1
+                end = line_start(text, quotes[before - 1])
             return text[:end], end
         whole = self._matched(text, end)
         return self._padded.sub(rb"\1", whole), len(whole)

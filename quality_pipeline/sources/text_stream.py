@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import codecs
 import gzip
+import os
 import zlib
 from collections.abc import Generator
 from itertools import islice
+from typing import BinaryIO
 
 import numpy as np
 
@@ -28,7 +30,7 @@ def blocks(
     try:
         with path.open("rb") as stored:
             file = gzip.open(stored) if path.suffix.lower() == ".gz" else stored
-            while raw := file.read(size):
+            while raw := file.read(_to_line_end(stored, size) if file is stored and not peeking else size):
                 ready = plain and raw.isascii() and not decoder.getstate()[0]
                 block = raw if ready else decoder.decode(raw).encode()
                 yield block.removeprefix(mark)
@@ -43,6 +45,21 @@ def blocks(
         raise SourceError(f"{path} is not a whole gzip file. Fetch it again, or drop `.gz` from its name.") from None
     except OSError as error:
         raise SourceError(f"{path} cannot be read: {error.strerror}.") from None
+
+
+def _to_line_end(file: BinaryIO, size: int) -> int:
+    """How much to read for `size` bytes and the rest of their last line, so that no block need be cut and joined."""
+    start, end = file.tell(), file.seek(0, os.SEEK_END)
+    if start + size < end:
+        end = file.seek(start + size) + len(file.readline(min(size, FIRST_BLOCK_BYTES)))
+    file.seek(start)
+    return end - start if end > start else min(size, FIRST_BLOCK_BYTES)  # some file systems tell no size
+
+
+def line_start(text: bytes, end: int) -> int:
+    """Where the last line before `end` starts."""
+    feed = text.rfind(b"\n", 0, end)
+    return max(feed, text.rfind(b"\r", feed + 1, end)) + 1
 
 
 def count_lines(text: bytes) -> int:

@@ -155,7 +155,8 @@ def _batches(table: TextTable, label: str, sheet: _Sheet, contract: Contract) ->
     for run in batched(_data_rows(sheet, contract), lambda row: sum(len(cell) + 16 for cell in row[1])):
         numbers, rows = zip(*run, strict=True)
         columns = (normalize(strings(cells), contract.read.trim) for cells in zip(*rows, strict=True))
-        yield table.batch(NameMap(zip(sheet.header.names.values(), columns, strict=True)), label, integers(numbers))
+        named = NameMap(zip(sheet.header.names.values(), columns, strict=True))
+        yield table.batch(named, [(label, len(run))], integers(numbers))
 
 
 def _data_rows(sheet: _Sheet, contract: Contract) -> Iterator[tuple[int, list[str]]]:

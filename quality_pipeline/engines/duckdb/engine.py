@@ -237,12 +237,14 @@ class DuckDB(Engine):
         self._feeding = True
         return self.register(pa.RecordBatchReader.from_batches(schema, guarded()))
 
-    def take(self, stream: Stream) -> Iterator[pa.RecordBatch]:
-        """The stream's batches, instead of a scan of it. There is at least one."""
+    def take(self, stream: Stream) -> Iterator[Callable[[], pa.RecordBatch]]:
+        """The stream's jobs, instead of a scan of it. There is at least one."""
         import pyarrow as pa
 
-        self._feeding, rest = False, iter(stream.batches)
-        empty = pa.record_batch([pa.nulls(0, field.type) for field in stream.schema], schema=stream.schema)
+        def empty() -> pa.RecordBatch:
+            return pa.record_batch([pa.nulls(0, field.type) for field in stream.schema], schema=stream.schema)
+
+        self._feeding, rest = False, iter(stream.jobs)
         return chain([next(rest, empty)], rest)
 
     def scratch_folder(self) -> Path:
