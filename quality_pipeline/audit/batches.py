@@ -29,37 +29,52 @@ def parse_batches(
 
     A batch keeps no originals that its values give back, so that the temporary file is smaller.
     """
-    computed = {binding.name: binding.value for binding in bindings if not binding.source}
-    bindings = [binding for binding in bindings if binding.source]
+    present = [binding for binding in bindings if binding.source]
     lost: set[str] = set()
+    implied: set[str] = set()
 
     def parse(read: Callable[[], pa.RecordBatch]) -> pa.RecordBatch:
         batch = read()
         cells = dict(zip(batch.schema.names, batch.columns, strict=True))
-        quick = {b.name: quick_parse(parser, cells[b.source], b.type, b.format) for b in bindings}
-        columns: dict[str, pa.Array] = quick | _parsed_in_sql(
-            engine, batch, [b for b in bindings if quick[b.name] is None]
-        )
-        for binding in bindings:
+        quick = {b.name: quick_parse(parser, cells[b.source], b.type, b.format) for b in present}
+        others = [binding for binding in present if quick[binding.name] is None]
+        columns: dict[str, pa.Array] = quick | (_parsed_in_sql(engine, cells, others, parser) if others else {})
+        for binding in present:
             typed, values = cells[binding.source], columns[binding.name]
             if values.null_count > typed.null_count:
                 lost.add(binding.name)
             if binding.original and values is quick[binding.name] and spelt_as_cast(typed, values):
-                computed[binding.original] = f"coalesce({binding.original}, t.{DUCKDB.name(binding.name)}::VARCHAR)"
-                typed = pa.nulls(len(typed), typed.type)
-            columns |= {binding.original: typed} if binding.original else {}
+                implied.add(binding.name)
+            elif binding.original:
+                columns[binding.original] = typed
         columns |= {name: cells[name] for name in LOCATORS if name in cells}
         return pa.RecordBatch.from_arrays(list(columns.values()), list(columns))
 
-    parsed = in_order(partial(parse, job) for job in engine.take(stream))
-    rows = engine.register(Spool(parsed, engine.thresholds.held_bytes))
+    spool = Spool(in_order(partial(parse, job) for job in engine.take(stream)), engine.thresholds.held_bytes)
+    computed, kept = {binding.name: binding.value for binding in bindings if not binding.source}, spool.schema.names
+    for binding in present:
+        if binding.original and binding.name in implied:
+            text = f"t.{DUCKDB.name(binding.name)}::VARCHAR"
+            computed[binding.original] = f"coalesce({binding.original}, {text})" if binding.original in kept else text
     outputs = {name: (computed.get(name, f"t.{DUCKDB.name(name)}"), kind) for name, kind in types.items()}
-    return engine.select(rows, outputs), lost
+    return engine.select(engine.register(spool), outputs), lost
 
 
-def _parsed_in_sql(engine: DuckDB, batch: pa.RecordBatch, bindings: list[Binding]) -> dict[str, pa.Array]:
-    if not bindings:
-        return {}
+def _parsed_in_sql(
+    engine: DuckDB, cells: Mapping[str | None, pa.Array], bindings: list[Binding], parser: Parser
+) -> dict[str, pa.Array]:
+    """The bindings' values. Each distinct text is parsed once, unless its file decides what it means."""
+    if parser.by_file:
+        return _evaluated(engine, pa.record_batch(cells), bindings)
+    encoded = {binding.source: cells[binding.source].dictionary_encode() for binding in bindings}
+    texts = {name: column.dictionary for name, column in encoded.items()}
+    rows = max(map(len, texts.values()))
+    padded = {name: pa.concat_arrays([own, pa.nulls(rows - len(own), own.type)]) for name, own in texts.items()}
+    values = _evaluated(engine, pa.record_batch(padded), bindings)
+    return {binding.name: values[binding.name].take(encoded[binding.source].indices) for binding in bindings}
+
+
+def _evaluated(engine: DuckDB, batch: pa.RecordBatch, bindings: list[Binding]) -> dict[str, pa.Array]:
     with engine.sibling(engine.timezone) as own:
         parsed = own.stream(own.select(own.register(batch), {b.name: (b.value, b.type) for b in bindings})).read_all()
     return {

@@ -56,6 +56,11 @@ class Parser:
         """Whether a point in a number is its decimal mark, whatever digits stand around it."""
         return self.read.decimal == "." or (not self.read.decimal and ";" not in self.delimiters.values())
 
+    @property
+    def by_file(self) -> bool:
+        """Whether the same text may be another number in another of the files."""
+        return not self.read.decimal and len(set(self.delimiters.values())) > 1
+
     def gaps(self, kind: ColumnType) -> tuple[str, ...]:
         """The texts that stand for a missing value."""
         words = ("NaN", "nan", "NAN") if kind.kind in NUMBERS else ("NaT",) if kind.kind in TEMPORAL else ()

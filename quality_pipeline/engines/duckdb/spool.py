@@ -16,8 +16,8 @@ from quality_pipeline.engines.duckdb.spill import spilling
 class Spool:
     """Batches for DuckDB to scan. The first `held_bytes` stay in memory, and the rest go to a nameless temporary file.
 
-    A scan maps one batch at a time, so it reads only the columns that it uses and keeps none of them. A column
-    with no value is not written.
+    A scan maps one batch at a time, so it reads only the columns that it uses and keeps none of them. A batch may lack
+    columns that others have, which are NULL in its rows.
     """
 
     def __init__(self, batches: Iterable[pa.RecordBatch], held_bytes: int) -> None:
@@ -25,19 +25,22 @@ class Spool:
         self._held: list[pa.RecordBatch] = []
         self._spans: list[tuple[int, int]] = []
         self._file: IO[bytes] | None = None
-        size = 0
+        self.schema, size = pa.schema([]), 0
         for batch in batches:
+            if batch.schema != self.schema:
+                self.schema = pa.unify_schemas([self.schema, batch.schema])
             if size < held_bytes or not self._held:
                 self._held.append(batch)
                 size += batch.get_total_buffer_size()
             else:
                 self._write(batch)
-        self.schema = self._held[0].schema
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        return pa.RecordBatchReader.from_batches(self.schema, self._batches()).__arrow_c_stream__(requested_schema)
+        batches = map(self._whole, self._batches())
+        return pa.RecordBatchReader.from_batches(self.schema, batches).__arrow_c_stream__(requested_schema)
 
     def _write(self, batch: pa.RecordBatch) -> None:
+        """Without the columns that have no value."""
         with spilling():
             if not self._file:
                 self._file = tempfile.TemporaryFile()
@@ -57,7 +60,11 @@ class Spool:
         for start, length in self._spans:
             assert self._file
             mapped = mmap.mmap(self._file.fileno(), length, access=mmap.ACCESS_READ, offset=start)
-            kept = pa.ipc.open_stream(pa.py_buffer(mapped)).read_next_batch()
-            found = dict(zip(kept.schema.names, kept.columns, strict=True))
-            columns = [found[f.name] if f.name in found else pa.nulls(len(kept), f.type) for f in self.schema]
-            yield pa.RecordBatch.from_arrays(columns, schema=self.schema)
+            yield pa.ipc.open_stream(pa.py_buffer(mapped)).read_next_batch()
+
+    def _whole(self, batch: pa.RecordBatch) -> pa.RecordBatch:
+        if batch.schema == self.schema:
+            return batch
+        found = dict(zip(batch.schema.names, batch.columns, strict=True))
+        columns = [found[f.name] if f.name in found else pa.nulls(len(batch), f.type) for f in self.schema]
+        return pa.RecordBatch.from_arrays(columns, schema=self.schema)
