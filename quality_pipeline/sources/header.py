@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, islice
 
 from quality_pipeline.contracts.model import MAX_COLUMNS, Contract
 from quality_pipeline.contracts.types import STRING
@@ -42,6 +42,7 @@ class HeaderSearch:
         self.height = contract.read.header_rows or 1
         self._contract = contract
         self._declared = {_key(name): name for name in contract.columns}
+        self._found: dict[tuple[tuple[str, ...], frozenset[int]], Header] = {}  # the files of a glob mostly share one
 
     def merged(self, rows: Sequence[Sequence[str]]) -> Sequence[str]:
         """A header on several rows as one. A column is named by all of its parts, unless the contract takes one."""
@@ -75,10 +76,12 @@ class HeaderSearch:
     ) -> Header:
         """The header of these `cells`, if no data is `above` it, and no more of it `below`. `place` words a line."""
         read, where = self._contract.read, place(first := len(above) + 1)
-        names = self._names(cells, below, where)
-        specs = map(NameMap(self._contract.columns).get, names.values())
-        header = Header(names, tuple(at for at, spec in enumerate(specs) if spec and spec.type not in (None, STRING)))
-        data = [row for row in map(header.cells_of, below) if any(row)]
+        blank = (position for position, cell in enumerate(cells[: used_width(cells)]) if not cell.strip())
+        used = frozenset(at for at in blank if any(at < len(row) and row[at].strip() for row in below))
+        if not (header := self._found.get(key := (tuple(cells), used))):
+            header = self._found[key] = self._named(cells, used, where)
+        rows = filter(any, map(header.cells_of, below))
+        data = list(rows if above else islice(rows, 1))
         set_apart = False
         for line, row in reversed([] if read.header_row else list(enumerate(above, 1))):
             set_apart |= not used_width(row)
@@ -87,7 +90,8 @@ class HeaderSearch:
                     f"{place(line)}: this looks like data, but is above the header. Move the header to the top or, "
                     f"to leave out all that is above it, set `read.header_row: {first}`."
                 )
-        labels = header_labels(header.cells_of(cells), data[0], data[1:]) if data and not read.header_rows else []
+        rest = chain(data[1:], rows)
+        labels = header_labels(header.cells_of(cells), data[0], rest) if data and not read.header_rows else []
         if labels and not set(labels) & set(header.typed):  # a row that fails a type is the audit's to judge
             raise SettingNeeded(
                 f"{where}: the next row looks like more of the header. If it is, set `read.header_rows: 2`. "
@@ -95,23 +99,22 @@ class HeaderSearch:
             )
         return header
 
-    def _names(self, cells: Sequence[str], below: Iterable[Sequence[str]], where: str) -> dict[int, str]:
-        """Each column's name by position. One with no name is `column_N` if it has values, else it is a margin."""
+    def _named(self, cells: Sequence[str], used: Collection[int], where: str) -> Header:
+        """A column with no name is `column_N` if it is `used` by values, else it is a margin."""
         if self._contract.sensitive and not self.rank([cells], 0)[0]:
             # In a file without a header this row is data, and its values would be reported as columns' names.
             raise SourceError(f"{where}: the header has none of the contract's columns. Add a header, or mend it.")
-        width = used_width(cells)
-        used = {position for row in below for position, cell in enumerate(row[:width]) if cell.strip()}
         names = {
             position: self.spelling(cell) or f"column_{position + 1}"
-            for position, cell in enumerate(cells[:width])
+            for position, cell in enumerate(cells)
             if cell.strip() or position in used
         }
         for position, numbered in zip(names, number_repeats(list(names.values())), strict=True):
             if _key(numbered) in self._declared or self._drops(names[position]):
                 names[position] = self.spelling(numbered)
         check_names(list(names.values()), where)
-        return names
+        specs = map(NameMap(self._contract.columns).get, names.values())
+        return Header(names, tuple(at for at, spec in enumerate(specs) if spec and spec.type not in (None, STRING)))
 
     def without_dropped_repeats(self, names: Sequence[str]) -> list[str]:
         return [*(name for name in names if not self._drops(name)), *NameSet(filter(self._drops, names))]
@@ -185,7 +188,10 @@ def check_names(names: Sequence[str], where: str) -> None:
 
 def shared_columns(files: Mapping[File, Iterable[str]], contract: Contract) -> list[str]:
     """The columns of files that are read as one, in the order and spelling in which they first appear."""
-    columns = {path: NameSet(names) for path, names in files.items()}
+    firsts: dict[tuple[str, ...], File] = {}
+    for path, names in files.items():
+        firsts.setdefault(tuple(names), path)
+    columns = {path: NameSet(names) for names, path in firsts.items()}
     declared, shared = NameMap(contract.columns), []
     for name in NameSet(chain(*columns.values())):
         spec, lacks = declared.get(name), next((path for path in columns if name not in columns[path]), None)

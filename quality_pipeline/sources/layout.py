@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice
+from itertools import chain, islice
 
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.reading import ReadOptions
@@ -45,13 +45,15 @@ class Layout:
 def find_layout(path: File, contract: Contract, search: HeaderSearch) -> Layout:
     options = contract.read
     head, delimiters, first = _opening(path, options)
-    starts = [0, *(end.end() for end in islice(LINE_END.finditer(head), options.header_row or SEARCHED_ROWS))]
-    lines = [options.header_row] if options.header_row else range(first, SEARCHED_ROWS + 1)
+    starts: list[int] = []
     best: tuple[tuple[int, ...], int, str, list[list[str]], int] | None = None
     # Each line is tried afresh, as a title may hold a quote that never closes.
-    for line in (line for line in lines if line <= len(starts)):
+    for line, at in enumerate(islice(_line_starts(head), options.header_row or SEARCHED_ROWS), 1):
+        starts.append(at)
+        if line < (options.header_row or first):
+            continue
         for delimiter in delimiters:
-            found = list(islice(_rows(head, starts[line - 1], quoting(delimiter, options.escape)), search.height))
+            found = list(islice(_rows(head, at, quoting(delimiter, options.escape)), search.height))
             rows = [cells for cells, _ in found if cells]
             rank = search.rank(rows, line) if len(rows) == search.height else ()
             if rank and (not best or rank > best[0]):
@@ -80,9 +82,9 @@ def find_layout(path: File, contract: Contract, search: HeaderSearch) -> Layout:
 def first_rows(path: File, options: ReadOptions) -> Iterator[list[list[str]]]:
     """The file's first rows, under each separator that it may have."""
     head, delimiters, first = _opening(path, options)
-    ends = [0, *(end.end() for end in islice(LINE_END.finditer(head), (options.header_row or first) - 1))]
+    *_, start = islice(_line_starts(head), options.header_row or first)
     for delimiter in delimiters:
-        rows = _rows(head, ends[-1], quoting(delimiter, options.escape))
+        rows = _rows(head, start, quoting(delimiter, options.escape))
         yield [cells for cells, _ in islice(rows, SEARCHED_ROWS + SAMPLED_ROWS)]
 
 
@@ -109,11 +111,14 @@ def _head(path: File, encoding: str | None, lines: int) -> bytes:
     return head
 
 
+def _line_starts(head: bytes) -> Iterator[int]:
+    return chain([0], (end.end() for end in LINE_END.finditer(head)))
+
+
 def _rows(head: bytes, start: int, split: Quoting) -> Iterator[tuple[list[str], int]]:
     """The rows from byte `start` on, each with its end. A line with broken quotes gives no cells."""
     while start < len(head):
-        end = LINE_END.search(head, start)
-        cells, start = split.row(head, start) or ([], end.end() if end else len(head))
+        cells, start = split.row(head, start) or ([], end.end() if (end := LINE_END.search(head, start)) else len(head))
         yield cells, start
 
 

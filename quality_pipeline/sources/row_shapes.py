@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 # The cells of one row, trimmed, under the table's columns.
 Row = Sequence[str]
@@ -49,13 +49,14 @@ def looks_like_data(row: Row, data: Sequence[Row], *, set_apart: bool) -> bool:
     return as_full and alike > len(filled) / 2 and (len(filled) > 1 or bool(figures))
 
 
-def header_labels(header: Row, row: Row, data: Sequence[Row]) -> list[int]:
+def header_labels(header: Row, row: Row, below: Iterable[Row]) -> list[int]:
     """The columns of figures that the row under a header labels, as with units. Empty if that row is data."""
     figures = [cell for cell in row if FIGURE.fullmatch(cell)]
     # Years that start again under each of several headings are labels too.
     periods = not all(header[1:]) and all(map(PERIOD.fullmatch, figures)) and len(set(figures)) < len(figures)
     if figures and not periods:
         return []
+    data = list(below)
     numeric = [position for position in range(len(row)) if holds_figures(position, data)]
     labels = [position for position in numeric if is_text(row[position]) or row[position] in figures]
     unnamed = len(numeric) < len(row) and not any(cell for at, cell in enumerate(row) if at not in numeric)
