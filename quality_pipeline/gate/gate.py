@@ -14,7 +14,7 @@ from quality_pipeline.contracts.redaction import HIDE_ALL, Redactor
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.engines.engine import Engine, Relation
 from quality_pipeline.errors import OwnCodeError, QualityPipelineError
-from quality_pipeline.gate import candidates
+from quality_pipeline.gate import candidates, integrity
 from quality_pipeline.gate.auditing import audit_table, sees_whole_table, slice_of
 from quality_pipeline.gate.calls import takes_handle
 from quality_pipeline.gate.earlier_rows import audit_earlier
@@ -210,7 +210,7 @@ class Gate:
 
     def _keep(self, reason: str) -> Attempt:
         """Turn the candidate down, and judge the published rows instead."""
-        self.decision = replace(self.decision, action="audit", reason=reason, kept=True)
+        self.decision = replace(self._verified(), action="audit", reason=reason, kept=True)
         if (version := self.decision.state.version) and version.absent:
             return self._recorded(replace(self._result("unchanged"), rows=0), self._without_rows(version))
         return self.run()
@@ -231,13 +231,20 @@ class Gate:
         """A candidate with the very rows that are published holds nothing back: readers see what failed."""
         state, content, before = self.decision.state, content_of(found), self.decision.state.attempt
         result = self._result("rejected", found)
-        seen = state.holds_rows and not self.decision.altered and self.reader.exists(state.table, state.partition)
+        seen = state.holds_rows and not self._verified().altered and self.reader.exists(state.table, state.partition)
         if seen and state.version and content and content == state.version.content:
             result = replace(result, audited="published")
         elif seen and before:
             failed = [check.name for check in before.failures]
             result = replace(result, standing=failed if before.audited == "published" else before.standing)
         return self._recorded(result, state.version, found, content)
+
+    def _verified(self) -> Decision:
+        """The decision, now sure to say whether the published rows were altered."""
+        if self.decision.altered is None:
+            altered = integrity.altered(self.reader, self.request.table, [self._stored])
+            self.decision = replace(self.decision, altered=bool(altered))
+        return self.decision
 
     def _was_rolled_back(self, found: Audit) -> bool:
         """Whether the candidate has rows that a rollback took away, and what it put in their place is still there."""
@@ -254,7 +261,7 @@ class Gate:
             return False
         version = state.version or Version()
         held = request.has_ended(version) and self.reader.exists(state.table, state.partition)
-        return held and not self.decision.altered and found.rows < version.rows + version.quarantined
+        return held and found.rows < version.rows + version.quarantined and not self._verified().altered
 
     def _candidate(self) -> Rows:
         request, body, transaction = self.request, self.request.table.body, self.reader.transaction
@@ -284,7 +291,7 @@ class Gate:
             history_of(request, result, found, new_rows=changed),
             [lambda: refuse_if_touched(stamps)],
         )
-        change = versioned(change, request, decision, self.reader)
+        change = versioned(change, request, self._verified() if changed else decision, self.reader)
         return Attempt(request, result, version, change, replaces_rows=changed and decision.state.holds_rows)
 
     def _audit_published(self, rules: list[Rule]) -> tuple[Rows, Audit]:

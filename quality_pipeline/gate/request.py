@@ -180,7 +180,8 @@ class Decision:
             `restore` publishes an `earlier` version again.
     state:  its records before. `fingerprint` and `stamps` are of what it would be built from now.
     closed: an input's partition has no source, so this one may be empty.
-    kept:   the published rows cannot be made again. `altered`: someone else has changed them.
+    kept:   the published rows cannot be made again.
+    altered: someone else has changed them. None if nobody has looked, as they are to be made again in any case.
     outdated: something is known to have changed, as opposed to there being no way to tell.
     """
 
@@ -191,7 +192,7 @@ class Decision:
     stamps: Stamps = field(default_factory=dict)
     closed: bool = False
     kept: bool = False
-    altered: bool = False
+    altered: bool | None = False
     outdated: bool = True
     earlier: EarlierVersion | None = None
 

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
+from quality_pipeline.gate import integrity
 from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.request import Request
-from quality_pipeline.planning import integrity
 from quality_pipeline.stores.records import State, Version
 
 # What a run has settled so far that the store cannot tell, by table and partition.

@@ -8,11 +8,11 @@ from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.table_rules import Fresh
 from quality_pipeline.errors import ProjectError, StoreError
-from quality_pipeline.gate import comments
+from quality_pipeline.gate import comments, integrity
 from quality_pipeline.gate.auditing import sees_whole_table
 from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.request import CHECKS, OTHER_PARTITIONS, PARENTS, ROW_RULES, Action, Decision, Request, Undo
-from quality_pipeline.planning import fingerprints, growing, integrity
+from quality_pipeline.planning import fingerprints, growing
 from quality_pipeline.planning.blocking import InputStatus, PlannedStates, obstacle
 from quality_pipeline.planning.retention import reason_to_keep
 from quality_pipeline.project.model import Check
@@ -84,9 +84,8 @@ def _for_growing(request: Request, reader: Reader, state: State) -> Decision:
         action, reason = action if batch else "audit", "its published rows were changed by someone else"
     elif state.rollback and not batch:
         reason = str(state.rollback)
-    current = version.pipeline == request.table.pipeline and stamps == version.files
     return Decision(
-        "touch" if action == "skip" and not current else action,
+        "touch" if action == "skip" and not _is_recorded(request, reader, version, stamps) else action,
         reason,
         state,
         fingerprint,
@@ -111,8 +110,9 @@ def _by_fingerprint(request: Request, reader: Reader, state: State) -> Decision:
     if state.rollback and version.absent and not (request.flags.force or state.failed or volatile_reason):
         if set(changed) <= set(_VERDICT_PARTS):
             return Decision("skip", str(state.rollback), state, fingerprint, stamps, outdated=False)
-    altered = exists and bool(integrity.altered(reader, table, [state]))
     kept = reason_to_keep(request, version, stamps, volatile_reason, no_source=no_source) if exists else None
+    built_anyway = exists and not kept and (request.flags.force or state.failed)
+    altered = None if built_anyway else exists and bool(integrity.altered(reader, table, [state]))
     if kept:
         # What made the rows is remembered as it was, so that they are built when their source is back.
         fingerprint |= _as_built(version, changed)
@@ -120,18 +120,16 @@ def _by_fingerprint(request: Request, reader: Reader, state: State) -> Decision:
             ROW_RULES if part == "contract" else part for part in changed if part in (*_VERDICT_PARTS, "contract")
         ]
         fingerprint |= {"source": ""} if version.quarantined and set(changed) - {CHECKS} else {}
-        action, reason = _for_kept(request, state, kept, changed, altered=altered)
+        action, reason = _for_kept(request, state, kept, changed, altered=bool(altered))
         stamps = version.files
     else:
         settled = request.has_ended(version) and not request.flags.refetch
         action, reason = _for_rebuildable(
-            request, state, exists, altered, None if settled else volatile_reason, changed
+            request, state, exists, bool(altered), None if settled else volatile_reason, changed
         )
     reason = str(state.rollback) if state.rollback and action != "build" else reason
-    current = version.fingerprint_format == FORMAT and version.pipeline == table.pipeline and stamps == version.files
-    current = current and (action != "skip" or comments.are_current(table, reader))
     return Decision(
-        "touch" if action == "skip" and not current else action,
+        "touch" if action == "skip" and not _is_recorded(request, reader, version, stamps) else action,
         reason,
         state,
         fingerprint,
@@ -141,6 +139,12 @@ def _by_fingerprint(request: Request, reader: Reader, state: State) -> Decision:
         altered=altered,
         outdated=bool(changed or altered or state.failed or not exists or not version.fingerprint),
     )
+
+
+def _is_recorded(request: Request, reader: Reader, version: Version, stamps: Stamps) -> bool:
+    """Whether the records of rows that are up to date are so too."""
+    same = (version.fingerprint_format, version.pipeline, version.files) == (FORMAT, request.table.pipeline, stamps)
+    return same and comments.are_current(request.table, reader)
 
 
 def _as_built(version: Version, changed: list[str]) -> dict[str, str]:

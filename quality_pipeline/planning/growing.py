@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from quality_pipeline.errors import ProjectError, StoreError
+from quality_pipeline.gate import integrity
 from quality_pipeline.gate.growing.published import START_AGAIN
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Request
-from quality_pipeline.planning import integrity
 from quality_pipeline.stores.records import State, Version
 
 

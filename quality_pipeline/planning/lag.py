@@ -12,9 +12,9 @@ from functools import cache
 from quality_pipeline.buckets.listings import shared_listings
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.errors import QualityPipelineError
+from quality_pipeline.gate import integrity
 from quality_pipeline.gate.inputs import Reader
 from quality_pipeline.gate.request import Decision, Request
-from quality_pipeline.planning import integrity
 from quality_pipeline.planning.decision import decide
 from quality_pipeline.project.source_files import source_files
 from quality_pipeline.sources.places import written_at

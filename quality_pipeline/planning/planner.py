@@ -10,9 +10,9 @@ from quality_pipeline.buckets.listings import shared_listings
 from quality_pipeline.contracts.partitions import Partitions, Window
 from quality_pipeline.contracts.reading import FileSource
 from quality_pipeline.errors import QualityPipelineError
+from quality_pipeline.gate import integrity
 from quality_pipeline.gate.inputs import reading
 from quality_pipeline.gate.request import Decision, Request
-from quality_pipeline.planning import integrity
 from quality_pipeline.planning.blocking import PlannedStates
 from quality_pipeline.planning.decision import decide
 from quality_pipeline.project.model import Project, TableSpec
@@ -34,7 +34,8 @@ def plan(requests: Iterable[Request], store: Store, planned: PlannedStates) -> l
     with reading(store) as reader:
         reader.transaction.prefetch(request.place for request in requests if not request.key)
         for table in {request.table for request in requests if request.partition}:  # all partitions at once
-            asked, states = {r.partition for r in requests if r.table is table}, reader.states(table.name)
+            states = {key: state for key, state in reader.states(table.name).items() if not state.failed}
+            asked = {r.partition for r in requests if r.table is table and not r.flags.force}
             if not table.contract.external:
                 integrity.altered(reader, table, [states[key] for key in sorted(filter(None, asked & states.keys()))])
         for request in requests:

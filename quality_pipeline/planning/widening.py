@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.engines.engine import Engine, Relation
+from quality_pipeline.gate import integrity
 from quality_pipeline.gate.auditing import slice_of
 from quality_pipeline.gate.content import Content
 from quality_pipeline.gate.growing.columns import refuse_loss
@@ -13,7 +14,6 @@ from quality_pipeline.gate.growing.ledgers import retyped
 from quality_pipeline.gate.inputs import Reader, TableInput
 from quality_pipeline.gate.request import Request
 from quality_pipeline.names import NameMap
-from quality_pipeline.planning import integrity
 from quality_pipeline.project.model import TableSpec
 from quality_pipeline.stores.records import State, Version
 from quality_pipeline.stores.store import Change, Write

@@ -47,3 +47,12 @@ def test_spark_has_the_comment_of_the_table(spark_url, tmp_path):
         assert folder.write({"t.yml": f"description: {text}"}).outcomes() == {"t": outcome}
         with folder.store.session(read_only=True) as session:
             assert session.engine.catalog.describe("t")["comment"] == text
+
+
+def test_comments_follow_the_descriptions_of_a_growing_table(tmp_path):
+    folder = Folder(tmp_path).write(day("2024-01-01", 1))
+    folder.write({"sales.yml": CONTRACT.format(source='"*.csv"\n    write: append')}).build()
+    folder.edit("sales.yml", "cents", "euros")
+    assert folder.outcomes() == {"sales": "unchanged"}
+    assert query(folder.url, QUERIES["duckdb"]) == [("The shop's sales.", "In euros; it's net.")]
+    assert len(folder.rows("sales")) == 1

@@ -1,5 +1,7 @@
 """Nothing is built on rows that were not audited, and rows that someone changed are not called unchanged."""
 
+import logging
+
 import duckdb
 import pytest
 
@@ -27,6 +29,20 @@ def test_an_edited_table_feeds_nothing_and_is_built_again(on_store):
     assert (blocked.outcome, on_store.rows("total")) == ("blocked", [(3,)]) and "rows of t" in blocked.reason
     assert on_store.outcomes() == {"t": "published", "total": "unchanged"}
     assert on_store.rows("t") == [(1,), (2,)]
+
+
+def test_a_forced_build_reads_the_published_rows_only_to_keep_them_as_a_version(tmp_path, caplog):
+    folder = Folder(tmp_path).write(ITEMS)
+    folder.build()
+    with caplog.at_level(logging.DEBUG, "quality_pipeline.sql"):
+        assert folder.outcomes(force=True) == {"t": "published"}
+    assert caplog.messages and not [sql for sql in caplog.messages if sql.startswith("SELECT") and '."t"' in sql]
+    overwrite(folder, "SELECT CAST(-1 AS BIGINT) AS n")
+    for rows, versions in (("3", [2]), ("4", [3, 2])):
+        folder.write({"t.csv": f"n\n{rows}\n"}).build(force=True)
+        with folder.store.session(read_only=True) as session:
+            log = session.states("t")[None].log
+        assert [log.current.number, *(each.publish.number for each in log.earlier)] == versions
 
 
 def test_a_file_that_was_cut_to_nothing_is_written_again(folder):
