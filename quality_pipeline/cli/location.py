@@ -104,7 +104,7 @@ def _folder(folder: Path) -> tuple[CodeLocation, None]:
 
 def _workspace(store: str | None, schema: str | None) -> tuple[CodeLocation, str | None]:
     """With the schema that its own resource names, unless another store was chosen."""
-    from dagster_shared.record import replace
+    import dagster as dg
 
     from quality_pipeline.orchestration.dagster_location import DagsterLocation
     from quality_pipeline.orchestration.io_manager import StoreIOManager
@@ -115,7 +115,9 @@ def _workspace(store: str | None, schema: str | None) -> tuple[CodeLocation, str
     resources = defs.resources or {}
     if (own := resources.get(STORE_KEY)) and (store or schema):
         chosen = StoreIOManager(url=store, schema=schema) if store else own.in_schema(schema)
-        defs = replace(defs, resources={key: chosen if value is own else value for key, value in resources.items()})
+        resources = {key: chosen if value is own else value for key, value in resources.items()}
+        kept = ("assets", "asset_checks", "jobs", "schedules", "sensors", "executor", "loggers")
+        defs = dg.Definitions(resources=resources, **{name: getattr(defs, name) for name in kept})
     return DagsterLocation(defs), own.schema_ if own and not store else None
 
 
