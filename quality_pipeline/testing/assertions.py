@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Callable, Collection, Mapping
+from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
@@ -140,9 +141,15 @@ def _differences(actual: Any, expected: Any, close: Closeness, masked: Collectio
         return faults
     for name in kinds:
         if ours[name].dtype.kind == "M" and theirs[name].dtype == "str":
-            theirs[name] = pd.to_datetime(theirs[name], format="ISO8601", utc=kinds[name] == "timestamptz")
+            theirs[name] = _times(theirs[name], zoned=kinds[name] == "timestamptz")
     decimals = [name for name, kind in kinds.items() if kind.startswith("decimal")]
     return row_differences(ours, theirs, close, decimals, masked)
+
+
+def _times(texts: pd.Series, *, zoned: bool) -> pd.Series:
+    """ISO text as datetimes, in UTC if `zoned` and it has no offset. pandas 2 would refuse a year such as 9999."""
+    times = (datetime.fromisoformat(text) if isinstance(text, str) and text else None for text in texts)
+    return pd.Series([t.replace(tzinfo=UTC) if t and zoned and not t.tzinfo else t for t in times], dtype=object)
 
 
 def _read_as(file: str | os.PathLike[str], kinds: Mapping[str, str]) -> Any:

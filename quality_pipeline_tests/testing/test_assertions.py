@@ -1,4 +1,5 @@
 import math
+from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pandas as pd
@@ -81,6 +82,22 @@ def test_unequal_tables_show_the_rows_and_columns_that_differ():
 )
 def test_only_floats_are_compared_loosely(actual, expected):
     assert failure(assert_tables_equal, {"x": actual}, {"x": expected})[0] == "The tables differ:"
+
+
+@pytest.mark.parametrize(
+    ("value", "same", "other"),
+    [
+        (date(9999, 12, 31), "9999-12-31", "9999-12-30"),
+        (datetime(2024, 1, 31, 9, 30), "2024-01-31 09:30", "2024-01-31T09:30:00Z"),
+        (datetime(2024, 1, 31, 9, tzinfo=UTC), "2024-01-31T10:00+01:00", "2024-01-31 10:00"),
+        (datetime(2024, 1, 31, 9, tzinfo=UTC), "2024-01-31 09:00", "2024-01-31T09:00+01:00"),
+    ],
+)
+def test_expected_times_may_be_iso_text(value, same, other):
+    actual = [{"at": value}, {"at": None}]
+    assert_tables_equal(actual, [{"at": None}, {"at": same}])
+    with pytest.raises(AssertionError, match="1 of 2 expected rows are absent"):
+        assert_tables_equal(actual, [{"at": None}, {"at": other}])
 
 
 def test_an_expected_file_takes_the_tables_types(tmp_path):
