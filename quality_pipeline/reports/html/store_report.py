@@ -24,6 +24,7 @@ from quality_pipeline.reports.html.model import PartitionReport, Quarantine, Tab
 from quality_pipeline.reports.html.records import histories_of
 from quality_pipeline.reports.html.trends import trends_of
 from quality_pipeline.runner.version_diff import VersionDiff, diff_versions
+from quality_pipeline.stores.marks import Marks, StoreMarks
 from quality_pipeline.stores.records import HistoryRow, StateSummary
 from quality_pipeline.stores.store import QUARANTINE_PARTITION, PartitionRange, Session, Store, quarantine_name
 from quality_pipeline.stores.wrapper import session_or_empty
@@ -42,7 +43,7 @@ def read_reports(projects: Iterable[Project], store: Store, now: datetime) -> li
         session = stack.enter_context(session_or_empty(store))
         tables = [(project, found) for project in projects for found in read_conditions(project, store, now)]
         share = OPENED_PARTITIONS // max(1, sum(1 for _, found in tables if _notable(found)))
-        reader = _ReportReader(store, session, max(1, share))
+        reader = _ReportReader(store, session, [found for _, found in tables], max(1, share))
         histories = histories_of(session, [found.table.name for _, found in tables])
         return [reader.report(project, found, next(histories)) for project, found in tables]
 
@@ -50,9 +51,10 @@ def read_reports(projects: Iterable[Project], store: Store, now: datetime) -> li
 class _ReportReader:
     """Makes the reports of a store's tables, each with up to `opened` partitions in full."""
 
-    def __init__(self, store: Store, session: Session, opened: int) -> None:
+    def __init__(self, store: Store, session: Session, tables: Iterable[TableCondition], opened: int) -> None:
         self._store, self._session, self._opened = store, session, opened
-        self._sensitivity = cache(lambda project: Sensitivity.in_store(project, session))
+        self._records, self._stored_marks = {found.table: found.records for found in tables}, StoreMarks(session)
+        self._sensitivity = cache(lambda project: Sensitivity(project, self._marks))
 
     def report(self, project: Project, found: TableCondition, history: Sequence[HistoryRow]) -> TableReport:
         table, records, partitions = found.table, found.records, found.table.contract.partitions
@@ -81,6 +83,11 @@ class _ReportReader:
             overrides=[row for row in reversed(history) if row.kind in OVERRIDES],
         )
 
+    def _marks(self, table: TableSpec) -> Marks:
+        if table.contract.external:
+            return self._stored_marks.of_table(table.name)
+        return Marks.of(self._records[table].whole)
+
     def _latest_change(
         self, project: Project, table: TableSpec, published: Sequence[StateSummary]
     ) -> VersionDiff | None:
@@ -88,11 +95,11 @@ class _ReportReader:
         if not published:
             return None
         latest = max(published, key=lambda summary: (summary.published_at, summary.partition or ""))
-        state = self._session.states(table.name, [latest.partition]).get(latest.partition)
-        if state and state.log.earlier:
+        state = self._records[table].load[latest.partition]()
+        if state.log.earlier:
             with suppress(QualityPipelineError), reading(self._store, table.contract.timezone) as reader:
                 return diff_versions(reader, project, table, latest.partition)
-        elif state and state.publish and state.publish.number == state.log.first:
+        elif state.publish and state.publish.number == state.log.first:
             diff = Diff(new_rows=latest.rows, added=latest.rows)
             return VersionDiff(latest.partition, None, state.publish.number, diff)
         return None

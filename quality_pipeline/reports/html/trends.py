@@ -48,12 +48,13 @@ def trends_of(
     points = sorted(((_time(audit["rows", "rows"]), audit) for audit in counted), key=lambda p: p[0])[-MAX_POINTS:]
     if len(points) < 2:
         return []
+    times = [time for time, _ in points]
 
     def line(title: str, kind: str, name: str, default: float | None = 0, *, failing: bool = False) -> Trend:
         rows = [audit.get((kind, name)) for _, audit in points]
         values = [_short(row.failed_rows if failing else row.value) if row else default for row in rows]
         marks = [place for place, row in enumerate(rows) if row and _flagged(row) and not failing]
-        return Trend(title, [time for time, _ in points], values, marks, percent=kind == "missing_share")
+        return Trend(title, times, values, marks, percent=kind == "missing_share")
 
     # The rows of one audit come in any order, so the charts take that of the contract.
     places = NameMap((name, place) for place, name in enumerate((*rules, *table.contract.columns)))
@@ -68,7 +69,7 @@ def trends_of(
         return quarantined.get(key, 0) if key else _short(row.value) if row and row.outcome != "rejected" else 0
 
     if any(aside := [set_aside(audit) for _, audit in points]):
-        trends.append(Trend("Rows set aside", trends[0].times, aside, []))
+        trends.append(Trend("Rows set aside", times, aside, []))
     failing = {key for _, audit in points for key, row in audit.items() if row.failed_rows}
     trends += [line(f"Rows that break {key[1]}", *key, failing=True) for key in seen if key in failing]
     gaps = redactor.named({name: kind for kind, name in seen if kind == "missing_share"})
