@@ -54,7 +54,9 @@ class Timeline(History):
         spans = engine.select(changes.sql, self._values(changes) | validity, f"WHERE t.{_STARTS}")
         rows = engine.stage(engine.pick(spans, table.columns, f"WHERE NOT t.{DELETES}"))
         rowless = self._as_events(changes.where(f"t.{DELETES} OR NOT t.{_STARTS}"))
-        added, removed = (engine.stage(difference(engine, *pair)) for pair in ((rows, old), (old, rows)))
+        added, removed = rows, old
+        if engine.count(old):  # else all keys are new, as in a first load, and there is nothing to compare
+            added, removed = (engine.stage(difference(engine, *pair)) for pair in ((rows, old), (old, rows)))
         return Delta(added, removed, difference(engine, rowless, known) if known else rowless)
 
     def _all_changes(self, offered: Relation, old: Relation, known: Relation | None) -> Relation:
