@@ -31,8 +31,12 @@ class NameMap(MutableMapping[str, T]):
     def __getitem__(self, name: str) -> T:
         return self._items[folded(name)][1]
 
+    def __contains__(self, name: object) -> bool:
+        return isinstance(name, str) and folded(name) in self._items
+
     def __setitem__(self, name: str, value: T) -> None:
-        self._items[folded(name)] = (self.spelling(name) or name, value)
+        key = folded(name)
+        self._items[key] = (self._items[key][0] if key in self._items else name, value)
 
     def __delitem__(self, name: str) -> None:
         del self._items[folded(name)]

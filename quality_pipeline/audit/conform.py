@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from quality_pipeline.audit.casts import cast, same_kind
 from quality_pipeline.audit.parsing import Parser
@@ -11,7 +11,7 @@ from quality_pipeline.contracts.model import ColumnSpec
 from quality_pipeline.contracts.reading import ReadOptions
 from quality_pipeline.contracts.types import NULL, STRING, TEMPORAL, ColumnType
 from quality_pipeline.engines.dialect import Dialect
-from quality_pipeline.engines.engine import Engine, Relation, Stream
+from quality_pipeline.engines.engine import Engine, Frame, Relation, Stream
 from quality_pipeline.errors import suggestion
 from quality_pipeline.names import NameMap
 from quality_pipeline.sources.rows import LOCATORS, Rows
@@ -35,7 +35,7 @@ class Binding:
     value: str
     original: str | None = None
     gaps: tuple[str, ...] = ()
-    spec: ColumnSpec | None = None
+    spec: ColumnSpec | None = field(default=None, hash=False)
     fits: bool = False
 
     @property
@@ -45,6 +45,16 @@ class Binding:
     @property
     def can_fail(self) -> bool:
         return self.original is not None and self.type != STRING and not self.fits
+
+    def as_it_came(self, dialect: Dialect) -> tuple[str, ColumnType]:
+        """The input's value and type, as SQL over the conformed relation."""
+        if self.original:
+            return f"t.{dialect.name(self.original)}", self.found
+        value = f"t.{dialect.name(self.name)}"
+        if self.found in (NULL, self.type):
+            return value, STRING if self.type == NULL else self.type
+        kind = ColumnType("other", native="TIMESTAMP_NS") if self.found.precision else self.found
+        return dialect.cast(value, kind), self.found  # it lost nothing on the way here
 
     def outputs(self, dialect: Dialect) -> dict[str, tuple[str, ColumnType]]:
         """Its columns in the conformed relation, as SQL over the input."""
@@ -69,6 +79,15 @@ class Conformed:
     @property
     def locators(self) -> list[str]:
         return [name for name in LOCATORS if name in self.relation.columns]
+
+    @property
+    def unchanged(self) -> dict[str, str]:
+        """The relation's columns that `source` holds just so, with their names there."""
+        names = {name: name for name in self.locators}
+        for each in self.bindings.values():
+            if each.source and each.found != NULL:
+                names[each.original or each.name] = each.source
+        return names
 
     @property
     def untyped(self) -> list[Binding]:
@@ -130,6 +149,8 @@ def conform(
             nearest = suggestion(name, (binding.name for binding in bindings.values() if not binding.spec))
             unusable[name] = f"{name} is absent. {nearest}".rstrip() + " If it may be, set `optional: true`."
 
+    if isinstance(rows.relation, Frame) and rows.engine is engine and not parsing:
+        rows = replace(rows, relation=_cast_in_arrow(rows.engine, rows.relation, bindings))
     relation = _projected(rows, bindings.values())
     if isinstance(rows.relation, Stream):
         from quality_pipeline.audit.batches import parse_batches
@@ -157,9 +178,24 @@ def _typed(rows: Rows, column: str, found: ColumnType, wanted: ColumnType, *, zo
     return None
 
 
+def _cast_in_arrow(engine: Engine, frame: Frame, bindings: NameMap[Binding]) -> Frame:
+    """The frame with each column that fits its type cast already. Its binding then `fits`, and needs no original."""
+    from quality_pipeline.audit.arrow_casts import cast_whole
+    from quality_pipeline.engines.duckdb.frames import register_frame
+
+    table = frame.table
+    for key, each in list(bindings.items()):
+        if each.source and each.original and (typed := cast_whole(frame.table[each.source], each.type)) is not None:
+            index = table.schema.get_field_index(each.source)
+            table = table.set_column(index, each.source, typed)
+            bindings[key] = replace(each, original=None, fits=True)
+    return frame if table is frame.table else register_frame(engine.local, table)
+
+
 def _projected(rows: Rows, bindings: Collection[Binding]) -> Relation:
     """The bindings' values and originals, and the locators."""
     dialect = rows.engine.dialect
+    bindings = [replace(b, value=f"t.{dialect.name(b.source)}") if b.fits and b.source else b for b in bindings]
     if all(binding.value == f"t.{dialect.name(binding.name)}" for binding in bindings):
         return rows.relation
     outputs = {name: output for binding in bindings for name, output in binding.outputs(dialect).items()}

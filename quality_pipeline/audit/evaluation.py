@@ -13,9 +13,16 @@ from quality_pipeline.audit.scope import Columns
 from quality_pipeline.audit.verdicts import Verdicts, of_count
 from quality_pipeline.audit.violations import Plan
 from quality_pipeline.contracts.key_rules import Unique
-from quality_pipeline.contracts.row_rules import Bound, CountingRule, Length, Pattern, Required, Type, ValueRule
+from quality_pipeline.contracts.row_rules import (
+    CountingRule,
+    Length,
+    Pattern,
+    Required,
+    Type,
+    ValueRule,
+)
 from quality_pipeline.contracts.types import FLOAT, STRING
-from quality_pipeline.engines.scanner import ColumnConditions, Conditions, Scanner
+from quality_pipeline.engines.scanner import ColumnConditions, Conditions, Scanner, ValueTest
 from quality_pipeline.errors import QueryError
 from quality_pipeline.names import grouped
 from quality_pipeline.results import CheckResult
@@ -24,15 +31,20 @@ from quality_pipeline.results import CheckResult
 def table_scanner(table: Conformed, columns: Columns) -> Scanner:
     """A scanner of all rows, which need not count the present and the well-typed values beside the others."""
     scanner = table.engine.scanner(table.relation, table.locators, table.source)
+    if table.source:
+        scanner.unchanged = table.unchanged
     for name in columns.usable:
-        scanner.opposites[columns.present(name)] = [columns.missing(name)]
-        scanner.opposites |= {typed: [columns.mistyped(name)] for typed in columns.well_typed([name])}
-        value, kind = columns.value(name), columns.type(name)
-        if kind == STRING:
-            scanner.prefilters[columns.missing(name)] = f"{value} IS NULL OR {columns.dialect.may_be_blank(value)}"
+        missing, binding = columns.missing(name), columns.binding(name)
+        scanner.tests[missing] = ValueTest(name, "missing")
+        scanner.opposites[columns.present(name)] = [missing]
+        if binding.can_fail:
+            scanner.opposites |= {typed: [columns.mistyped(name)] for typed in columns.well_typed([name])}
+        value = columns.value(name)
+        if binding.type == STRING:
+            scanner.prefilters[missing] = f"{value} IS NULL OR {columns.dialect.may_be_blank(value)}"
         else:
-            nan = f" OR {columns.dialect.is_nan(f'max({value})')}" if kind == FLOAT else ""
-            scanner.screens[columns.missing(name)] = f"count({value}) < count(*){nan}"
+            nan = f" OR {columns.dialect.is_nan(f'max({value})')}" if binding.type == FLOAT else ""
+            scanner.screens[missing] = f"count({value}) < count(*){nan}"
     return scanner
 
 
@@ -45,23 +57,26 @@ def evaluate(
     along: Conditions,
 ) -> list[Plan]:
     """Give each plan its verdict, and return those with failing rows. `along` are counted in the same scan."""
+    if not plans and not along:
+        return []
     shared = [plan for plan in plans if not plan.marked]
-    scanner.prefilters |= {v.condition: v.violates for v in (plan.violation for plan in shared) if v.harmless}
-    for plan in shared:
-        if isinstance(plan.rule, Bound):
-            scanner.screens[plan.violation.condition] = plan.rule.violated_by_extreme(columns)
+    violations = [plan.violation for plan in shared]
+    scanner.prefilters |= {v.condition: v.violates for v in violations if v.harmless}
+    scanner.screens |= {v.condition: v.screen for v in violations if v.screen}
+    scanner.tests |= {v.condition: v.test for v in violations if v.test}
     scanner.prefetch_columns(_costly_columns(shared, columns))
     scanner.prefetch_counts(
         {**along, **{plan.violation.condition: plan.rule.columns for plan in shared}},
         likely={plan.violation.judged: plan.rule.columns for plan in plans if not isinstance(plan.rule, Unique)},
     )
-    failing = []
+    wanted: dict[str, list[str]] = {}
     for plan in shared:
         with suppress(QueryError):  # here and below, the rule at fault meets the error again in `_verdict`
-            failing += [plan] if scanner.count(plan.violation.condition) else []
+            if scanner.count(condition := plan.violation.condition):
+                wanted[condition] = list(dict.fromkeys([*wanted.get(condition, ()), *samples.columns(plan.rule)]))
     with suppress(QueryError):
-        if conditions := list(dict.fromkeys(plan.violation.condition for plan in failing)):
-            scanner.prefetch_samples(conditions, samples.columns(plan.rule for plan in failing))
+        if wanted:
+            scanner.prefetch_samples(wanted)
     for plan in plans:
         with verdicts.catching(plan.rule):
             verdicts.add(_verdict(plan, scanner, columns, samples))
@@ -71,10 +86,10 @@ def evaluate(
 def _verdict(plan: Plan, scanner: Scanner, columns: Columns, samples: SampleFormat) -> CheckResult:
     rule, condition = plan.rule, plan.violation.condition
     if plan.marked:
-        count, rows = scanner.count_and_sample(plan.marked, condition, samples.columns([rule]))
+        count, rows = scanner.count_and_sample(plan.marked, condition, samples.columns(rule))
     else:
         count = scanner.count(condition)
-        rows = scanner.sample(condition, samples.columns([rule])) if count else []
+        rows = scanner.sample(condition, samples.columns(rule)) if count else []
     phrase = rule.violation_phrase if isinstance(rule, CountingRule) else "lie outside the partition"
     if not count:
         return of_count(rule, phrase, 0, 0)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
+from functools import lru_cache, partial
 
 from quality_pipeline.audit import violations
 from quality_pipeline.audit.context import AuditContext
@@ -14,7 +15,7 @@ from quality_pipeline.audit.verdicts import Verdicts
 from quality_pipeline.audit.violations import Plan, Violation, any_of, marked
 from quality_pipeline.contracts.key_rules import References, Unique
 from quality_pipeline.contracts.model import Contract
-from quality_pipeline.contracts.row_rules import RowRule, Type
+from quality_pipeline.contracts.row_rules import Bound, RowRule, Type
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.types import INTEGER
 from quality_pipeline.contracts.writing import Identified, NoTies
@@ -22,6 +23,12 @@ from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.matching import has_key
 from quality_pipeline.names import NameSet, same_name
 from quality_pipeline.sources.rows import FILE, Rows
+
+
+@lru_cache(16)
+def _written_over(*columns: Hashable) -> dict[str, tuple[Rule, Violation]]:
+    """Where the SQL of row rules over the same columns is kept, by their names. It holds nothing of the rows."""
+    return {}
 
 
 class Planner:
@@ -34,6 +41,7 @@ class Planner:
         self._table, self._engine = quarantine.scanner, quarantine.scanner.engine
         self._input = replace(columns, dialect=rows.engine.dialect, over_input=True)
         self._origin = Relation(rows.origin or rows.engine.dialect.name(context.table), {})
+        self._written = _written_over(columns.dialect, tuple(columns.bindings.values()), tuple(columns.unusable))
 
     @property
     def origin(self) -> tuple[str, Columns]:
@@ -54,25 +62,35 @@ class Planner:
             return self._unique(rule.given(self._columns.bindings))
         if isinstance(rule, NoTies):
             return self._ties(rule)
-        if isinstance(rule, Identified):
+        if isinstance(rule, RowRule | Type):
+            violation, show = self._of_row(rule), partial(violations.of_row, rule, self._input)
+        elif isinstance(rule, Identified):
             violation = violations.of_identified(rule, self._columns, self._quarantine.kept)
-            shown = violations.of_identified(rule, self._input)
-        elif isinstance(rule, RowRule | Type):
-            violation, shown = violations.of_row(rule, self._columns), violations.of_row(rule, self._input)
+            show = partial(violations.of_identified, rule, self._input)
         else:
-            violation, shown = self._outside(self._columns, self._quarantine.kept), self._outside(self._input, "TRUE")
-        return Plan(rule, violation, shown, self._origin)
+            violation = self._outside(self._columns, self._quarantine.kept)
+            show = partial(self._outside, self._input, "TRUE")
+        return Plan(rule, violation, show, self._origin)
+
+    def _of_row(self, rule: RowRule | Type) -> Violation:
+        """Written once for a contract and its columns, unless it depends on the time."""
+        if isinstance(rule, Bound) and rule.relative:
+            return violations.of_row(rule, self._columns)
+        known, violation = self._written.get(rule.name, (None, None))
+        if known is not rule or not violation:
+            self._written[rule.name] = rule, (violation := violations.of_row(rule, self._columns))
+        return violation
 
     def _references(self, rule: References) -> Plan:
         columns, own = self._columns, same_name(rule.table, self._context.table)
         parent = self._as_parent() if own else self._context.parents(rule.table, reading_of(rule.to, self._contract))
         keys, shown_keys = parent_keys(rule, parent, columns, self._contract, self._engine)
         violation = violations.of_references(rule, columns, keys, self._quarantine.kept if own else "TRUE")
-        shown = violations.of_references(rule, self._input, shown_keys)
+        show = partial(violations.of_references, rule, self._input, shown_keys)
         if [columns.type(part) for part in rule.parts] == [INTEGER]:
             if found := self._engine.membership(columns.value(rule.parts[0]), f"SELECT k0 FROM {keys} AS p"):
-                return Plan(rule, Violation(violation.judged, f"NOT {found}"), shown, self._origin)
-        return Plan(rule, violation, shown, self._origin, marked(self._quarantine.scanner.relation, [violation]))
+                return Plan(rule, Violation(violation.judged, f"NOT {found}"), show, self._origin)
+        return Plan(rule, violation, show, self._origin, marked(self._quarantine.scanner.relation, [violation]))
 
     def _as_parent(self) -> Rows:
         """The table as it would be published, for a reference to itself."""
@@ -87,17 +105,18 @@ class Planner:
         order = [f"t.{name}" for name in self._table.order]
         violation = violations.of_unique(rule, columns, order, self._quarantine.kept, others)
         earlier = [plan.shown for plan in self._quarantine.plans]
-        shown = violations.of_unique(rule, self._input, [], f"NOT {any_of(earlier)}" if earlier else "TRUE")
+        show = partial(violations.of_unique, rule, self._input, [], f"NOT {any_of(earlier)}" if earlier else "TRUE")
         origin = marked(self._origin, earlier)
         if not rule.expressions:
             self._table.opposites[all_of(rule.judged(columns))] = [columns.missing(part) for part in rule.parts]
         if not others:  # only the rows whose key's hash repeats need be compared
             rows = rows.where(violation.judged)
             hashed = columns.dialect.hash(rule.key_values(columns))
-            if not (repeated := self._engine.repeated(rows, hashed, self._table.count("TRUE"))):
-                return Plan(rule, Violation(violation.judged, "FALSE"), shown, origin)
+            key = [] if rule.expressions else [columns.binding(part).name for part in rule.parts]
+            if not (repeated := self._table.repeated(rows, key, hashed)):
+                return Plan(rule, Violation(violation.judged, "FALSE"), show, origin)
             rows = rows.where(repeated)
-        return Plan(rule, violation, shown, origin, marked(rows, [violation]))
+        return Plan(rule, violation, show, origin, marked(rows, [violation]))
 
     def _others(self, rule: Unique) -> str | None:
         """The published rows in which a key may recur. It cannot in other partitions if it holds their column."""
@@ -123,7 +142,8 @@ class Planner:
             typed = {n: (columns.dialect.cast(columns.dialect.name(n), k), k) for n, k in known.columns.items()}
             known = self._engine.select(known.sql, typed)
         violation = violations.of_ties(rule, columns, file, self._quarantine.kept, known)
-        return Plan(rule, violation, violations.of_ties(rule, self._input), self._origin, marked(rows, [violation]))
+        show = partial(violations.of_ties, rule, self._input)
+        return Plan(rule, violation, show, self._origin, marked(rows, [violation]))
 
     def _looked_up(self, others: Relation, key: Iterable[str]) -> Relation | None:
         """Those of the published rows that have the key of one of these, so that the rest need not be read."""

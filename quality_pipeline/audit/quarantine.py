@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from quality_pipeline.audit.conform import Binding
 from quality_pipeline.audit.violations import Plan, Violation, any_of, marked
-from quality_pipeline.contracts.types import BOOLEAN, NULL, STRING
+from quality_pipeline.contracts.types import BOOLEAN, STRING
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.scanner import Scanner
 
@@ -80,9 +80,7 @@ class Quarantine:
                 f"nullif(concat_ws(',', {', '.join(reasons[i : i + 90])}), '')" for i in range(0, len(reasons), 90)
             ]
         outputs = {name.removeprefix("_qp"): (f"t.{name}", rows.columns[name]) for name in locators}
-        for binding in bindings:
-            name, kind = (binding.original, binding.found) if binding.original else (binding.name, binding.type)
-            outputs[binding.name] = (f"t.{dialect.name(name)}", STRING if kind == NULL else kind)
+        outputs |= {binding.name: binding.as_it_came(dialect) for binding in bindings}
         outputs[FAILED_CHECKS] = (reasons[0] if reasons else dialect.text(""), STRING)
         return self._engine.select(rows.sql, outputs, f"WHERE {failing} {_order_by(locators)}")
 

@@ -46,15 +46,15 @@ class SampleFormat:
         key = next((rule.parts for rule in contract.rules if isinstance(rule, Unique)), ())
         self._naming = [*key, *([contract.partitions.column] if contract.partitions else [])]
 
-    def columns(self, rules: Iterable[Rule]) -> list[str]:
-        """What to fetch for the samples of these rules."""
-        own = (name for rule in rules for b in self._of(rule) for name in (b.name, b.original) if name)
-        return [*self._locators, *dict.fromkeys(own)]
+    def columns(self, rule: Rule) -> list[str]:
+        """What to fetch for the rule's sample."""
+        return [*self._locators, *(name for b in self._of(rule) for name in (b.name, b.original) if name)]
 
     def shown(self, rule: Rule, rows: Iterable[Row]) -> list[Row]:
+        bindings = self._of(rule)
         return [
             {name.removeprefix("_qp"): row[name] for name in self._locators}
-            | {binding.name: _as_typed(binding, row) for binding in self._of(rule)}
+            | {binding.name: _as_typed(binding, row) for binding in bindings}
             for row in rows
         ]
 

@@ -45,12 +45,13 @@ class Columns:
         return replace(self, bindings=NameMap((key, replace(b, original=None)) for key, b in self.bindings.items()))
 
     def binding(self, column: str) -> Binding:
-        if self.unusable and column in self.unusable:
+        if column in self.unusable:
             raise QueryError(self.unusable[column])
-        if not (binding := self.bindings.get(column)):
+        try:
+            return self.bindings[column]
+        except KeyError:
             names = (binding.name for binding in self.bindings.values())
-            raise QueryError(f"There is no column `{column}`. {did_you_mean(column, names)}")
-        return binding
+            raise QueryError(f"There is no column `{column}`. {did_you_mean(column, names)}") from None
 
     def type(self, column: str) -> ColumnType:
         return self.binding(column).type

@@ -5,14 +5,27 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from quality_pipeline.audit.scope import Columns, all_of
 from quality_pipeline.contracts.key_rules import References, Unique
-from quality_pipeline.contracts.row_rules import CountingRule, RowRule, Type, ValueRule
+from quality_pipeline.contracts.row_rules import (
+    BOUNDS,
+    Allowed,
+    Bound,
+    CountingRule,
+    Forbidden,
+    Length,
+    Pattern,
+    RowRule,
+    Type,
+    ValueRule,
+)
 from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.types import INTEGER
 from quality_pipeline.contracts.writing import Identified, NoTies
 from quality_pipeline.engines.engine import Relation
+from quality_pipeline.engines.scanner import ValueTest
 
 
 @dataclass(frozen=True)
@@ -21,6 +34,8 @@ class Violation:
 
     mark:     for a rule that compares rows, the column that a join or window adds. `marking` gives that query.
     harmless: `violates` can be evaluated on any row, and so goes first, as few rows meet it.
+    screen:   a cheap aggregate that is true if any row meets the `condition`.
+    test:     what the `condition` means, if it is that simple.
     """
 
     judged: str
@@ -28,8 +43,10 @@ class Violation:
     mark: str | None = None
     marking: Callable[[str], str] | None = None
     harmless: bool = False
+    screen: str | None = None
+    test: ValueTest | None = None
 
-    @property
+    @cached_property
     def condition(self) -> str:
         parts = [self.violates, self.judged] if self.harmless else [self.judged, self.violates]
         return "FALSE" if self.violates == "FALSE" else all_of(parts)
@@ -40,15 +57,19 @@ class Plan:
     """How one rule's failing rows are found.
 
     violation: what they meet among the conformed rows.
-    shown:     the same over `origin`, the input as a user can reach it.
+    show:      gives the same over `origin`, the input as a user can reach it.
     marked:    for a violation with a mark, the marked rows that hold all failing ones.
     """
 
     rule: Rule
     violation: Violation
-    shown: Violation
+    show: Callable[[], Violation]
     origin: Relation
     marked: Relation | None = None
+
+    @cached_property
+    def shown(self) -> Violation:
+        return self.show()
 
     @property
     def query(self) -> str:
@@ -81,9 +102,25 @@ def judged_by(rule: CountingRule, columns: Columns, among: str = "TRUE") -> str:
 def of_row(rule: RowRule | Type, columns: Columns) -> Violation:
     if isinstance(rule, Type):
         return Violation("TRUE", columns.mistyped(rule.column))
-    return Violation(
-        judged_by(rule, columns), rule.violates(columns), harmless=isinstance(rule, ValueRule) and not rule.where
-    )
+    judged, violates = judged_by(rule, columns), rule.violates(columns)
+    if not isinstance(rule, ValueRule) or rule.where:
+        return Violation(judged, violates)
+    screen = rule.violated_by_extreme(columns) if isinstance(rule, Bound) else None
+    return Violation(judged, violates, harmless=True, screen=screen, test=_as_test(rule, columns))
+
+
+def _as_test(rule: ValueRule, columns: Columns) -> ValueTest | None:
+    binding = columns.binding(rule.column)
+    if binding.can_fail or binding.type.kind not in rule.fits:
+        return None
+    if isinstance(rule, Bound):
+        return ValueTest(binding.name, BOUNDS[rule.key][0], [rule.value(columns, rule.relative or rule.bound)])
+    if isinstance(rule, Length):
+        return ValueTest(binding.name, "shorter" if rule.key == "min_length" else "longer", [rule.length])
+    if isinstance(rule, Allowed):
+        listed = [rule.value(columns, text) for text in rule.values]
+        return ValueTest(binding.name, "in" if isinstance(rule, Forbidden) else "not in", listed)
+    return ValueTest(binding.name, "unlike", [rule.pattern]) if isinstance(rule, Pattern) else None
 
 
 def of_references(rule: References, columns: Columns, parent_keys: str, among: str = "TRUE") -> Violation:

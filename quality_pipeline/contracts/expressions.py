@@ -8,6 +8,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import sqlglot
 from sqlglot import exp
@@ -62,7 +63,7 @@ class Expression:
             raise ValueError("expected an aggregate, such as `avg(amount)`. Use `expect` to judge each row.")
         return cls(text, trees[0])
 
-    @property
+    @cached_property
     def columns(self) -> tuple[str, ...]:
         return tuple(dict.fromkeys(column.parts[0].name for column in self.tree.find_all(exp.Column)))
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from quality_pipeline.contracts.declaration import Node
 from quality_pipeline.contracts.moments import Moment
 from quality_pipeline.contracts.rule import Declared, Rule, Scope, parse_expression
-from quality_pipeline.contracts.types import KINDS, ORDERED, TEMPORAL, ColumnType
+from quality_pipeline.contracts.types import KINDS, ORDERED, TEMPORAL, ColumnType, Value
 from quality_pipeline.errors import QueryError
 
 if TYPE_CHECKING:
@@ -66,14 +66,15 @@ class ValueRule(RowRule):
         return kind
 
     def literal(self, scope: Scope, term: str | Moment) -> str:
+        return "NULL" if scope.type(self.column).kind == "null" else scope.literal(self.value(scope, term), self.column)
+
+    def value(self, scope: Scope, term: str | Moment) -> Value:
+        """What a term of the rule means beside its column."""
         kind = scope.type(self.column)
-        if kind.kind == "null":
-            return "NULL"
         if kind.kind not in self.fits:
             raise QueryError(f"`{self.key}` does not apply to {self.column}, which holds {kind}. Give it a `type`.")
         try:
-            value = kind.value(term) if isinstance(term, str) else term.value(kind, scope.time)
-            return scope.literal(value, self.column)
+            return kind.value(term) if isinstance(term, str) else term.value(kind, scope.time)
         except ValueError as error:
             raise QueryError(f"{self.column} holds {kind}, and {error}") from None
 

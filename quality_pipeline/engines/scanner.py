@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from quality_pipeline.contracts.types import ColumnType
+from quality_pipeline.contracts.types import ColumnType, Value
 from quality_pipeline.errors import QueryError
 
 if TYPE_CHECKING:
@@ -35,12 +35,25 @@ class ColumnConditions:
     by_shape: Sequence[str]
 
 
+class ValueTest(NamedTuple):
+    """A condition on one column that is simple enough to try without SQL. Only `missing` is met by a missing value.
+
+    operator: `missing`; `<`, `>`, `<=` or `>=` a term; `in` or `not in` the terms; `shorter` or `longer` than a term;
+              or `unlike` a pattern.
+    """
+
+    column: str
+    operator: str
+    terms: Sequence[Value | int] = ()
+
+
 class Scanner:
     """Answers questions about one relation, and remembers the answers. An engine with quicker ways has a subclass.
 
     `order` are the columns that sort the rows as they came in. `opposites` may give, for a condition, some that all
     hold for exactly the other rows and are cheaper or known anyway. `prefilters` may give a simpler one that all of its
-    rows meet, and few others. `screens` may give a cheap aggregate that is true if any row meets it.
+    rows meet, and few others. `screens` may give a cheap aggregate that is true if any row meets it. `tests` may give
+    its meaning as a `ValueTest`. `unchanged` has, for columns that the input holds just so, their names there.
     """
 
     def __init__(self, engine: Engine, relation: Relation, order: Sequence[str] = ()) -> None:
@@ -48,6 +61,8 @@ class Scanner:
         self.opposites: dict[str, Sequence[str]] = {}
         self.prefilters: dict[str, str] = {}
         self.screens: dict[str, str] = {}
+        self.tests: dict[str, ValueTest] = {}
+        self.unchanged: dict[str, str] = {}
         self._counts: dict[str, Any] = {"FALSE": 0}
         self._samples: dict[str, list[Row]] = {}
 
@@ -62,7 +77,8 @@ class Scanner:
     def count(self, condition: str) -> int:
         if opposite := self._opposite(condition):
             return self.count("TRUE") - self.count(opposite)
-        self.prefetch_counts({condition: ()})
+        if condition not in self._counts:
+            self.prefetch_counts({condition: ()})
         if isinstance(self._counts[condition], QueryError):
             raise self._counts[condition]
         return int(self._counts[condition])
@@ -84,11 +100,16 @@ class Scanner:
     def prefetch_columns(self, columns: Iterable[ColumnConditions]) -> None:
         """Count those of these conditions for which the engine has something quicker than a scan."""
 
-    def prefetch_samples(self, conditions: Sequence[str], columns: Sequence[str]) -> None:
-        """Fetch samples together, if that is quicker than a query for each. Some row meets each condition."""
+    def prefetch_samples(self, wanted: Conditions) -> None:
+        """Fetch samples of these columns together, if that beats a query for each. Some row meets each condition."""
+
+    def repeated(self, rows: Relation, key: Sequence[str], hashed: str) -> str | None:
+        """As `Engine.repeated`, for some of the relation's rows. `key` has the hashed columns, if it is just those."""
+        return self.engine.repeated(rows, hashed, self.count("TRUE"))
 
     def _opposite(self, condition: str) -> str:
-        parts = self.opposites.get(condition, ())
+        if not (parts := self.opposites.get(condition)):
+            return ""
         return "FALSE" if any(self._counts.get(part) == 0 for part in parts) else " AND ".join(parts)
 
     def _unknown(self, conditions: Conditions) -> Conditions:

@@ -12,14 +12,11 @@ import numpy as np
 import pyarrow as pa
 
 from quality_pipeline.engines.duckdb.engine import DuckDB
-from quality_pipeline.engines.engine import Frame
+from quality_pipeline.engines.duckdb.frames import BATCH_ROWS, register_frame
 from quality_pipeline.engines.threads import in_order
 from quality_pipeline.errors import SourceError
 from quality_pipeline.names import folded
 from quality_pipeline.sources.rows import ROW, Rows
-
-# Small batches are what lets DuckDB scan one frame with several threads.
-BATCH_ROWS = 122_880
 
 
 def is_frame(value: object) -> bool:
@@ -46,10 +43,8 @@ def read_frame(engine: DuckDB, frame: Any, name: str) -> Rows:
         raise SourceError(f"The frame has more than one column named `{repeated[0]}`. Rename or drop the others.")
     if "" in names:
         raise SourceError("The frame has a column with no name. Name or drop it.")
-    table = pa.table([*map(readable, columns), pa.array(np.arange(length))], names=[*names, ROW])
-    table = pa.Table.from_batches([batch for batch in table.to_batches(BATCH_ROWS) if len(batch)], table.schema)
-    relation = engine.relation(engine.register(table))
-    return Rows(engine, Frame(relation.sql, relation.columns, table), frozenset(mixed), engine.dialect.name(name))
+    table = pa.Table.from_arrays([*map(readable, columns), pa.array(np.arange(length))], names=[*names, ROW])
+    return Rows(engine, register_frame(engine, table), frozenset(mixed), engine.dialect.name(name))
 
 
 def _from_pandas(frame: Any) -> tuple[list[str], list[Any], list[str]]:

@@ -11,7 +11,14 @@ from quality_pipeline.results import TableResult
 
 # Keys go by hashes and columns by value counts; batches are small and on disk; samples come together.
 TINY = Thresholds(
-    large_rows=0, large_bytes=0, rows_per_value=1, separate_samples=0, held_bytes=16, batch_bytes=24, bit_set_rows=3
+    large_rows=0,
+    large_bytes=0,
+    arrow_conditions=0,
+    rows_per_value=1,
+    separate_samples=0,
+    held_bytes=16,
+    batch_bytes=24,
+    bit_set_rows=3,
 )
 NO_BIT_SETS = replace(TINY, bit_set_range=0, most_bit_sets=0)
 

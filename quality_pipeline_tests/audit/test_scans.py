@@ -44,14 +44,14 @@ def test_row_rules_share_one_query_and_many_samples_two(scans, tmp_path, form):
         return {f"c{index}": {"type": "integer", "required": True, "max": most} for index in range(25)}
 
     passed, queries = scans(data, columns=columns(3))
-    assert passed.ok and len(queries) == 1
+    assert passed.ok and len(queries) == (0 if form == "frame" else 1)
     failed, queries = scans(data, columns=columns(1))
     assert [row["c7"] for row in failed.check("c7_max").sample] == [2, 3]
-    assert len(queries) == 3
+    assert len(queries) == (0 if form == "frame" else 3)
 
 
 def test_a_key_takes_one_scan_and_more_only_to_confirm_and_show_repeats(scans):
-    for keys, repeated, count in ([1], 0, 2), ([1, 1], 2, 4):
+    for keys, repeated, count in ([1], 0, 1), ([1, 1], 2, 2):
         result, queries = scans(pa.table({"id": keys}), TINY, columns={"id": {"required": True, "unique": True}})
         assert (result.check("id_unique").failed_rows, len(queries)) == (repeated, count)
 
@@ -62,7 +62,7 @@ def test_quarantine_evaluates_a_pattern_no_more_often_for_a_key(caplog):
     with caplog.at_level(logging.DEBUG, "quality_pipeline.sql"):
         result = qp.validate(pa.table({"id": [1, 1, 2, 2], "code": ["a", "b", "c", "#"]}), contract)
     assert result.quarantined == 3
-    assert sum("[a-z]+" in sql for sql in caplog.messages) == 3  # to count, to sample, to set aside
+    assert sum("[a-z]+" in sql for sql in caplog.messages) == 1  # to set aside
 
 
 @pytest.mark.parametrize("spread", [3, 5_000, 2**63])

@@ -44,7 +44,7 @@ def matches_agree(patterns):
             expected = judged(TEXTS[1:])
         except qp.QualityPipelineError:
             reject()  # not a pattern
-        if shape := shaper(engine, patterns):
+        if shape := shaper(*patterns):
             assert judged(shape(pa.array(TEXTS)[1:])) == expected
         else:
             assert "-[:" in "".join(patterns)

@@ -1,4 +1,4 @@
-"""DuckDB's quicker ways to count and sample: by column, on value counts, and by the rows' positions."""
+"""DuckDB's quicker ways to count and sample: in Arrow, by column, on value counts, and by the rows' positions."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from quality_pipeline.engines.engine import Frame, ParquetFiles, Relation
-from quality_pipeline.engines.scanner import SAMPLE_ROWS, ColumnConditions, Conditions, Row, Scanner
+from quality_pipeline.engines.scanner import SAMPLE_ROWS, ColumnConditions, Conditions, Row, Scanner, ValueTest
 from quality_pipeline.engines.threads import THREADS
 from quality_pipeline.errors import QueryError
 
@@ -19,6 +19,10 @@ if TYPE_CHECKING:
 MAX_SEPARATE_SCANS = 50
 # Past this many, comparing every pair of conditions costs more than evaluating the common parts of some twice.
 MAX_COMPARED_CONDITIONS = 100
+# Samples are fetched together until they have this many columns, as each fetched row has all of those.
+MAX_SAMPLED_COLUMNS = 100
+# Up to this many rows are named in a query by their positions.
+MAX_LISTED_ROWS = 200
 
 
 class DuckDBScanner(Scanner):
@@ -30,11 +34,17 @@ class DuckDBScanner(Scanner):
         super().__init__(engine, relation, order)
         self.frame = source.table if isinstance(source, Frame) else None
         self.columnar = isinstance(source, ParquetFiles) and source.size > engine.thresholds.large_bytes
-        self._positions: dict[str, Any] = {}
+        self._path = getattr(source, "path", None) if self.columnar else None
+        # The first rows that meet a condition: their locators, and any values that were at hand.
+        self._located: dict[str, list[Row]] = {}
+        if self.frame is not None:
+            self.assume(len(self.frame))
 
     def prefetch_counts(self, conditions: Conditions, likely: Conditions | None = None) -> None:
-        self._clear_by_screens(self._unknown(conditions))
-        if not (unknown := self._unknown(conditions)) and not likely:
+        if self.frame is not None:
+            self._count_in_arrow(self._unknown({**(likely or {}), **conditions}))
+        self._count_if_wide(self._unknown(conditions))
+        if not (unknown := self._unknown(conditions)) and (not likely or self.frame is not None):
             return
         if self.columnar and len(set(map(frozenset, unknown.values()))) <= MAX_SEPARATE_SCANS:
             self._counts |= self._isolating_errors(list(unknown), partial(self._count_by_column, unknown))
@@ -42,6 +52,8 @@ class DuckDBScanner(Scanner):
             super().prefetch_counts(conditions, None if self.columnar else likely)
 
     def prefetch_columns(self, columns: Iterable[ColumnConditions]) -> None:
+        if self.frame is not None and not self._is_large():
+            return
         for column in columns:
             with suppress(QueryError):  # each condition then meets the fault by itself
                 if (self.frame is not None or column.patterns) and self._is_large():
@@ -49,14 +61,23 @@ class DuckDBScanner(Scanner):
 
                     self._counts |= count_by_value(self, column)
 
-    def prefetch_samples(self, conditions: Sequence[str], columns: Sequence[str]) -> None:
+    def prefetch_samples(self, wanted: Conditions) -> None:
         """One scan finds where each condition's first rows are, and another fetches them."""
-        if self.order and len(conditions) > self.engine.thresholds.separate_samples:
-            unknown = [each for each in conditions if each not in self._positions]
-            self._positions |= self._aggregate_each(unknown, self._first_positions)
-            positions = [self._positions[each] for each in conditions]
-            if not any(isinstance(found, QueryError) for found in positions):
-                self._samples |= zip(conditions, self._rows_at(positions, columns), strict=True)
+        unknown = [each for each in wanted if each not in self._located]
+        if self.order and len(unknown) > self.engine.thresholds.separate_samples:
+            for each, positions in self._aggregate_each(unknown, self._first_positions).items():
+                if not isinstance(positions, QueryError):
+                    self._located[each] = self._as_rows(positions)
+        samples = {each: self._located[each] for each in wanted if each in self._located}
+        rows: list[Row] = []
+        columns: dict[str, None] = {}
+        for number, (each, sample) in enumerate(samples.items(), 1):
+            rows += sample
+            columns |= dict.fromkeys(name for name in wanted[each] if name not in sample[0])
+            if len(columns) >= MAX_SAMPLED_COLUMNS or number == len(samples):
+                self._fill(rows, list(columns))
+                rows, columns = [], {}
+        self._samples |= samples
 
     def count_and_sample(self, marked: Relation, condition: str, columns: Sequence[str]) -> tuple[int, list[Row]]:
         """On a large table the join or window carries no column that only the sample needs."""
@@ -65,23 +86,59 @@ class DuckDBScanner(Scanner):
         ((count, positions),) = self.engine.fetch(
             f"SELECT count(*), min({self._position}, {SAMPLE_ROWS}) FROM {marked.sql} AS t WHERE {condition}"
         )
-        return count, self._rows_at([positions], columns)[0] if count else []
+        self._fill(rows := self._as_rows(positions), [name for name in columns if name not in self.order])
+        return count, rows
 
-    def _clear_by_screens(self, conditions: Iterable[str]) -> None:
-        """Most conditions on a wide table are met by no row, which its columns' least and greatest values show."""
-        screens = {each: self.screens[each] for each in conditions if each in self.screens}
-        if len(screens) <= MAX_COMPARED_CONDITIONS:
+    def repeated(self, rows: Relation, key: Sequence[str], hashed: str) -> str | None:
+        """The key of a frame that is not large is hashed and sorted where it is."""
+        if self.frame and key and all(name in self.unchanged for name in key) and not self._is_large():
+            from quality_pipeline.engines.duckdb.arrow_scans import repeating_rows
+
+            found = repeating_rows([self.frame[self.unchanged[name]] for name in key])
+            if found is not None and len(found) <= MAX_LISTED_ROWS:
+                return f"{self._position} IN ({', '.join(map(str, found))})" if len(found) else None
+        return super().repeated(rows, key, hashed)
+
+    def _count_in_arrow(self, conditions: Iterable[str]) -> None:
+        """Count and locate the rows of those conditions that are value tests on columns of the input."""
+        tests: dict[str, dict[str, ValueTest]] = {}
+        for each in conditions:
+            if (test := self.tests.get(each)) and (source := self.unchanged.get(test.column)):
+                tests.setdefault(source, {})[each] = test
+        if not tests or not (self.frame or self._path):
             return
-        found = self.aggregate(screens.values())
-        self._counts |= {each: 0 for each, screen in screens.items() if found[screen] in (False, None)}
-        # The others are all but sure to need a sample, so the scan that counts their rows also finds the first.
-        met = [each for each, screen in screens.items() if found[screen] is True and self.order]
-        for each, both in self._aggregate_each(met, self._count_and_positions).items():
+        from quality_pipeline.engines.duckdb.arrow_scans import as_python, scan_frame, scan_parquet
+
+        for each, found in (scan_parquet(self._path, tests) if self._path else scan_frame(self.frame, tests)).items():
+            self._counts[each] = found.count
+            if found.count:
+                self._located[each] = self._as_rows(found.positions)
+                for row, value in zip(self._located[each], as_python(found.values) or (), strict=False):
+                    row[self.tests[each].column] = value
+
+    def _count_if_wide(self, conditions: Conditions) -> None:
+        """Most conditions on a wide table are met by no row, which its columns' least and greatest values show."""
+        in_arrow = self._path and len(conditions) > self.engine.thresholds.arrow_conditions
+        if in_arrow and not self._is_large():  # reading all of it is quicker than planning the screens
+            self._count_in_arrow(conditions)
+        screens = {each: self.screens[each] for each in self._unknown(conditions) if each in self.screens}
+        met = []
+        if len(screens) > MAX_COMPARED_CONDITIONS:
+            found = self.aggregate(screens.values())
+            self._counts |= {each: 0 for each, screen in screens.items() if found[screen] in (False, None)}
+            met = [each for each, screen in screens.items() if found[screen] is True and self.order]
+        if in_arrow and self._is_large():
+            self._count_in_arrow(self._unknown(conditions))
+        # These are all but sure to need a sample, so the scan that counts their rows also finds the first.
+        self._count_and_locate([each for each in met if each not in self._counts])
+
+    def _count_and_locate(self, conditions: Sequence[str]) -> None:
+        for each, both in self._aggregate_each(conditions, self._count_and_positions).items():
             if not isinstance(both, QueryError):
-                self._counts[each], self._positions[each] = both
+                self._counts[each], self._located[each] = both[0], self._as_rows(both[1])
 
     def _is_large(self) -> bool:
-        return (self.count("TRUE") if self.frame is None else len(self.frame)) > self.engine.thresholds.large_rows
+        return self.count("TRUE") > self.engine.thresholds.large_rows
 
     def _aggregate_each(self, conditions: Sequence[str], aggregate: Callable[[str], str]) -> dict[str, Any]:
         """Many conditions are planned in linear time.
@@ -132,16 +189,33 @@ class DuckDBScanner(Scanner):
     def _count_and_positions(self, condition: str) -> str:
         return f"row({self.engine.dialect.count_if(condition)}, {self._first_positions(condition)})"
 
-    def _rows_at(self, lists: Iterable[Sequence[Any]], columns: Sequence[str]) -> list[list[Row]]:
-        """The rows of each list of positions. Bounds and a limit let the scan skip and stop, unlike a long IN."""
-        positions = [[each if self.order[1:] else (each,) for each in some] for some in lists]
-        every = {each for some in positions for each in some}
+    def _as_rows(self, positions: Iterable[Any] | None) -> list[Row]:
+        return [dict(zip(self.order, each if self.order[1:] else (each,), strict=True)) for each in positions or ()]
+
+    def _fill(self, rows: Sequence[Row], columns: Sequence[str]) -> None:
+        """Give located rows these columns. Bounds and a limit let the scan skip and stop, unlike a long IN."""
+        if rows and self.frame:
+            columns = [name for name in columns if not self._fill_from_frame(rows, name)]
+        if not rows or not columns:
+            return
+        positions = [tuple(row[name] for name in self.order) for row in rows]
+        every, fetched = set(positions), [*self.order, *columns]
         listed = ", ".join(f"({', '.join(map(self.engine.dialect.literal, each))})" for each in every)
         near = f"{self.order[-1]} BETWEEN {min(each[-1] for each in every)} AND {max(each[-1] for each in every)}"
         found = self.engine.fetch(
-            f"SELECT {self.engine.names(columns)} FROM {self.relation.sql} AS t "
+            f"SELECT {self.engine.names(fetched)} FROM {self.relation.sql} AS t "
             f"WHERE {near} AND {self._position} IN ({listed}) LIMIT {len(every)}"
         )
-        rows = (dict(zip(columns, values, strict=True)) for values in found)
-        by_position = {tuple(row[name] for name in self.order): row for row in rows}
-        return [[by_position[each] for each in some] for some in positions]
+        by_position = {values[: len(self.order)]: values for values in found}
+        for row, position in zip(rows, positions, strict=True):
+            row.update(zip(fetched, by_position[position], strict=True))
+
+    def _fill_from_frame(self, rows: Sequence[Row], column: str) -> bool:
+        from quality_pipeline.engines.duckdb.arrow_scans import values_at
+
+        if self.frame is None or column not in self.unchanged:
+            return False
+        values = values_at(self.frame[self.unchanged[column]], [row[self.order[0]] for row in rows])
+        for row, value in zip(rows, values or (), strict=False):
+            row[column] = value
+        return values is not None

@@ -54,6 +54,8 @@ class Thresholds:
     large_rows: int = 250_000
     # Past this size, Parquet files get a scan for each column.
     large_bytes: int = 1 << 20
+    # Past this many conditions, planning them costs more than reading a Parquet file's numbers with Arrow.
+    arrow_conditions: int = 500
     # Value counts pay when each value stands for this many rows of the first batch.
     rows_per_value: int = 5
     # Past this many samples, planning a query for each costs more than two scans for all.

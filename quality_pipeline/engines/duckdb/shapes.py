@@ -6,37 +6,43 @@ C536379 is C999999. A shape matches exactly when its texts do, is as long, and i
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
 from itertools import chain
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from quality_pipeline.engines.dialect import DUCKDB
-from quality_pipeline.engines.engine import Engine
-from quality_pipeline.engines.re2 import TOKEN, characters_up_to, literals
+from quality_pipeline.engines.re2 import TOKEN, literals
+
+# Texts that are longer on average have many shapes, and would take much memory.
+LONGEST_BYTES = 200
 
 
-def shaper(engine: Engine, patterns: Sequence[str]) -> Callable[[pa.Array], pa.Array] | None:
+@lru_cache(32)
+def shaper(*patterns: str) -> Callable[[pa.Array], pa.Array] | None:
     """What gives texts their shapes. None for a range that may end in `[`, which TOKEN would take for a class."""
-    return None if any("-[:" in each for each in patterns) else partial(_shapes, _pairs(_substitutes(engine, patterns)))
+    try:
+        return None if any("-[:" in each for each in patterns) else partial(_shapes, _pairs(_substitutes(patterns)))
+    except pa.ArrowInvalid:  # the pattern is left for DuckDB to refuse
+        return None
 
 
-def _substitutes(engine: Engine, patterns: Iterable[str]) -> np.ndarray:
+def _substitutes(patterns: Iterable[str]) -> np.ndarray:
     """For each byte, the one that stands for it. A space or a visible character of ASCII may get a visible one."""
     parts = set()
     for token in chain.from_iterable(map(TOKEN.finditer, patterns)):
         sets = [token["set"]] if token["set"] else [r"\w"] if token["anchor"] in (r"\b", r"\B") else []
         own = [*sets, *(rf"\x{{{ord(character):x}}}" for character in literals(token))]
         parts |= {f"(?{flags}:{part})" for part in own for flags in ("", "i")}
-    tests = "".join(f", {DUCKDB.matches('c', part)}" for part in parts)
+    codes = range(32, 127)
+    ends = pa.py_buffer(np.arange(len(codes) + 1, dtype=np.int32))
+    characters = pa.Array.from_buffers(pa.string(), len(codes), [None, ends, pa.py_buffer(bytes(codes))])
+    tests = [pc.match_substring_regex(characters, rf"\A{part}\z").to_pylist() for part in parts]
     substitutes = np.arange(256, dtype=np.uint8)
     firsts: dict[tuple[bool, ...], int] = {}
-    for code, *taken in engine.fetch(
-        f"SELECT code{tests} FROM {characters_up_to(126)} WHERE code >= 32 ORDER BY code DESC"
-    ):
+    for code, *taken in reversed(list(zip(codes, *tests, strict=True))):
         substitutes[code] = firsts.setdefault(tuple(taken), code)
     return substitutes
 

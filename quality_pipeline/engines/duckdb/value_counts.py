@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quality_pipeline.contracts.types import INTEGER, STRING
-from quality_pipeline.engines.duckdb.shapes import shaper
+from quality_pipeline.engines.duckdb.shapes import LONGEST_BYTES, shaper
 from quality_pipeline.engines.duckdb.spool import Spool
 from quality_pipeline.engines.scanner import ColumnConditions
 from quality_pipeline.engines.threads import in_order
@@ -22,8 +22,6 @@ if TYPE_CHECKING:
 
 COPIES = "_qp_value_count"
 BATCH_ROWS = 1 << 15
-# Texts that are longer on average have many shapes, and would take much memory.
-LONGEST_BYTES = 200
 
 
 def count_by_value(scanner: DuckDBScanner, column: ColumnConditions) -> dict[str, int]:
@@ -33,7 +31,7 @@ def count_by_value(scanner: DuckDBScanner, column: ColumnConditions) -> dict[str
         conformed = engine.select(engine.relation(counts).sql, {**column.outputs, COPIES: (COPIES, INTEGER)})
         return _weighted(engine, conformed.sql, column.conditions)
     name, *original = column.outputs
-    if not column.patterns or not (shape := shaper(engine, column.patterns)):
+    if not column.patterns or not (shape := shaper(*column.patterns)):
         return {}
     if values is not None and not original and values.type in (pa.string(), pa.large_string()):
         texts = (pa.concat_arrays([chunk]) for chunk in values.chunks)  # a slice has all of the buffer

@@ -18,7 +18,7 @@ import pyarrow.parquet as pq
 from quality_pipeline.contracts.types import INTEGER, STRING, TIMESTAMP, TIMESTAMPTZ, ColumnType
 from quality_pipeline.engines.engine import Relation
 from quality_pipeline.engines.remote import RemoteEngine
-from quality_pipeline.engines.scanner import SAMPLE_ROWS, Row, Scanner
+from quality_pipeline.engines.scanner import SAMPLE_ROWS, Conditions, Row, Scanner
 from quality_pipeline.engines.spark.catalog import Catalog
 from quality_pipeline.engines.spark.dialect import EPOCH, SPARK, SparkDialect
 from quality_pipeline.errors import QueryError, StoreError
@@ -187,8 +187,9 @@ class SparkScanner(Scanner):
         count = self.engine.count(marked.where(condition))
         return self._first(marked, condition, columns, str(count), sort=True) if count else (0, [])
 
-    def prefetch_samples(self, conditions: Sequence[str], columns: Sequence[str]) -> None:
-        names = self.engine.names
+    def prefetch_samples(self, wanted: Conditions) -> None:
+        names, conditions = self.engine.names, list(wanted)
+        columns = list(dict.fromkeys(name for some in wanted.values() for name in some))
         numbers = ", ".join(f"({index})" for index in range(len(conditions)))
         met = " ".join(f"WHEN {index} THEN {condition}" for index, condition in enumerate(conditions))
         rank = f"row_number() OVER (PARTITION BY _qp_rule ORDER BY {names(self.order) or '_qp_rule'})"

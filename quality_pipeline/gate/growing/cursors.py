@@ -69,15 +69,14 @@ class Position:
         came, new = [each for each in table.bindings.values() if each.source], table.relation
         if filters:
             new = new.where(self._from_since(Rows(engine, new), table.bindings[column].name))
-        originals = {each.name: each.original or each.name for each in came}
+        originals = {each.name: each.as_it_came(engine.dialect) for each in came}
         if aside := published.quarantine:
             both = {own: originals[name] for name in originals if (own := aside.find(name))}
-            texts = [engine.dialect.cast(f"t.{engine.dialect.name(name)}", STRING) for name in both.values()]
+            texts = [engine.dialect.cast(value, STRING) for value, _ in both.values()]
             new = difference_by(engine, new, texts, aside, [f"t.{engine.dialect.name(name)}" for name in both])
         if filters and not published.mode.key:
             new = self._unpublished(engine.stage(new), given, [name for name in originals if given.find(name)])
-        raw = {name: (f"t.{engine.dialect.name(own)}", new.columns[own]) for name, own in originals.items()}
-        raw |= {name: (f"t.{name}", new.columns[name]) for name in LOCATORS if name in new.columns}
+        raw = originals | {name: (f"t.{name}", new.columns[name]) for name in LOCATORS if name in new.columns}
         order = f"ORDER BY {', '.join(f't.{name}' for name in (*table.locators,))}" if table.locators else ""
         text = frozenset(table.bindings[name].name for name in rows.text)
         return replace(

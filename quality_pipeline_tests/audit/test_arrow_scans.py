@@ -1,0 +1,138 @@
+"""What Arrow answers for a frame or a wide file is what SQL answers for a copy of the same rows."""
+
+import sys
+from dataclasses import replace
+from datetime import date, datetime
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, reject, settings
+from hypothesis import strategies as st
+
+import quality_pipeline as qp
+from quality_pipeline.audit.audit import audit
+from quality_pipeline.audit.context import AuditContext
+from quality_pipeline.audit.validate import read_data
+from quality_pipeline.engines.duckdb.arrow_values import SHAPED_ROWS
+from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.duckdb.settings import Thresholds
+from quality_pipeline_tests.audit.test_value_counts import PATTERNS, TEXTS
+
+pytestmark = pytest.mark.integration
+
+NAN, INF = float("nan"), float("inf")
+NUMBERS = ["0", "1", "-1", "1.5", "300", "9007199254740993", "9223372036854775807", "-9223372036854775809"]
+MOMENTS = ["2024-01-01", "1969-12-31", "2024-01-01 00:00:00.5", "2024-01-02"]
+TIMES = [datetime(2024, 1, 1), datetime(1969, 12, 31), datetime(2024, 1, 2)]
+WORDS = ["", " ", "\u3000\x85", " a", "a", "A", "é", "ééé", "ab", "a\n", "a\0"]
+# An Arrow type, its values, the types that a contract may give it, and the terms of its rules.
+COLUMNS = [
+    (pa.int64(), [0, 1, -1, 2**53 + 1, 2**63 - 1, -(2**63)], ["integer", "float"], NUMBERS),
+    (pa.int32(), [0, 1, -1, 300], ["integer", "float", "decimal(9,2)"], NUMBERS),
+    (pa.uint8(), [0, 1, 255], ["integer"], NUMBERS),
+    (pa.float64(), [0.0, -0.0, 1.5, NAN, INF, -INF, 2.0**63], ["float", "integer"], NUMBERS),
+    (pa.float64(), [0.0, 1.0, -1.0, 2.0**60], ["integer"], NUMBERS),
+    (pa.float32(), [0.1, 1.5, NAN], ["float"], ["0.1", "1.5"]),
+    (pa.date32(), [each.date() for each in TIMES] + [date.max], ["date", "timestamp"], MOMENTS),
+    *((pa.timestamp(unit), TIMES, ["date", "timestamp"], MOMENTS) for unit in ("s", "ms", "us", "ns")),
+    (pa.timestamp("us"), [*TIMES, datetime(2024, 1, 1, 0, 0, 0, 500_000)], ["date", "timestamp"], MOMENTS),
+    (pa.timestamp("ns"), [0, 1, 1_000, 86_400 * 10**9], ["date", "timestamp"], MOMENTS),
+    (pa.bool_(), [True, False], ["boolean"], ["true"]),
+    *((kind, WORDS, ["string"], WORDS[3:]) for kind in (pa.string(), pa.large_string())),
+]
+
+
+@st.composite
+def tables(draw):
+    rows, arrays, columns = draw(st.integers(0, 14)), {}, {}
+    for name in ("a", "B", "c"):
+        kind, values, types, terms = draw(st.sampled_from(COLUMNS))
+        some = draw(st.lists(st.sampled_from([None, *values]), min_size=1, max_size=4))
+        cells = pa.array(draw(st.lists(st.sampled_from(some), min_size=rows + 3, max_size=rows + 3)), kind)[3:]
+        cut = draw(st.integers(0, rows))
+        arrays[name] = pa.chunked_array([cells[:cut], cells[cut:]])
+        term = st.sampled_from(terms)
+        rules = {"type": st.sampled_from(types), "required": st.just(True), "unique": st.just(True)}
+        rules |= dict.fromkeys(("allowed", "forbidden"), st.lists(term, min_size=1, max_size=3, unique=True))
+        if types == ["string"]:
+            rules |= {"min_length": st.integers(1, 2), "max_length": st.integers(2, 3), "pattern": PATTERNS}
+        elif types != ["boolean"]:
+            rules[draw(st.sampled_from(["min", "max", "above", "below"]))] = term
+        columns[name.lower()] = draw(st.fixed_dictionaries({}, optional=rules))
+    on_failure = draw(st.sampled_from(["block", "quarantine"]))
+    try:
+        contract = qp.Contract(columns=columns, checks=[{"unique": ["a", "b"]}], on_failure=on_failure)
+    except qp.ContractError:
+        reject()
+    return pa.table(arrays), contract
+
+
+def audited(data, contract, *, copied=False):
+    with DuckDB(thresholds=Thresholds(large_bytes=0, arrow_conditions=0)) as engine:
+        rows = read_data(engine, data, contract, "t")
+        rows = replace(rows, relation=engine.stage(rows.relation)) if copied else rows
+        found = audit(rows, contract, AuditContext(table="t", parents=None, count_missing=True))
+        kept = [engine.stream(each).read_all() for each in (found.accepted, found.quarantine) if each]
+        texts = [(each.schema, [column.cast(pa.string()).to_pylist() for column in each.columns]) for each in kept]
+        failing = {c.name: len(engine.fetch(c.sql.replace('"t"', rows.relation.sql))) for c in found.checks if c.sql}
+    return [replace(check, sql=None) for check in found.checks], failing, found.missing, texts
+
+
+def agrees_with_sql(data, contract):
+    assert audited(data, contract) == audited(data, contract, copied=True)
+
+
+@settings(max_examples=4)
+@given(tables())
+def test_a_frame_is_judged_as_its_copy_is(case):
+    agrees_with_sql(*case)
+
+
+@pytest.mark.slow
+@settings(max_examples=120)
+@given(case=tables(), as_file=st.booleans())
+def test_many_frames_and_files_are_judged_as_their_copies_are(tmp_path_factory, case, as_file):
+    data, contract = case
+    if as_file:
+        pq.write_table(data, data := tmp_path_factory.mktemp("file") / "t.parquet", row_group_size=4)
+    agrees_with_sql(data, contract)
+
+
+@pytest.mark.slow
+@settings(max_examples=30)
+@given(st.lists(PATTERNS, min_size=4, max_size=4), st.sampled_from([1, SHAPED_ROWS // len(TEXTS) + 2]))
+def test_patterns_match_in_arrow_as_in_sql(patterns, copies):
+    try:
+        contract = qp.Contract(columns={f"c{index}": {"pattern": each} for index, each in enumerate(patterns)})
+    except qp.ContractError:
+        reject()
+    agrees_with_sql(pa.table({name: pa.array(TEXTS * copies)[1:] for name in contract.columns}), contract)
+
+
+@pytest.mark.slow
+def test_the_same_characters_are_blank_in_arrow_and_in_sql():
+    characters = [chr(code) for code in range(sys.maxunicode + 1) if not 0xD800 <= code < 0xE000]
+    for start in range(0, len(characters), 200_000):
+        agrees_with_sql(
+            pa.table({"c": characters[start : start + 200_000]}), qp.Contract(columns={"c": {"required": True}})
+        )
+
+
+@pytest.mark.parametrize("repeats", [0, 3, 500])
+def test_a_frame_of_several_batches_has_its_first_failing_rows_as_samples(repeats):
+    numbers = np.arange(130_000)
+    numbers[len(numbers) - repeats :] = np.arange(repeats)
+    agrees_with_sql(pa.table({"n": numbers}), qp.Contract(columns={"n": {"unique": True, "max": 122_877}}))
+
+
+def test_one_contract_is_planned_anew_for_other_types_and_other_days():
+    contract = qp.Contract(columns={"n": {"max": 1}, "day": {"type": "date", "max": "today"}})
+
+    def failing(number, day):
+        frame = pa.table({"n": [number], "day": [date(2024, 1, 2)]})
+        result = qp.validate(frame, contract, now=datetime.fromisoformat(f"2024-01-0{day}T12:00Z"))
+        return [result.check(name).failed_rows for name in ("n_max", "day_max")]
+
+    assert [failing(1, 1), failing(2, 2), failing(NAN, 1), failing(1.5, 2)] == [[0, 1], [1, 0], [0, 1], [1, 0]]
