@@ -33,6 +33,13 @@ REFERENCE = [
 ]
 KEYS = [*_COMMON, Rule("references", "l_orderkey", "o_orderkey")]
 
+SMALL = {name: LINEITEM[name] for name in ("l_orderkey", "l_linenumber", "l_suppkey", "l_quantity", "l_shipmode")}
+SMALL_RULES = [
+    rule
+    for rule in REFERENCE
+    if rule.name in ("key_unique", "l_suppkey_required", "l_quantity_range", "l_shipmode_allowed")
+]
+
 WIDE = {f"c{index:03}": "float" if index % 2 else "integer" for index in range(500)}
 WIDE_RULES = [rule for column in WIDE for rule in (Rule("required", column), Rule("range", column, (0, 9_999)))]
 

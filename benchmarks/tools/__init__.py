@@ -7,6 +7,7 @@
 TOOLS = {
     "ours": (None, "ours"),
     "ours-build": (None, "ours_build"),
+    "ours-many": (None, "ours_many"),
     "ours-load": (None, "ours_load"),
     "ours-diff": (None, "ours_diff"),
     "datacompy": ("datacompy", "datacompy"),
@@ -19,6 +20,7 @@ TOOLS = {
     "to-sql": (None, "to_sql"),
     "dbt-duckdb": ("dbt", "dbt_duckdb"),
     "floe": ("floe", "floe"),
+    "dbt-many": ("dbt", "dbt_many"),
     "stock-dagster": ("dagster", "stock_dagster"),
     "dagster-start": (None, "dagster_start"),
 }
