@@ -16,6 +16,8 @@ TEMPORAL = ("date", "timestamp", "timestamptz")
 KINDS = ("string", *NUMBERS, "boolean", *TEMPORAL, "time")
 # The kinds whose values are in the same order on every engine.
 ORDERED = (*NUMBERS, *TEMPORAL, "time")
+# A float64 gives back any decimal of this many digits.
+FLOAT_DIGITS = 15
 TRUE_WORDS = ("true", "t", "yes", "y", "1")
 FALSE_WORDS = ("false", "f", "no", "n", "0")
 TIME_OF_DAY = r"([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d(\.\d{1,6}0*)?)?"
@@ -120,4 +122,4 @@ def parse_number(text: str) -> Decimal:
 
 STRING, INTEGER, FLOAT, BOOLEAN = (ColumnType(kind) for kind in ("string", "integer", "float", "boolean"))
 DATE, TIMESTAMP, TIMESTAMPTZ = (ColumnType(kind) for kind in TEMPORAL)
-TIME, NULL = ColumnType("time"), ColumnType("null")
+TIME, NULL, BLOB = ColumnType("time"), ColumnType("null"), ColumnType("other", native="BLOB")

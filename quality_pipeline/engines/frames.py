@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-# A float64 gives back any decimal of this many digits.
-FLOAT_DIGITS = 15
+from quality_pipeline.contracts.types import FLOAT_DIGITS
 
 # The `str` of pandas 3. pandas 2.3 has it too, but gives `object` unless asked.
 _STR = pd.StringDtype("pyarrow", na_value=np.nan)

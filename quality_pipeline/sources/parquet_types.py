@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from contextlib import suppress
 
-from quality_pipeline.contracts.types import FLOAT, INTEGER, NULL, NUMBERS, ColumnType
+from quality_pipeline.contracts.types import FLOAT, FLOAT_DIGITS, INTEGER, NULL, NUMBERS, ColumnType
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Relation
@@ -13,7 +13,6 @@ from quality_pipeline.errors import SourceError
 from quality_pipeline.sources.places import File
 
 _INTEGER_DIGITS = 19
-_FLOAT_DIGITS = 15
 
 
 def common_type(engine: DuckDB, name: str, scans: Mapping[File, Relation]) -> tuple[ColumnType, set[File]]:
@@ -70,6 +69,6 @@ def _present(column: Relation) -> Relation:
 
 
 def _lost_as_float(column: Relation) -> Relation:
-    if (kind := column.columns["v"]) == FLOAT or 0 < kind.precision <= _FLOAT_DIGITS:
+    if (kind := column.columns["v"]) == FLOAT or 0 < kind.precision <= FLOAT_DIGITS:
         return column.where("FALSE")
     return column.where(f"{DUCKDB.try_cast('CAST(CAST(v AS DOUBLE) AS VARCHAR)', kind)} IS DISTINCT FROM v")

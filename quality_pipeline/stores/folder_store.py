@@ -24,6 +24,7 @@ from quality_pipeline.names import NameSet, folded
 from quality_pipeline.stores.file_names import partition_file, rename_portably
 from quality_pipeline.stores.folder_commits import RECORDS, FolderCommit, FolderCommits
 from quality_pipeline.stores.folder_records import FolderRecords
+from quality_pipeline.stores.named_views import run_on_views
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
 from quality_pipeline.stores.store import (
     Capabilities,
@@ -105,13 +106,8 @@ class FolderSession(Session):
         return self._path(self._spelling(name), key).is_file() if key else self._holds(self._spelling(name))
 
     def run_native(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
-        """Only the tables that the query names become views, so that one unreadable file stops no other query."""
         with self.engine.sibling() as engine:
-            own = type(self)(engine, self._commits)
-            for name in own.tables():
-                if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", sql, re.IGNORECASE):
-                    engine.execute(f"CREATE TEMP VIEW {engine.dialect.name(name)} AS FROM {own.require(name).sql}")
-            return engine.run_read_only(sql, keep, limit)
+            return run_on_views(engine, type(self)(engine, self._commits), sql, keep, limit)
 
     def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
         return self._records.states(table, keys)

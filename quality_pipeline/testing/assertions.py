@@ -16,9 +16,8 @@ from quality_pipeline.audit.context import AuditContext
 from quality_pipeline.audit.probes import handle_on
 from quality_pipeline.audit.validate import read_data, validate
 from quality_pipeline.contracts.model import Contract
-from quality_pipeline.contracts.types import ColumnType
+from quality_pipeline.contracts.types import FLOAT_DIGITS, ColumnType
 from quality_pipeline.engines.duckdb.engine import DuckDB
-from quality_pipeline.engines.frames import FLOAT_DIGITS
 from quality_pipeline.engines.handle import Table
 from quality_pipeline.errors import QualityPipelineError, did_you_mean
 from quality_pipeline.names import same_name

@@ -40,7 +40,7 @@ _WRITE_FEATURES = {"appendOnly", "invariants", "timestampNtz", "changeDataFeed",
 
 
 class DeltaStore(LakeStore):
-    """A schema is a subfolder."""
+    """A store of Delta tables in a folder or a bucket. A schema is a subfolder."""
 
     def __init__(self, url: str, options: StoreOptions) -> None:
         import_extra("deltalake", "delta")
@@ -68,6 +68,8 @@ class DeltaStore(LakeStore):
 
 
 class DeltaSnapshot(Snapshot):
+    """One version of a Delta table."""
+
     def __init__(self, tables: Delta, name: str, table: Any) -> None:
         self._tables, self._name, self.table = tables, name, table
         self.version = f"{table.metadata().id}-{table.version()}"
@@ -104,7 +106,7 @@ class DeltaSnapshot(Snapshot):
 
 
 class Delta(TableFormat):
-    """Table `orders` is the Delta table in the folder `orders`."""
+    """The Delta tables of one lake, through deltalake. Each is in a folder of its name."""
 
     title, has_times_of_day = "Delta", False
 

@@ -32,6 +32,8 @@ _PROPERTIES = {
 
 
 class IcebergSnapshot(Snapshot):
+    """One version of an Iceberg table."""
+
     def __init__(self, tables: Iceberg, name: str, table: Table) -> None:
         self._tables, self._name, self.table = tables, name, table
         self.version = f"{table.metadata.table_uuid}-{table.metadata.current_snapshot_id}-{table.schema().schema_id}"

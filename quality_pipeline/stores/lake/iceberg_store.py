@@ -25,7 +25,7 @@ _S3_VARIABLES = {
 
 
 class IcebergStore(LakeStore):
-    """A schema is another namespace of the catalog."""
+    """A store of Iceberg tables in one namespace of a catalog. A schema is another namespace."""
 
     def __init__(self, url: str, options: StoreOptions) -> None:
         import_extra("pyiceberg", "iceberg")

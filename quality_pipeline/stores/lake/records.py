@@ -13,20 +13,18 @@ from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.duckdb.spill import spilling
 from quality_pipeline.names import folded
+from quality_pipeline.stores.folder_records import HISTORY_FILE_BYTES
 from quality_pipeline.stores.lake.journal import Journal
 from quality_pipeline.stores.lake.manifest import Manifest
 from quality_pipeline.stores.record_format import dump_state, load_state
 from quality_pipeline.stores.records import HISTORY_COLUMNS, RETENTION, HistoryFilter, HistoryRow, State
-
-# A history file is rewritten to add to it, so it is closed at this size, and at the end of its month.
-HISTORY_FILE_BYTES = 20_000
 
 # Writes a new file of records, given the start of its name and its content, and returns its key.
 Writer = Callable[[str, bytes], str]
 
 
 class LakeRecords:
-    """One file holds the states of a month of partitions, so that a year is few requests and a commit stays small."""
+    """The records of a lake's tables. A file holds a month of partitions' states, so that a year is few requests."""
 
     def __init__(self, journal: Journal) -> None:
         self._journal, self._file = journal, lru_cache(maxsize=64)(journal.record)

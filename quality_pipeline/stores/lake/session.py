@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 import uuid
 from collections.abc import Sequence
 from contextlib import closing
@@ -22,6 +21,7 @@ from quality_pipeline.stores.lake.files import Found, read_files
 from quality_pipeline.stores.lake.journal import Root
 from quality_pipeline.stores.lake.manifest import FileSet, Manifest, owner_of
 from quality_pipeline.stores.lake.table_format import Snapshot
+from quality_pipeline.stores.named_views import run_on_views
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
 from quality_pipeline.stores.store import Change, PartitionRange, Session, is_hidden
 
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 
 class LakeSession(Session):
-    """It remembers each manifest and snapshot as it first saw them, and commits only if they have not changed since."""
+    """An open lake, which commits only if no manifest or snapshot has changed since it first read it."""
 
     engine: DuckDB
 
@@ -74,12 +74,8 @@ class LakeSession(Session):
         return as_written and set(storage.files(found.name)).issuperset(found.own.keys)
 
     def run_native(self, sql: str, keep: int, limit: TimeLimit) -> Returned:
-        """Only the tables that the query names become views, so that one unreadable table stops no other query."""
         with self.engine.sibling() as engine, closing(LakeSession(engine, self._store)) as own:
-            for name in own.tables():
-                if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", sql, re.IGNORECASE):
-                    engine.execute(f"CREATE TEMP VIEW {engine.dialect.name(name)} AS FROM {own.require(name).sql}")
-            return engine.run_read_only(sql, keep, limit)
+            return run_on_views(engine, own, sql, keep, limit)
 
     def states(self, table: str, keys: Sequence[str | None] | None = None) -> dict[str | None, State]:
         return self._journal.reading(lambda root: self._store.records.states(self._manifest(root, table), table, keys))

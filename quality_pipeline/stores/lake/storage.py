@@ -95,6 +95,8 @@ class Storage(ABC):
 
 
 class FolderStorage(Storage):
+    """A lake's files in a local folder."""
+
     folder: Path
 
     def __init__(self, folder: Path, options: StoreOptions) -> None:
@@ -175,6 +177,8 @@ class FolderStorage(Storage):
 
 
 class BucketStorage(Storage):
+    """A lake's files under a prefix in a bucket."""
+
     bucket: BucketUrl
 
     def __init__(self, bucket: BucketUrl, options: StoreOptions) -> None:

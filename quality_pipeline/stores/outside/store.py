@@ -10,7 +10,7 @@ from typing import NoReturn
 import pyarrow as pa
 import sqlalchemy as sa
 
-from quality_pipeline.contracts.types import BOOLEAN, INTEGER, STRING, ColumnType
+from quality_pipeline.contracts.types import BLOB, BOOLEAN, INTEGER, STRING, ColumnType
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.engine import Relation
@@ -18,7 +18,7 @@ from quality_pipeline.errors import StoreError, did_you_mean
 from quality_pipeline.names import NameMap
 from quality_pipeline.stores.outside.connection import Address, is_mysql
 from quality_pipeline.stores.outside.filters import within
-from quality_pipeline.stores.outside.values import BLOB, Column
+from quality_pipeline.stores.outside.values import Column
 from quality_pipeline.stores.records import EVERYTHING, HistoryFilter, HistoryRow, State
 from quality_pipeline.stores.store import Bounds, OutsideTable, PartitionRange, Session, Store, StoreOptions
 
@@ -27,6 +27,8 @@ FIRST_ROWS, MAX_ROWS, BATCH_BYTES = 100, 20_000, 4 << 20
 
 
 class OutsideSession(Session):
+    """A connection to an outside database, whose tables are copied to DuckDB as they are read."""
+
     engine: DuckDB
 
     def __init__(self, engine: DuckDB, address: Address, connection: sa.Connection, schema: str | None) -> None:
@@ -102,6 +104,8 @@ class OutsideSession(Session):
 
 
 class OutsideStore(Store):
+    """An outside database, by its SQLAlchemy URL. It refuses every write."""
+
     def __init__(self, url: str, options: StoreOptions) -> None:
         self._address = Address(url)
         self.url, self.options = self._address.shown, options

@@ -16,6 +16,7 @@ import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
 
 from quality_pipeline.contracts.types import (
+    BLOB,
     BOOLEAN,
     DATE,
     FLOAT,
@@ -27,7 +28,6 @@ from quality_pipeline.contracts.types import (
     ColumnType,
 )
 
-BLOB = ColumnType("other", native="BLOB")
 _UNSIGNED = ColumnType("decimal", 20, 0)
 _MAX_DIGITS = 38
 # The Python types that a driver may give for each kind.

@@ -10,9 +10,11 @@ from datetime import UTC, datetime
 from typing import ClassVar
 
 from quality_pipeline.contracts.types import (
+    BLOB,
     BOOLEAN,
     DATE,
     FLOAT,
+    FLOAT_DIGITS,
     INTEGER,
     STRING,
     TEMPORAL,
@@ -23,8 +25,6 @@ from quality_pipeline.contracts.types import (
 )
 from quality_pipeline.engines.dialect import DUCKDB, Dialect
 
-BLOB = ColumnType("other", native="BLOB")
-_FLOAT_DIGITS = 15
 _OTHER = "TEXT OF "
 
 _DAY = r"\d{4}-\d\d-\d\d"
@@ -54,7 +54,7 @@ class SqliteDialect(Dialect):
     }
 
     def type(self, kind: ColumnType) -> str:
-        if kind.kind == "decimal" and kind.precision > _FLOAT_DIGITS:
+        if kind.kind == "decimal" and kind.precision > FLOAT_DIGITS:
             # The word BLOB stops SQLite from turning a long number's text into a float.
             return f"DECIMAL_BLOB({kind.precision},{kind.scale})"
         return self.name(_OTHER + kind.native) if kind.native and kind != BLOB else super().type(kind)
@@ -82,7 +82,7 @@ def stored(value: str, kind: ColumnType) -> list[str]:
         number = DUCKDB.cast(text, FLOAT)
         kept = DUCKDB.try_cast(DUCKDB.cast(number, STRING), kind)
         long = [f"CASE WHEN {kept} IS DISTINCT FROM {value} THEN {text} END"]
-        return [*(long if kind.precision > _FLOAT_DIGITS else ()), number]
+        return [*(long if kind.precision > FLOAT_DIGITS else ()), number]
     if kind == TIMESTAMPTZ:
         utc = DUCKDB.cast(f"timezone('UTC', {value})", STRING)
         return [f"CASE WHEN isfinite({value}) THEN {utc} || '+00:00' ELSE {text} END"]
