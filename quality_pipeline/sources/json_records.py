@@ -1,4 +1,7 @@
-"""The records of a JSON file as texts, one at a time: the lines of JSON Lines, or the items of a document's array."""
+"""The records of a JSON file, one at a time: the lines of JSON Lines, or the items of a document's array.
+
+An object is decoded as a tuple of its pairs, since a key may repeat, and a number as the bytes that were written.
+"""
 
 from __future__ import annotations
 
@@ -6,7 +9,8 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from itertools import chain
+from itertools import chain, count
+from typing import Any
 
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.reading import ReadOptions
@@ -19,7 +23,15 @@ from quality_pipeline.sources.text_stream import MAX_LINE_BYTES, blocks, too_lon
 MAX_LISTED = 100
 
 _SPACE = re.compile(r"[ \t\r\n]*")
-_SKIPPING = json.JSONDecoder(object_pairs_hook=len, parse_int=len, parse_float=len)
+_DECODER = json.JSONDecoder(
+    object_pairs_hook=tuple,
+    parse_int=str.encode,
+    parse_float=str.encode,
+    parse_constant=lambda word: None if word == "NaN" else word.encode(),
+)
+
+# A record's number, its value, and the length of its text.
+Record = tuple[int, Any, int]
 
 
 def is_document(path: File, read: ReadOptions) -> bool:
@@ -31,12 +43,12 @@ def is_document(path: File, read: ReadOptions) -> bool:
     if not first or path.name.lower().removesuffix(".gz").endswith((".jsonl", ".ndjson")):
         return False
     with suppress(ValueError, RecursionError):
-        _SKIPPING.decode(first.decode())
+        _DECODER.decode(first.decode())
         return not rest.strip()
     return True
 
 
-def lines(path: File, encoding: str | None) -> Iterator[tuple[int, str]]:
+def lines(path: File, encoding: str | None) -> Iterator[Record]:
     """Each line that is not blank, with its number."""
     rest, number = b"", 0
     for block in chain(blocks(path, encoding), [b"\n"]):
@@ -46,21 +58,31 @@ def lines(path: File, encoding: str | None) -> Iterator[tuple[int, str]]:
         for line in whole:
             number += 1
             if text := line.decode().strip().removeprefix("\ufeff"):
-                yield number, text
+                try:
+                    yield number, _DECODER.decode(text), len(text)
+                except (json.JSONDecodeError, RecursionError) as error:
+                    character = f", character {error.colno}" if isinstance(error, json.JSONDecodeError) else ""
+                    raise malformed(f"{path}, line {number}{character}") from None
         if len(rest) > MAX_LINE_BYTES:
             raise too_long(path, number + 1)
 
 
-def records(path: File, contract: Contract) -> Iterator[str]:
+def malformed(place: str) -> SourceError:
+    return SourceError(f'{place}: this is not one whole JSON object. Each row must be one, as in {{"id": 1}}.')
+
+
+def records(path: File, contract: Contract) -> Iterator[Record]:
     """The items of the array at `read.records`. Without that setting, those of a lone array, or else whole objects."""
-    wanted, scanner = contract.read.records, _Scanner(path, contract.read.encoding)
+    wanted, scanner, numbers = contract.read.records, _Scanner(path, contract.read.encoding), count()
     if not wanted and scanner.peek() != "[":
         _refuse_envelope(path, contract)
     while first := scanner.peek():
         if wanted or first == "[":
-            yield from (item for place, item in scanner.items("", wanted) if place == (wanted or ""))
+            for place, item in scanner.items("", wanted):
+                if place == (wanted or ""):
+                    yield next(numbers), item, scanner.length
         else:
-            yield scanner.value()
+            yield next(numbers), scanner.value(), scanner.length
     if wanted and wanted not in scanner.arrays:
         nearest = did_you_mean(wanted, filter(None, scanner.arrays))
         raise SettingNeeded(f"{path} has no array at `{wanted}`. Mend `read.records`. {nearest}")
@@ -69,7 +91,8 @@ def records(path: File, contract: Contract) -> Iterator[str]:
 def _refuse_envelope(path: File, contract: Contract) -> None:
     """A document that is one object is one row only if it does not wrap the rows."""
     scanner = _Scanner(path, contract.read.encoding)
-    tables = list({place: None for place, item in scanner.items("") if item[0] == "{" and place in scanner.arrays})
+    of_objects = (place for place, item in scanner.items("") if type(item) is tuple)
+    tables = list({place: None for place in of_objects if place in scanner.arrays})
     if scanner.peek():
         return
     if tables and not any(key in NameSet(contract.columns) for key in scanner.top):
@@ -86,36 +109,39 @@ class _Scanner:
     """Steps through a JSON document, and holds no more of it than a block and the value at hand.
 
     `arrays` are the places of the arrays met so far, and `top` has the first character of each top-level member.
+    `length` is that of the latest value's text.
     """
 
     def __init__(self, path: File, encoding: str | None) -> None:
         self.arrays: dict[str, None] = {}
         self.top: dict[str, str] = {}
         self._path, self._blocks = path, blocks(path, encoding)
-        self._text, self._at, self._line = "", 0, 1
+        self._text, self._at, self._line, self.length = "", 0, 1, 0
 
     def peek(self) -> str:
         """The next character that is no space; empty at the end."""
+        if (mark := self._text[self._at : self._at + 1]) > " ":
+            return mark
         while True:
             self._at = _SPACE.match(self._text, self._at).end()  # type: ignore[union-attr]
             if self._at < len(self._text) or not self._read_on():
                 return self._text[self._at : self._at + 1]
 
-    def value(self) -> str:
-        """The text of the next value."""
+    def value(self) -> Any:
+        """Passes over the next value, and gives it."""
         self.peek()
         while True:
             try:
-                end = _SKIPPING.raw_decode(self._text, self._at)[1]
+                value, end = _DECODER.raw_decode(self._text, self._at)
             except (json.JSONDecodeError, RecursionError) as error:
                 if len(self._text) - self._at > MAX_LINE_BYTES or not self._read_on():
                     raise self._malformed(getattr(error, "pos", self._at)) from None
                 continue
             if end + 3 < len(self._text) or not self._read_on():  # a number may go on in the next block
-                text, self._at = self._text[self._at : end], end
-                return text
+                self.length, self._at = end - self._at, end
+                return value
 
-    def items(self, place: str, wanted: str | None = None, depth: int = 0) -> Iterator[tuple[str, str]]:
+    def items(self, place: str, wanted: str | None = None, depth: int = 0) -> Iterator[tuple[str, Any]]:
         """Passes over the next value, and gives the items of its outermost arrays with their places: `data.items`."""
         if self.peek() == "[":
             if len(self.arrays) < MAX_LISTED or place == wanted:
@@ -125,7 +151,7 @@ class _Scanner:
             for _ in self._members("{", "}"):
                 if self.peek() != '"':
                     raise self._malformed(self._at)
-                key = json.loads(self.value())
+                key = self.value()
                 self._take(":")
                 if not depth and len(self.top) < MAX_LISTED:
                     self.top[key] = self.peek()

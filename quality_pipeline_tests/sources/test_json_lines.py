@@ -3,6 +3,7 @@ import tracemalloc
 
 import pytest
 
+import quality_pipeline as qp
 from quality_pipeline.contracts.model import Contract
 from quality_pipeline.errors import SourceError
 from quality_pipeline.sources.json_records import records
@@ -16,6 +17,17 @@ def test_values_stay_as_typed_and_a_late_key_is_a_column(read_text):
         ("89490200001234567801", '[1.50,{"é":null}]', None, 1),
         ("1.10", None, "true", 3),
     ]
+
+
+@pytest.mark.slow
+def test_keys_that_first_appear_after_the_spool_has_reached_the_disk_are_columns(tmp_path):
+    late = {"id": -1, **{f"k{n}": n for n in range(40)}}
+    rows = [*({"id": n, "note": "x" * 100 if n < 100_000 else None} for n in range(200_000)), late]
+    (path := tmp_path / "t.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    columns = {"id": {"type": "integer", "min": 0}, "note": {"required": True}, "k39": {"type": "integer", "max": 0}}
+    result = qp.validate(path, Contract(columns=columns))
+    failed = {check.name: (check.failed_rows, check.sample[0]["_line"]) for check in result.failures}
+    assert failed == {"id_min": (1, 200_001), "note_required": (100_001, 100_001), "k39_max": (1, 200_001)}
 
 
 def test_numbers_take_the_declared_mark_in_numeric_columns_only(read_text):
@@ -72,7 +84,8 @@ def test_a_document_is_not_held_in_memory(tmp_path):
     item = json.dumps({"id": 1234.5, "name": "é" * 5000}, ensure_ascii=False)
     (path := tmp_path / "t.json").write_text('{"skipped": [%s], "rows": [%s]}' % ((",".join([item] * 3000),) * 2))
     tracemalloc.start()
-    same = sum(text == item for text in records(path, Contract(read={"records": "rows"})))
+    expected = (("id", b"1234.5"), ("name", "é" * 5000))
+    same = sum(pairs == expected for _, pairs, _ in records(path, Contract(read={"records": "rows"})))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (same, peak < path.stat().st_size / 2) == (3000, True)

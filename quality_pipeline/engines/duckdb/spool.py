@@ -36,7 +36,7 @@ class Spool:
                 self._write(batch)
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        batches = map(self._whole, self._batches())
+        batches = map(self._whole, self.stored())
         return pa.RecordBatchReader.from_batches(self.schema, batches).__arrow_c_stream__(requested_schema)
 
     def _write(self, batch: pa.RecordBatch) -> None:
@@ -55,7 +55,8 @@ class Spool:
             self._file.flush()
             self._spans.append((start, self._file.tell() - start))
 
-    def _batches(self) -> Iterator[pa.RecordBatch]:
+    def stored(self) -> Iterator[pa.RecordBatch]:
+        """The batches as they came, except that any column but the first may be left out where it has no value."""
         yield from self._held
         for start, length in self._spans:
             assert self._file
