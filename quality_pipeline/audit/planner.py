@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 
@@ -20,7 +20,6 @@ from quality_pipeline.contracts.rule import Rule
 from quality_pipeline.contracts.types import INTEGER
 from quality_pipeline.contracts.writing import Identified, NoTies
 from quality_pipeline.engines.engine import Relation
-from quality_pipeline.engines.matching import has_key
 from quality_pipeline.names import NameSet, same_name
 from quality_pipeline.sources.rows import FILE, Rows
 
@@ -109,14 +108,16 @@ class Planner:
         origin = marked(self._origin, earlier)
         if not rule.expressions:
             self._table.opposites[all_of(rule.judged(columns))] = [columns.missing(part) for part in rule.parts]
-        if not others:  # only the rows whose key's hash repeats need be compared
-            rows = rows.where(violation.judged)
-            hashed = columns.dialect.hash(rule.key_values(columns))
-            key = [] if rule.expressions else [columns.binding(part).name for part in rule.parts]
-            if not (repeated := self._table.repeated(rows, key, hashed)):
-                return Plan(rule, Violation(violation.judged, "FALSE"), show, origin)
-            rows = rows.where(repeated)
-        return Plan(rule, violation, show, origin, marked(rows, [violation]))
+        key = [] if rule.expressions else [columns.binding(part).name for part in rule.parts]
+        plan = Plan(rule, violation, show, origin, marked(rows, [violation]))
+        return plan if others else self._among_repeats(plan, key, rule.key_values(columns))
+
+    def _among_repeats(self, plan: Plan, key: list[str], values: Sequence[str]) -> Plan:
+        """The plan for a rule that compares the rows of one key, of which only those whose hash repeats need be."""
+        violation, rows = plan.violation, self._quarantine.scanner.relation.where(plan.violation.judged)
+        if not (repeated := self._table.repeated(rows, key, self._columns.dialect.hash(values))):
+            return replace(plan, violation=Violation(violation.judged, "FALSE"), marked=None)
+        return replace(plan, marked=marked(rows.where(repeated), [violation]))
 
     def _others(self, rule: Unique) -> str | None:
         """The published rows in which a key may recur. It cannot in other partitions if it holds their column."""
@@ -143,7 +144,9 @@ class Planner:
             known = self._engine.select(known.sql, typed)
         violation = violations.of_ties(rule, columns, file, self._quarantine.kept, known)
         show = partial(violations.of_ties, rule, self._input)
-        return Plan(rule, violation, show, self._origin, marked(rows, [violation]))
+        plan = Plan(rule, violation, show, self._origin, marked(rows, [violation]))
+        key = [columns.binding(part).name for part in rule.parts]
+        return plan if known else self._among_repeats(plan, key, [*map(columns.value, rule.parts)])
 
     def _looked_up(self, others: Relation, key: Iterable[str]) -> Relation | None:
         """Those of the published rows that have the key of one of these, so that the rest need not be read."""
@@ -151,7 +154,7 @@ class Planner:
         if not self._table.count("TRUE"):
             return None
         keys = self._engine.stage(self._engine.pick(self._quarantine.scanner.relation, names))
-        found = self._engine.stage(others.where(has_key(self._engine.dialect, keys, names)))
+        found = self._engine.look_up(others, keys, list(names))
         return found if self._engine.count(found) else None
 
     def _outside(self, columns: Columns, kept: str) -> Violation:

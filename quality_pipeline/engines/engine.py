@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from quality_pipeline.contracts.types import ColumnType
 from quality_pipeline.engines.dialect import Dialect
+from quality_pipeline.engines.matching import has_key
 from quality_pipeline.engines.scanner import Scanner
 from quality_pipeline.names import NameMap, same_name
 
@@ -159,6 +160,13 @@ class Engine(ABC):
     def scanner(self, relation: Relation, order: Sequence[str] = (), source: Relation | None = None) -> Scanner:
         """What counts and samples the relation's rows. `source` is the input, if they are a projection of it."""
         return Scanner(self, relation, order)
+
+    def look_up(self, rows: Relation, keys: Relation, key: Sequence[str]) -> Relation:
+        """Those of `rows` that have the `key` of one of `keys`, staged.
+
+        `rows` may filter, convert and unite stored tables, but each row must come from one stored row with that key.
+        """
+        return self.stage(rows.where(has_key(self.dialect, keys, key)))
 
     def membership(self, value: str, numbers: str) -> str | None:
         """A condition, never NULL, that `value` is among the integers of the query `numbers`; None if it takes a join.

@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
+from quality_pipeline.contracts.types import INTEGER, STRING
 from quality_pipeline.engines.dialect import Dialect
-from quality_pipeline.engines.engine import Engine, Relation
+
+if TYPE_CHECKING:
+    from quality_pipeline.engines.engine import Engine, Relation
 
 
 def same_key(dialect: Dialect, key: Iterable[str]) -> str:
@@ -36,14 +40,16 @@ def difference_by(
 ) -> Relation:
     """`difference`, by the texts that `own` and `theirs` make of each side's row `t`."""
 
-    def numbered(relation: Relation, values: Sequence[str], carried: str) -> str:
-        texts = ", ".join(f"{value} AS _qp_v{index}" for index, value in enumerate(values))
-        hashed = f"(SELECT {carried}{texts}, {engine.dialect.hash(values)} AS _qp_hash FROM {relation.sql} AS t)"
-        return (
-            f"(SELECT t.*, row_number() OVER (PARTITION BY _qp_hash ORDER BY _qp_hash) AS _qp_copy FROM {hashed} AS t)"
-        )
+    def numbered(relation: Relation, values: Sequence[str], carried: Iterable[str]) -> Relation:
+        hashed = engine.dialect.hash(values)
+        outputs = {name: (f"t.{engine.dialect.name(name)}", relation.columns[name]) for name in carried}
+        outputs |= {f"_qp_v{index}": (value, STRING) for index, value in enumerate(values)}
+        found = engine.select(relation.sql, outputs | {"_qp_hash": (hashed, INTEGER)})
+        copy = "row_number() OVER (PARTITION BY t._qp_hash ORDER BY t._qp_hash)"
+        outputs = {name: (f"t.{engine.dialect.name(name)}", kind) for name, kind in found.columns.items()}
+        return engine.select(found.sql, outputs | {"_qp_copy": (copy, INTEGER)})
 
     # The hash gives every engine an equality to join on; the values then decide.
     equal = [f"t._qp_v{index} IS NOT DISTINCT FROM o._qp_v{index}" for index in range(len(own))]
-    found = has_key(engine.dialect, Relation(numbered(other, theirs, ""), {}), ("_qp_hash", "_qp_copy"), *equal)
-    return engine.pick(Relation(numbered(rows, own, "t.*, "), rows.columns), rows.columns, f"WHERE NOT {found}")
+    found = has_key(engine.dialect, numbered(other, theirs, ()), ("_qp_hash", "_qp_copy"), *equal)
+    return engine.pick(numbered(rows, own, rows.columns), rows.columns, f"WHERE NOT {found}")

@@ -22,7 +22,7 @@ class Merge(Strategy):
 
     def _touched(self, table: Relation, rows: Relation) -> Relation:
         """The table's rows that have a key of `rows`. Nothing else is read of it."""
-        return self.engine.stage(table.where(has_key(self.dialect, rows, self.mode.key)))
+        return self.engine.look_up(table, rows, self.mode.key)
 
     def _applied(self, rows: Relation, old: Relation, events: Relation | None) -> Relation:
         """Each key's newest row, unless its published row is newer, or a delete that is at least as new is known."""

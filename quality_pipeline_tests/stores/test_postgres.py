@@ -309,3 +309,15 @@ def test_patterns_mean_what_they_do_in_duckdb(postgres):
                 for engine in (session.engine, local)
             ]
             assert matched[0] == matched[1], pattern
+
+
+@pytest.mark.slow
+def test_rows_of_oddly_named_files_are_quarantined_without_sorting_the_table(tmp_path, postgres_url, caplog):
+    files = {"in/a,b.csv": "id\n1\n-2\n3\n", 'in/it\'s {"é"}.csv': "id\n3\n4\n-5\n6\n"}
+    contract = "source: in/*.csv\non_failure: quarantine\nmax_quarantined: 4\n"
+    folder = Folder(tmp_path, postgres_url).write(files)
+    folder.write({"t.yml": contract + "columns: {id: {type: integer, min: 0, unique: true}}"})
+    with caplog.at_level("DEBUG", "quality_pipeline.sql"):
+        assert folder.build()["t"].quarantined == 4
+    assert folder.rows("t") == [(1,), (4,), (6,)]
+    assert not any("_qp_held" in sql for sql in caplog.messages)

@@ -3,10 +3,13 @@
 import sqlite3
 from contextlib import closing
 
+import duckdb
 import pytest
 
 import quality_pipeline as qp
 from quality_pipeline.errors import StoreError
+from quality_pipeline.gate.integrity import CHECKSUM_ROWS
+from quality_pipeline_tests.folders import Folder
 from quality_pipeline_tests.stores.test_round_trip import publish
 
 pytestmark = pytest.mark.integration
@@ -81,3 +84,22 @@ def test_reading_what_is_no_database_creates_nothing(store):
     store.path.write_text("id,name\n" * 100)
     with pytest.raises(StoreError, match="not a database"):
         store.tables()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("write", ["append", "{merge: [id, day]}"])
+def test_a_batch_takes_from_a_large_table_only_the_rows_of_its_keys(tmp_path, write, caplog):
+    folder = Folder(tmp_path, f"sqlite:///{tmp_path}/store.db")
+    contract = f"source: in/*.parquet\nwrite: {write}\non_failure: quarantine\nchecks: [unique: [id, day]]"
+    folder.write({"t.yml": f"{contract}\nmax_quarantined: 1", "in/_notes": ""})
+    rows = "SELECT 'k' || i AS id, DATE '2024-01-01' AS day, {} AS n FROM range({}, {}) AS t (i)"
+    duckdb.sql(rows.format(0, 0, CHECKSUM_ROWS + 1)).write_parquet(str(tmp_path / "in/1.parquet"))
+    folder.build()
+    duckdb.sql(rows.format(1, CHECKSUM_ROWS, CHECKSUM_ROWS + 3)).write_parquet(str(tmp_path / "in/2.parquet"))
+    with caplog.at_level("DEBUG", "quality_pipeline.sql"):
+        assert folder.build()["t"].quarantined == (write == "append")
+    copies = [sql for sql in caplog.messages if 'FROM "t" AS t WHERE TRUE' in sql and "count(*)" not in sql]
+    assert copies and all("_quality_keys" in sql for sql in copies)
+    with closing(sqlite3.connect(tmp_path / "store.db")) as client:
+        totals = client.execute("SELECT count(*), sum(n) FROM t").fetchone()
+    assert totals == (CHECKSUM_ROWS + 3, 2 if write == "append" else 3)

@@ -7,7 +7,7 @@ one, and none outlives a killed run.
 from __future__ import annotations
 
 import uuid
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -42,6 +42,8 @@ _MOST_DIGITS = 38
 
 # So many repeated hashes are written into the next query, which spares a read-only session finding them again.
 LISTED_HASHES = 100_000
+# So many quarantined rows are named in the next queries. For more, all rows are staged again with a flag.
+LISTED_ROWS = 100_000
 # Up to so many rows, four bytes of each hash are sorted by the client, in a fraction of the server's time.
 FETCHED_HASHES = 8_000_000
 
@@ -167,6 +169,16 @@ class Postgres(RemoteEngine):
                     copy.write(chunk)
             cursor.execute(f"SET TimeZone = {POSTGRES.text(zone)}")
         return Relation(name, columns)
+
+    def remember(self, chosen: Relation, everywhere: Relation, locators: Sequence[str]) -> str | None:
+        """As a constant array, which the server hashes. With a subquery it might compare every pair."""
+        place = f"concat_ws(':', {self.names(locators)})" if locators[1:] else f"t.{locators[0]}"
+        first = f"(SELECT {place} AS p FROM {chosen.sql} AS t LIMIT {LISTED_ROWS + 1})"
+        ((count, places),) = self.fetch(f"SELECT count(*), CAST(array_agg(p) AS TEXT) FROM {first} AS t")
+        if not 0 < count <= LISTED_ROWS:
+            return None
+        array = f"CAST({self.dialect.text(places)} AS {'TEXT' if locators[1:] else 'BIGINT'}[])"
+        return f"coalesce({place} = ANY ({array}), FALSE)"
 
     def repeated(self, rows: Relation, hashed: str, most: int) -> str | None:
         if most <= FETCHED_HASHES:

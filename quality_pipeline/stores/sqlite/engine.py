@@ -9,7 +9,7 @@ import json
 import re
 import sqlite3
 import struct
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,8 @@ from quality_pipeline.engines.engine import SQL_LOG, Relation
 from quality_pipeline.engines.native import Returned, count_sql
 from quality_pipeline.engines.time_limit import TimeLimit
 from quality_pipeline.errors import QueryError, StoreError
-from quality_pipeline.stores.sqlite.values import stored
+from quality_pipeline.names import NameMap
+from quality_pipeline.stores.sqlite.values import SQLITE, stored
 from quality_pipeline.stores.store import StoreOptions
 from quality_pipeline.stores.waiting import CLIENT_SECONDS, Busy, wait_for
 
@@ -36,7 +37,7 @@ class SqliteFile:
     """One connection, whose waits are bounded and whose errors are one line."""
 
     def __init__(self, path: Path, options: StoreOptions, *, read_only: bool) -> None:
-        self.path, self._options = path, options
+        self.path, self._options, self.read_only = path, options, read_only
         with self.translated():
             # A reader opens with `rw`, which creates nothing either: `ro` leaves -wal and -shm files behind, and
             # cannot open a file whose writer was killed.
@@ -104,7 +105,7 @@ class SqliteEngine(DuckDB):
     dialect = _UnsignedZeros()
 
     def __init__(self, timezone: str | None, file: SqliteFile) -> None:
-        self._deferred: dict[str, Callable[[], Relation]] = {}
+        self._deferred: dict[str, tuple[str, Mapping[str, ColumnType]]] = {}
         super().__init__(timezone)
         self.file = file
 
@@ -119,8 +120,34 @@ class SqliteEngine(DuckDB):
     def deferred(self, query: str, columns: Mapping[str, ColumnType]) -> Relation:
         """The rows of a SQLite query, which are copied only when something first reads them."""
         name = DUCKDB.name(self._scratch_name())
-        self._deferred[name] = lambda: self.copy(query, columns)
+        self._deferred[name] = query, columns
         return Relation(name, columns)
+
+    def count(self, relation: Relation) -> int:
+        if relation.sql not in self._deferred:
+            return super().count(relation)
+        return int(self.file.fetch(count_sql(self._deferred[relation.sql][0]))[0][0])
+
+    def look_up(self, rows: Relation, keys: Relation, key: Sequence[str]) -> Relation:
+        """Of a table that is not copied yet, SQLite gives only those rows."""
+        wanted = {name: NameMap(keys.columns)[name] for name in key}
+        for name, (query, columns) in list(self._deferred.items()):
+            if name in rows.sql and not self.file.read_only and all(columns.get(n) == k for n, k in wanted.items()):
+                with self.among(self.pick(keys, wanted)) as condition:
+                    found = self.copy(f"SELECT * FROM ({query}) WHERE {condition}", columns)
+                rows = Relation(rows.sql.replace(name, found.sql), rows.columns)
+        return super().look_up(rows, keys, key)
+
+    @contextmanager
+    def among(self, keys: Relation) -> Iterator[str]:
+        """A condition in SQLite's SQL, which an index can answer: that a row has one of these keys."""
+        definitions = ", ".join(f"{SQLITE.name(name)} {SQLITE.type(kind)}" for name, kind in keys.columns.items())
+        self.file.fetch("SAVEPOINT keys")  # or each row would be a transaction
+        self.file.fetch(f"CREATE TEMP TABLE _quality_keys ({definitions})")
+        self.insert("_quality_keys", keys)
+        self.file.fetch("RELEASE keys")
+        yield f"({self.names(keys.columns)}) IN (SELECT * FROM _quality_keys)"
+        self.file.fetch("DROP TABLE _quality_keys")
 
     def copy(self, query: str, columns: Mapping[str, ColumnType]) -> Relation:
         """Stage the rows of a SQLite query. They cross as JSON, which is quick to write and keeps every digit."""
@@ -152,7 +179,7 @@ class SqliteEngine(DuckDB):
 
     def _provide(self, sql: str) -> None:
         for name in [name for name in self._deferred if name in sql]:
-            rows = self._deferred.pop(name)()
+            rows = self.copy(*self._deferred.pop(name))
             self.execute(f"CREATE TEMP VIEW {name} AS SELECT * FROM {rows.sql}")
 
 

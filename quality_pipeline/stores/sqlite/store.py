@@ -151,11 +151,12 @@ class SqliteSession(SqlSession):
     def _delete(self, name: str, patch: Patch) -> Iterator[Step]:
         assert patch.removed
         keys = self.engine.pick(patch.removed, {column: patch.removed.columns[column] for column in patch.key})
-        names = self.engine.names(keys.columns)
-        yield f"CREATE TEMP TABLE _quality_keys ({self._definitions(keys.columns)})"
-        yield from self._insert("_quality_keys", keys)
-        yield f"DELETE FROM {SQLITE.name(name)} WHERE ({names}) IN (SELECT {names} FROM _quality_keys)"
-        yield "DROP TABLE _quality_keys"
+
+        def delete() -> None:
+            with self.engine.among(keys) as condition:
+                self._fetch(f"DELETE FROM {SQLITE.name(name)} WHERE {condition}")
+
+        yield delete
 
     def _keep(self, name: str, kept: str, condition: str) -> Iterator[str]:
         columns = ", ".join(f"{SQLITE.name(column)} {declared}" for column, declared in self._declared(name).items())
