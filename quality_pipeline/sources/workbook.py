@@ -7,7 +7,7 @@ import warnings
 import zipfile
 from collections import deque
 from collections.abc import Generator, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import datetime, time, timedelta
 from decimal import Decimal
@@ -57,10 +57,24 @@ class _Sheet:
 
 
 def read(engine: DuckDB, files: Mapping[str, File], contract: Contract) -> Rows:
-    sheets = {label: _find_sheet(path, contract) for label, path in files.items()}
-    table = TextTable(files, {sheet.path: sheet.header.names.values() for sheet in sheets.values()}, ROW, contract)
-    batches = (batch for label, sheet in sheets.items() for batch in _batches(table, label, sheet, contract))
-    return Rows(engine, table.feed(engine, batches), text=frozenset(table.names), iso_dates=True, once=True)
+    """Opening a workbook parses all of its texts, so the first stays open from its header to its rows."""
+    sheets, first = dict[str, _Sheet](), next(iter(files))
+    with ExitStack() as stack:
+        kept = stack.enter_context(_opened(files[first]))
+        for label, path in files.items():
+            with nullcontext(kept) if label == first else _opened(path) as book:
+                sheets[label] = _find_sheet(book, path, contract)
+        table = TextTable(files, {sheet.path: sheet.header.names.values() for sheet in sheets.values()}, ROW, contract)
+        closing_kept = stack.pop_all()
+
+    def batches() -> Iterator[pa.RecordBatch]:
+        with closing_kept:
+            yield from _batches(table, first, kept, sheets.pop(first), contract)
+        for label, sheet in sheets.items():
+            with _opened(sheet.path) as book:
+                yield from _batches(table, label, book, sheet, contract)
+
+    return Rows(engine, table.feed(engine, batches()), text=frozenset(table.names), iso_dates=True, once=True)
 
 
 @contextmanager
@@ -94,17 +108,21 @@ def _refuse_large(path: File, parts: Sequence[zipfile.ZipInfo]) -> None:
 
 def first_sheet_rows(path: File, options: ReadOptions) -> dict[str, list[list[str]]]:
     """The first rows of the declared sheet, or else of each visible one that is not blank."""
+    with _opened(path) as book:
+        return _heads(book, path, options)
+
+
+def _heads(book: Any, path: File, options: ReadOptions) -> dict[str, list[list[str]]]:
     wanted, declared, height = options.sheet, options.header_row, options.header_rows or 1
     heads = {}
-    with _opened(path) as book:
-        titles = [sheet.title for sheet in book.worksheets]
-        if wanted is None:
-            sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
-        elif not (sheets := [sheet for sheet in book.worksheets if same_name(sheet.title, wanted)]):
-            raise SourceError(f"{path} has no sheet `{wanted}`. {did_you_mean(wanted, titles)}")
-        for sheet in sheets:
-            rows = islice(_rows(sheet, declared or 1), (0 if declared else SEARCHED_ROWS) + height + SAMPLED_ROWS)
-            heads[sheet.title] = [[_cell_text(cell) for cell in cells] for _, cells in rows]
+    titles = [sheet.title for sheet in book.worksheets]
+    if wanted is None:
+        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"]
+    elif not (sheets := [sheet for sheet in book.worksheets if same_name(sheet.title, wanted)]):
+        raise SourceError(f"{path} has no sheet `{wanted}`. {did_you_mean(wanted, titles)}")
+    for sheet in sheets:
+        rows = islice(_rows(sheet, declared or 1), (0 if declared else SEARCHED_ROWS) + height + SAMPLED_ROWS)
+        heads[sheet.title] = [[_cell_text(cell) for cell in cells] for _, cells in rows]
     return {title: head for title, head in heads.items() if any(map(used_width, head))}
 
 
@@ -117,11 +135,11 @@ def is_notes(title: str, head: Sequence[Sequence[str]]) -> bool:
     return several < 2 and len(rows[0]) == 1 and len(rows[0][0].split()) > 3
 
 
-def _find_sheet(path: File, contract: Contract) -> _Sheet:
+def _find_sheet(book: Any, path: File, contract: Contract) -> _Sheet:
     """The declared sheet, or else the visible one that has most of the contract's columns."""
     search, declared = HeaderSearch(contract), contract.read.header_row
     candidates = []
-    for title, head in first_sheet_rows(path, contract.read).items():
+    for title, head in _heads(book, path, contract.read).items():
         starts = range(min(1 if declared else SEARCHED_ROWS, len(head) - search.height + 1))
         rank, top = max(((search.rank(head[at : at + search.height], at), at) for at in starts), default=((), 0))
         if rank and any(map(used_width, head[top : top + search.height])):
@@ -151,15 +169,15 @@ def _rows(sheet: Any, first: int) -> Iterator[tuple[int, Sequence[Any]]]:
             yield number, cells
 
 
-def _batches(table: TextTable, label: str, sheet: _Sheet, contract: Contract) -> Iterator[pa.RecordBatch]:
-    for run in batched(_data_rows(sheet, contract), lambda row: sum(len(cell) + 16 for cell in row[1])):
+def _batches(table: TextTable, label: str, book: Any, sheet: _Sheet, contract: Contract) -> Iterator[pa.RecordBatch]:
+    for run in batched(_data_rows(book, sheet, contract), lambda row: sum(len(cell) + 16 for cell in row[1])):
         numbers, rows = zip(*run, strict=True)
         columns = (normalize(strings(cells), contract.read.trim) for cells in zip(*rows, strict=True))
         named = NameMap(zip(sheet.header.names.values(), columns, strict=True))
         yield table.batch(named, [(label, len(run))], integers(numbers))
 
 
-def _data_rows(sheet: _Sheet, contract: Contract) -> Iterator[tuple[int, list[str]]]:
+def _data_rows(book: Any, sheet: _Sheet, contract: Contract) -> Iterator[tuple[int, list[str]]]:
     """The named cells of each row that is not blank, up to the footer."""
     held: deque[tuple[int, list[str]]] = deque()
     names, whole = sheet.header.names, True
@@ -170,7 +188,7 @@ def _data_rows(sheet: _Sheet, contract: Contract) -> Iterator[tuple[int, list[st
                 raise unnamed_cell(sheet.place(number), position)
         return number, [cells[position] if position < len(cells) else "" for position in names]
 
-    for row in _text_rows(sheet, contract):
+    for row in _text_rows(book, sheet, contract):
         held.append(row)
         if len(held) > TAIL_ROWS + (contract.read.footer_rows or 0):
             whole = False
@@ -184,10 +202,10 @@ def _data_rows(sheet: _Sheet, contract: Contract) -> Iterator[tuple[int, list[st
     yield from (named(number, cells) for number, cells in tail[:end] if cells)
 
 
-def _text_rows(sheet: _Sheet, contract: Contract) -> Iterator[tuple[int, list[str]]]:
+def _text_rows(book: Any, sheet: _Sheet, contract: Contract) -> Iterator[tuple[int, list[str]]]:
     marks, specs = decimal_marks(contract), NameMap(contract.columns)
     styles = {at: (marks.get(name, "."), specs.get(name)) for at, name in sheet.header.names.items()}
-    with _opened(sheet.path) as book, closing(_formulas(sheet)) as formulas:
+    with closing(_formulas(sheet)) as formulas:
         for number, cells in _rows(book[sheet.title], sheet.first_row):
             # A cell that is there but blank is either formatted, or a formula that was never calculated.
             blanks = {at for at, cell in enumerate(cells) if cell.value is None and hasattr(cell, "row")}
