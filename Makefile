@@ -45,7 +45,7 @@ EXTRAS_spark := [dev,spark-server]
 .venv-lowest/.installed: pyproject.toml constraints-lowest.txt constraints.txt
 	$(PYTHON) -m venv .venv-lowest
 	awk -F == '!seen[$$1]++' constraints-lowest.txt constraints.txt > .venv-lowest/constraints.txt
-	.venv-lowest/bin/pip install --quiet --no-compile --constraint .venv-lowest/constraints.txt --editable '.[dev]'
+	.venv-lowest/bin/pip install --quiet --constraint .venv-lowest/constraints.txt --editable '.[dev]'
 	touch $@
 
 # Azure's storage emulator. Without npm, the tests that need it are skipped.
