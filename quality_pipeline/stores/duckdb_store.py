@@ -44,9 +44,7 @@ OpenDatabase = tuple[duckdb.DuckDBPyConnection, GlobalSettings | None]
 class DuckDBStore(FileStore):
     """One schema of a DuckDB file."""
 
-    capabilities = Capabilities(
-        atomic_commit=True, exclusive=True, keeps_replaced=True, patches=True, shared_relations=True
-    )
+    capabilities = Capabilities(exclusive=True, keeps_replaced=True, patches=True, shared_relations=True)
 
     def __init__(self, url: str, options: StoreOptions) -> None:
         path = local_path(url)

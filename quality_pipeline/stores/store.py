@@ -78,8 +78,6 @@ class StoreOptions:
 class Capabilities:
     """What a kind of store can do, so that nothing need ask which kind it is.
 
-    atomic_commit: the tables of one commit all change at the same instant. Otherwise they are switched one after
-                   another, and a switch that was cut short is finished when the store is next opened.
     exclusive:     nobody else can write while a session is open.
     keeps_replaced: a commit heeds `Write.keep_as` by itself, more cheaply than by a copy. Otherwise it is never given
                    one, but a further `Write` of the replaced rows.
@@ -88,7 +86,6 @@ class Capabilities:
     concurrent_builds: several threads may each build another table at once, and gain by it.
     """
 
-    atomic_commit: bool = False
     exclusive: bool = False
     keeps_replaced: bool = False
     patches: bool = False
@@ -291,6 +288,7 @@ class Session(ABC):
         """Make all of the change or none of it, and forget its tables' history past retention.
 
         The caller holds the lock of each table. Relations that were staged in the engine may be gone afterwards.
+        A store that switches its tables one after another finishes a switch that was cut short when it is next opened.
         """
 
 

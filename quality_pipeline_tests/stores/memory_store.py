@@ -9,7 +9,7 @@ from quality_pipeline.engines.engine import Relation
 from quality_pipeline.errors import StoreError
 from quality_pipeline.names import NameMap, NameSet
 from quality_pipeline.stores.records import EVERYTHING, HISTORY_COLUMNS, HistoryRow
-from quality_pipeline.stores.store import Capabilities, Session, Store
+from quality_pipeline.stores.store import Session, Store
 from quality_pipeline.stores.waiting import Busy, wait_for
 
 
@@ -23,8 +23,6 @@ STORES = defaultdict(Contents)
 
 
 class MemoryStore(Store):
-    capabilities = Capabilities(atomic_commit=True)
-
     def __init__(self, url, options):
         self.url, self.options, self.contents = url, options, STORES[url, options.schema]
 

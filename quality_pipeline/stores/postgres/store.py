@@ -23,9 +23,7 @@ _held: set[tuple[int, str, int]] = set()
 class PostgresStore(Store):
     """One schema of a PostgreSQL database."""
 
-    capabilities = Capabilities(
-        atomic_commit=True, keeps_replaced=True, patches=True, shared_relations=True, concurrent_builds=True
-    )
+    capabilities = Capabilities(keeps_replaced=True, patches=True, shared_relations=True, concurrent_builds=True)
 
     def __init__(self, url: str, options: StoreOptions) -> None:
         self.server, self.options = Server(url), options

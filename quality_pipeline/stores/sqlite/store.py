@@ -29,7 +29,7 @@ _OWN = "/* written by quality-pipeline */"
 class SqliteStore(FileStore):
     """A store in a SQLite file."""
 
-    capabilities = Capabilities(atomic_commit=True, keeps_replaced=True, patches=True)
+    capabilities = Capabilities(keeps_replaced=True, patches=True)
 
     def __init__(self, url: str, options: StoreOptions) -> None:
         path = local_path(url)
