@@ -161,6 +161,6 @@ def side_by_side(scratch: Path) -> None:
     with cluster() as server:
         timed(None, "build", folder, "--store", server.url(), "--select=payments")
         for jobs in (1, 4):
-            title = f"Seven tables of {SIZES[1] // 2:,} payments on PostgreSQL: `build --jobs {jobs}`"
+            title = f"Seven tables built from {SIZES[1] // 2:,} payments on PostgreSQL: `build --jobs {jobs}`"
             options = ["--store", server.url(), "--schema", f"jobs_{jobs}", "--defer", "--select=not key:payments"]
             timed(title, "build", folder, *options, f"--jobs={jobs}")

@@ -33,6 +33,7 @@ from quality_pipeline.planning.decision import Decision
 from quality_pipeline.planning.planner import plan, require_sources
 from quality_pipeline.project.sensitivity import Sensitivity
 from quality_pipeline.results import TableResult
+from quality_pipeline.runner.batches import BatchLimits
 from quality_pipeline.runner.export import exports_of, plan_export, run_export
 from quality_pipeline.runner.groups import Scope
 from quality_pipeline.runner.housekeeping import tidy
@@ -134,7 +135,7 @@ class _Build:
             del ours[step]
         decisions = dict(zip(ours, plan(ours.values(), self._runner.store, foreseen), strict=True))
         idle = {step for step, decision in decisions.items() if decision.action in ("skip", "block")}
-        queue = deque(batch)
+        queue, quick = deque(batch), False
         for _, together in groupby(batch, lambda step: step.partition):
             todo = []
             for step in together:
@@ -144,7 +145,11 @@ class _Build:
                 else:
                     todo.append(step)
             if self._options.preview or not any(map(self._needs_dagster, todo)):
-                self._run_directly(todo, (step for step in queue if step not in idle or self._is_joint(step)))
+                later = (step for step in queue if step not in idle or self._is_joint(step))
+                self._run_directly(todo, later, in_order=quick)
+                # Partitions of which several fit in a commit gain more by that than by running side by side.
+                slowest = max((self._results[step.name, step.partition].seconds for step in todo), default=None)
+                quick = quick if slowest is None else slowest < BatchLimits.seconds / 2
                 continue
             if self._at_once > 1:
                 todo = self._run_apart_from_dagster(todo)
@@ -161,9 +166,9 @@ class _Build:
             return True
         return bool(asset.table and any(function.provided for function in asset.table[1].functions))
 
-    def _run_directly(self, steps: list[Step], later: Iterable[Step] = ()) -> None:
+    def _run_directly(self, steps: list[Step], later: Iterable[Step] = (), *, in_order: bool = False) -> None:
         """The first few of the `later` steps may share a commit with these."""
-        if self._at_once > 1 and steps[1:]:
+        if self._at_once > 1 and steps[1:] and not in_order:
             side_by_side([*map(self._footprint, steps)], lambda at: self._take_turn(steps[at]), self._at_once)
             return
         for at, (step, rest) in enumerate(zip(steps, tee(later, len(steps)), strict=True), 1):

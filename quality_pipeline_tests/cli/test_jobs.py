@@ -131,6 +131,15 @@ def test_results_are_those_of_one_job(postgres_url, tmp_path, options):
 
 
 @pytest.mark.slow
+def test_small_partitions_still_share_commits(postgres_url, tmp_path):
+    days = {name: text.replace("01-02", "01-20") for name, text in SHOP.items() if name.startswith(("clicks", "views"))}
+    assert Folder(tmp_path, postgres_url).write(days).cli("build", "--jobs", "2").exit_code == 0
+    with psycopg.connect(postgres_url) as connection:
+        days, commits = connection.execute("SELECT count(*), count(DISTINCT cast(xmin AS text)) FROM views").fetchone()
+    assert days == 20 > commits
+
+
+@pytest.mark.slow
 def test_ctrl_c_stops_queries_and_waits_and_records_nothing(postgres_url, tmp_path):
     folder = Folder(tmp_path, postgres_url).write({"a.sql": "select 1 as n", "b.sql": HELD, "c.sql": HELD})
     command = [sys.executable, "-m", "quality_pipeline.cli", "build", tmp_path, "--store", folder.url, "--jobs", "3"]
