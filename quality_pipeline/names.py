@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Set, ValuesView
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -46,6 +46,9 @@ class NameMap(MutableMapping[str, T]):
 
     def __len__(self) -> int:
         return len(self._items)
+
+    def values(self) -> ValuesView[T]:
+        return dict(self._items.values()).values()
 
 
 class NameSet(Set[str]):

@@ -1,13 +1,11 @@
 """`qp.validate`."""
 
 import importlib
-from contextlib import suppress
 from pathlib import Path
 
 import quality_pipeline as qp
 
-_KEYS = ("engines.duckdb.repeats", "engines.duckdb.spool", "audit.value_counts")
-_LOADED_ON_USE = {"parquet": _KEYS, "pandas": _KEYS, "postgres": _KEYS, "csv": (*_KEYS, "audit.batches")}
+_SHORTCUTS = ("engines.duckdb.arrow_scans", "engines.duckdb.value_counts", "audit.arrow_casts", "audit.batches")
 
 
 def declaration(job):
@@ -27,9 +25,10 @@ def declaration(job):
 def prepare(job):
     contract, validate = qp.Contract(**declaration(job)), qp.validate
     reader = {"pandas": "frames", "csv": "delimited", "parquet": "parquet", "postgres": "tables"}[job.form]
-    for module in (f"sources.{reader}", *_LOADED_ON_USE.get(job.form, ())):  # imports are timed for no tool
-        with suppress(ImportError):
-            importlib.import_module(f"quality_pipeline.{module}")
+    for module in (f"sources.{reader}", *_SHORTCUTS):  # imports are timed for no tool
+        importlib.import_module(f"quality_pipeline.{module}")
+    if job.form == "parquet":
+        importlib.import_module("pyarrow.parquet")
     data = job.frame() if job.form == "pandas" else qp.open_store(job.url) if job.url else job.path
     references = {"parent": job.parent} if job.parent else None
     failed_rows = Path(job.folder, "failed.parquet") if job.options.get("failed_rows") else None

@@ -5,13 +5,14 @@ pandas holds dates as timestamps, and integers as floats if one is missing. SQL 
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from quality_pipeline.contracts.types import DATE, FLOAT, INTEGER, TIMESTAMP, ColumnType
-from quality_pipeline.engines.duckdb.arrow_values import numbers
+from quality_pipeline.engines.duckdb.arrow_values import bits, numbers
 from quality_pipeline.engines.threads import in_order
 
 _DAY = {"s": 86_400, "ms": 86_400 * 10**3, "us": 86_400 * 10**6, "ns": 86_400 * 10**9}
@@ -25,31 +26,45 @@ def cast_whole(column: pa.ChunkedArray, wanted: ColumnType) -> pa.ChunkedArray |
     is_time = pa.types.is_timestamp(kind) and not kind.tz
     try:
         if is_time and wanted == DATE:
-            jobs = [partial(_days, chunk) for chunk in column.chunks]
-            return pa.chunked_array(list(in_order(jobs) if jobs[1:] else (job() for job in jobs)), pa.date32())
+            return _by_batch(column, partial(_days, day=_DAY[kind.unit]), pa.date32())
         if is_time and wanted == TIMESTAMP:
             return column.cast(pa.timestamp("us"))
         if (kind, wanted) == (pa.float64(), INTEGER):
-            return None if any(_has_no_integer(numbers(chunk)) for chunk in column.chunks) else column.cast(pa.int64())
+            return _by_batch(column, _integers, pa.int64())
         return column.cast(pa.float64()) if pa.types.is_integer(kind) and wanted == FLOAT else None
     except pa.ArrowInvalid:
         return None
 
 
-def _has_no_integer(floats: np.ndarray) -> bool:
-    """Whether there is a -0.0 or a 2**63, in whose casts Arrow may see no loss."""
-    return bool(floats.view(np.int64).min() == -(2**63) or (floats == 2.0**63).any())
+def _by_batch(
+    column: pa.ChunkedArray, cast: Callable[[np.ndarray], np.ndarray | None], kind: pa.DataType
+) -> pa.ChunkedArray:
+    """By numpy, as Arrow's own casts drop a time of day or the sign of -0.0 without a word."""
+
+    def converted(array: pa.Array) -> pa.Array:
+        values, valid = numbers(array), None
+        if array.null_count:
+            present = array.is_valid()
+            values, valid = np.where(bits(present, 1), values, 0), present.buffers()[1]
+        if (typed := cast(values)) is None:
+            raise pa.ArrowInvalid
+        return pa.Array.from_buffers(kind, len(array), [valid, pa.py_buffer(typed)], array.null_count)
+
+    jobs = [partial(converted, array) for array in column.chunks]
+    return pa.chunked_array(list(in_order(jobs) if jobs[1:] else (job() for job in jobs)), kind)
 
 
-def _days(times: pa.Array) -> pa.Array:
-    """Arrow's own cast drops the time of day without a word."""
-    if times.null_count:
-        times = pa.concat_arrays([times])  # so that its validity bits start at 0
-    ticks, day = numbers(times), _DAY[times.type.unit]
-    if times.null_count:
-        ticks = ticks * np.unpackbits(np.frombuffer(times.buffers()[0], np.uint8), count=len(times), bitorder="little")
+def _integers(floats: np.ndarray) -> np.ndarray | None:
+    if not -(2.0**63) < floats.min() <= floats.max() < 2.0**63:
+        return None
+    integers = floats.astype(np.int64)
+    return integers if (integers.astype(np.float64).view(np.int64) == floats.view(np.int64)).all() else None
+
+
+def _days(ticks: np.ndarray, day: int) -> np.ndarray | None:
     days = ticks // day
-    if days.min() < _FIRST_DAY or days.max() > _LAST_DAY or not np.array_equal(days * day, ticks):
-        raise pa.ArrowInvalid
-    valid = times.buffers()[0] if times.null_count else None
-    return pa.Array.from_buffers(pa.date32(), len(days), [valid, pa.py_buffer(days.astype(np.int32))])
+    if days.min() < _FIRST_DAY or days.max() > _LAST_DAY:
+        return None
+    narrow = days.astype(np.int32)
+    days *= day
+    return narrow if (days == ticks).all() else None

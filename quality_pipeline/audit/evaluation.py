@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 from quality_pipeline.audit.conform import Conformed
 from quality_pipeline.audit.parsing import hint
@@ -39,13 +40,18 @@ def table_scanner(table: Conformed, columns: Columns) -> Scanner:
         scanner.opposites[columns.present(name)] = [missing]
         if binding.can_fail:
             scanner.opposites |= {typed: [columns.mistyped(name)] for typed in columns.well_typed([name])}
-        value = columns.value(name)
         if binding.type == STRING:
+            value = columns.value(name)
             scanner.prefilters[missing] = f"{value} IS NULL OR {columns.dialect.may_be_blank(value)}"
         else:
-            nan = f" OR {columns.dialect.is_nan(f'max({value})')}" if binding.type == FLOAT else ""
-            scanner.screens[missing] = f"count({value}) < count(*){nan}"
+            scanner.screens[missing] = partial(_any_missing, columns, name)
     return scanner
+
+
+def _any_missing(columns: Columns, name: str) -> str:
+    value = columns.value(name)
+    nan = f" OR {columns.dialect.is_nan(f'max({value})')}" if columns.type(name) == FLOAT else ""
+    return f"count({value}) < count(*){nan}"
 
 
 def evaluate(

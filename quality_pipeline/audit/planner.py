@@ -40,6 +40,10 @@ class Planner:
         self._table, self._engine = quarantine.scanner, quarantine.scanner.engine
         self._input = replace(columns, dialect=rows.engine.dialect, over_input=True)
         self._origin = Relation(rows.origin or rows.engine.dialect.name(context.table), {})
+        self._as_input = rows.engine.dialect is columns.dialect and all(
+            not each.original and each.value == f"t.{columns.dialect.name(each.name)}"
+            for each in columns.bindings.values()
+        )
         self._written = _written_over(columns.dialect, tuple(columns.bindings.values()), tuple(columns.unusable))
 
     @property
@@ -62,7 +66,8 @@ class Planner:
         if isinstance(rule, NoTies):
             return self._ties(rule)
         if isinstance(rule, RowRule | Type):
-            violation, show = self._of_row(rule), partial(violations.of_row, rule, self._input)
+            violation = self._of_row(rule)
+            show = partial(self._of_row, rule) if self._as_input else partial(violations.of_row, rule, self._input)
         elif isinstance(rule, Identified):
             violation = violations.of_identified(rule, self._columns, self._quarantine.kept)
             show = partial(violations.of_identified, rule, self._input)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 from quality_pipeline.audit.conform import Binding, is_present
@@ -38,20 +39,26 @@ class Columns:
 
     @property
     def usable(self) -> list[str]:
-        return [binding.name for binding in self.bindings.values() if binding.name not in self.unusable]
+        return list(self._by_spelling)
 
     def published(self) -> Columns:
         """The same columns in a table that holds no originals."""
         return replace(self, bindings=NameMap((key, replace(b, original=None)) for key, b in self.bindings.items()))
 
     def binding(self, column: str) -> Binding:
+        if binding := self._by_spelling.get(column):
+            return binding
         if column in self.unusable:
             raise QueryError(self.unusable[column])
-        try:
-            return self.bindings[column]
-        except KeyError:
+        if not (binding := self.bindings.get(column)):
             names = (binding.name for binding in self.bindings.values())
-            raise QueryError(f"There is no column `{column}`. {did_you_mean(column, names)}") from None
+            raise QueryError(f"There is no column `{column}`. {did_you_mean(column, names)}")
+        return binding
+
+    @cached_property
+    def _by_spelling(self) -> dict[str, Binding]:
+        """The usable columns under the names that most rules give them, as each rule looks up its own many times."""
+        return {binding.name: binding for binding in self.bindings.values() if binding.name not in self.unusable}
 
     def type(self, column: str) -> ColumnType:
         return self.binding(column).type

@@ -93,7 +93,7 @@ def validate(
         rows=found.rows,
         quarantined=found.quarantined,
         seconds=time.perf_counter() - start,
-        checks=[replace(check, file=file) for check in found.checks],
+        checks=[replace(check, file=file) for check in found.checks] if file else found.checks,
         file=file,
     )
 

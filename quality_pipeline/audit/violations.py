@@ -5,7 +5,7 @@ from __future__ import annotations
 import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from quality_pipeline.audit.scope import Columns, all_of
 from quality_pipeline.contracts.key_rules import References, Unique
@@ -34,7 +34,7 @@ class Violation:
 
     mark:     for a rule that compares rows, the column that a join or window adds. `marking` gives that query.
     harmless: `violates` can be evaluated on any row, and so goes first, as few rows meet it.
-    screen:   a cheap aggregate that is true if any row meets the `condition`.
+    screen:   gives a cheap aggregate that is true if any row meets the `condition`.
     test:     what the `condition` means, if it is that simple.
     """
 
@@ -43,7 +43,7 @@ class Violation:
     mark: str | None = None
     marking: Callable[[str], str] | None = None
     harmless: bool = False
-    screen: str | None = None
+    screen: Callable[[], str] | None = None
     test: ValueTest | None = None
 
     @cached_property
@@ -105,7 +105,7 @@ def of_row(rule: RowRule | Type, columns: Columns) -> Violation:
     judged, violates = judged_by(rule, columns), rule.violates(columns)
     if not isinstance(rule, ValueRule) or rule.where:
         return Violation(judged, violates)
-    screen = rule.violated_by_extreme(columns) if isinstance(rule, Bound) else None
+    screen = partial(rule.violated_by_extreme, columns) if isinstance(rule, Bound) else None
     return Violation(judged, violates, harmless=True, screen=screen, test=_as_test(rule, columns))
 
 

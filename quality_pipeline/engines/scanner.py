@@ -60,7 +60,7 @@ class Scanner:
         self.engine, self.relation, self.order = engine, relation, order
         self.opposites: dict[str, Sequence[str]] = {}
         self.prefilters: dict[str, str] = {}
-        self.screens: dict[str, str] = {}
+        self.screens: dict[str, Callable[[], str]] = {}
         self.tests: dict[str, ValueTest] = {}
         self.unchanged: dict[str, str] = {}
         self._counts: dict[str, Any] = {"FALSE": 0}

@@ -43,7 +43,9 @@ def read_frame(engine: DuckDB, frame: Any, name: str) -> Rows:
         raise SourceError(f"The frame has more than one column named `{repeated[0]}`. Rename or drop the others.")
     if "" in names:
         raise SourceError("The frame has a column with no name. Name or drop it.")
-    table = pa.Table.from_arrays([*map(readable, columns), pa.array(np.arange(length))], names=[*names, ROW])
+    # Narrow numbers halve a large frame's memory for them, and cost each query a cast.
+    numbers = np.arange(length, dtype=np.int32 if BATCH_ROWS < length < 2**31 else np.int64)
+    table = pa.Table.from_arrays([*map(readable, columns), pa.array(numbers)], names=[*names, ROW])
     return Rows(engine, register_frame(engine, table), frozenset(mixed), engine.dialect.name(name))
 
 

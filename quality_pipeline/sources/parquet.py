@@ -12,6 +12,7 @@ from quality_pipeline.contracts.model import Contract
 from quality_pipeline.contracts.types import INTEGER, STRING, ColumnType
 from quality_pipeline.engines.dialect import DUCKDB, PARQUET_OPTIONS
 from quality_pipeline.engines.duckdb.engine import DuckDB
+from quality_pipeline.engines.duckdb.scanner import ParquetFile
 from quality_pipeline.engines.engine import Engine, ParquetFiles, Relation
 from quality_pipeline.errors import QueryError, SourceError
 from quality_pipeline.names import NameMap, NameSet
@@ -87,7 +88,10 @@ def read(engine: DuckDB, files: Mapping[str, File], contract: Contract) -> Rows:
             origins.append(other.pick(other.relation(one), own_columns).sql.replace(one, other.dialect.parquet(paths)))
         return Rows(other, Relation(f"({there})", columns), origin=f"({' UNION ALL '.join(origins)})")
 
-    relation = ParquetFiles(f"({union})", columns, sum(on_disk(path).stat().st_size for path in files.values()))
+    paths = [on_disk(path) for path in files.values()]
+    relation = ParquetFiles(f"({union})", columns, sum(path.stat().st_size for path in paths))
+    if as_stored and len(paths) == 1:
+        relation = ParquetFile(relation.sql, columns, relation.size, paths[0])
     return Rows(engine, relation, frozenset(name for name in columns if name in text), origin, reopen=reopen)
 
 

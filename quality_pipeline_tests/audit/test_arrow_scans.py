@@ -1,5 +1,6 @@
 """What Arrow answers for a frame or a wide file is what SQL answers for a copy of the same rows."""
 
+import logging
 import sys
 from dataclasses import replace
 from datetime import date, datetime
@@ -15,9 +16,10 @@ import quality_pipeline as qp
 from quality_pipeline.audit.audit import audit
 from quality_pipeline.audit.context import AuditContext
 from quality_pipeline.audit.validate import read_data
-from quality_pipeline.engines.duckdb.arrow_values import SHAPED_ROWS
+from quality_pipeline.engines.duckdb.arrow_scans import SHAPED_ROWS
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.duckdb.settings import Thresholds
+from quality_pipeline_tests.audit.shortcuts import validate_with
 from quality_pipeline_tests.audit.test_value_counts import PATTERNS, TEXTS
 
 pytestmark = pytest.mark.integration
@@ -136,3 +138,26 @@ def test_one_contract_is_planned_anew_for_other_types_and_other_days():
         return [result.check(name).failed_rows for name in ("n_max", "day_max")]
 
     assert [failing(1, 1), failing(2, 2), failing(NAN, 1), failing(1.5, 2)] == [[0, 1], [1, 0], [0, 1], [1, 0]]
+
+
+@pytest.mark.parametrize("large_rows", [0, 250_000])
+def test_a_wide_file_has_the_samples_of_its_copy(tmp_path, caplog, large_rows):
+    cells = np.random.default_rng(3).integers(20, size=(110, 60))
+    table = pa.table(
+        {f"c{index}": pa.array(row / 1 if index % 2 else row, mask=row == 7) for index, row in enumerate(cells)}
+    )
+    pq.write_table(table, path := tmp_path / "t.parquet", row_group_size=25)
+    contract = qp.Contract(columns={name: {"max": 17} for name in table.column_names})
+    with caplog.at_level(logging.DEBUG, "quality_pipeline.sql"):
+        found = validate_with(Thresholds(large_rows=large_rows, large_bytes=0, arrow_conditions=0), path, contract)
+    assert not any("> 17 AND" in sql for sql in caplog.messages)
+    assert found.checks == validate_with(Thresholds(), path, contract).checks
+    assert [found.check(f"{name}_max").failed_rows for name in table.column_names] == (cells > 17).sum(axis=1).tolist()
+
+
+def test_a_file_of_text_that_is_not_utf_8_is_refused_as_without_arrow(tmp_path):
+    texts = pa.array([b"a\xff", *(b"%06d" % row for row in range(SHAPED_ROWS))]).view(pa.string())
+    pq.write_table(pa.table({"c": texts}), path := tmp_path / "t.parquet", write_statistics=False)
+    contract = qp.Contract(columns={"c": {"max_length": 9}})
+    found = validate_with(Thresholds(large_bytes=0, arrow_conditions=0), path, contract)
+    assert found.check("c_max_length").status == "error"

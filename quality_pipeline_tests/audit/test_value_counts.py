@@ -66,17 +66,18 @@ def test_shapes_match_as_their_texts_do_for_many_patterns(patterns):
 
 
 @pytest.mark.integration
-@pytest.mark.parametrize("distinct, by_shape", [(300_000, True), (50, False)])
-def test_a_file_goes_by_shape_unless_it_has_a_dictionary(tmp_path, caplog, distinct, by_shape):
+@pytest.mark.parametrize("distinct, files, by_shape", [(300_000, 1, True), (300_000, 2, True), (50, 1, False)])
+def test_a_file_goes_by_shape_unless_it_has_a_dictionary(tmp_path, caplog, distinct, files, by_shape):
     codes = [f"C{row % distinct:06}" for row in range(300_000)]
     codes[-4:] = ["c000001", "C0000001", "", None]
-    pq.write_table(pa.table({"code": codes}), path := tmp_path / "t.parquet")
+    for index, part in enumerate(pa.table({"code": codes}).to_batches(len(codes) // files)):
+        pq.write_table(pa.table(part), tmp_path / f"{index}.parquet", row_group_size=100_000)
     contract = qp.Contract(columns={"code": {"required": True, "pattern": "C?[0-9]{6}", "max_length": 7}})
     with caplog.at_level(logging.DEBUG, "quality_pipeline.sql"):
-        result = validate_with(Thresholds(large_bytes=0), path, contract)
+        result = validate_with(Thresholds(large_bytes=0), tmp_path, contract)
     assert [result.check(f"code_{rule}").failed_rows for rule in ("required", "pattern", "max_length")] == [2, 2, 1]
     assert [row["code"] for row in result.check("code_pattern").sample] == ["c000001", "C0000001"]
-    assert any(COPIES in sql for sql in caplog.messages) == by_shape
+    assert any("C?[0-9]" in sql and "count(" in sql for sql in caplog.messages) != by_shape
 
 
 @pytest.mark.integration

@@ -2,95 +2,150 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import accumulate, chain
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from quality_pipeline.engines.duckdb.arrow_values import Values
-from quality_pipeline.engines.duckdb.frames import BATCH_ROWS, is_plain
+from quality_pipeline.contracts.types import STRING
+from quality_pipeline.engines.duckdb.arrow_values import Values, numbers
+from quality_pipeline.engines.duckdb.frames import BATCH_ROWS, PLAIN, is_plain
 from quality_pipeline.engines.duckdb.repeats import repeated_in
+from quality_pipeline.engines.duckdb.shapes import LONGEST_BYTES, TEXT_ROWS, shaper
 from quality_pipeline.engines.scanner import SAMPLE_ROWS, ValueTest
 from quality_pipeline.engines.threads import in_order
+from quality_pipeline.names import NameSet
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    import pyarrow.parquet as pq
+
 # For each column of the input, the tests of its conditions.
 Tests = Mapping[str, Mapping[str, ValueTest]]
 
 # Past this many rows, columns are worth a thread each.
 THREADED_ROWS = 20_000
 # So many of a file's columns are in memory together.
-FILE_COLUMNS = 16
+FILE_COLUMNS = 32
+# From this many texts on, a pattern is tried on their shapes.
+SHAPED_ROWS = 4_096
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
-@dataclass
-class Found:
-    """The rows that meet a condition: their number, and the positions and values of the first few."""
+class Found(NamedTuple):
+    """The rows that meet a condition: their number, and the positions of the first few, of which some have `values`."""
 
-    count: int = 0
-    positions: list[int] = field(default_factory=list)
-    values: list[pa.Scalar] = field(default_factory=list)
+    rows: int = 0
+    positions: Sequence[int] = ()
+    values: Sequence[Any] = ()
+
+    def then(self, later: Found) -> Found:
+        values = [*self.values, *later.values] if len(self.values) == len(self.positions) else self.values
+        return Found(self.rows + later.rows, [*self.positions, *later.positions][:SAMPLE_ROWS], values[:SAMPLE_ROWS])
 
 
-class _Column:
-    """One column's tests, and what they have found in its batches so far."""
-
-    def __init__(self, tests: Mapping[str, ValueTest]) -> None:
-        self._tests, self._rows = tests, 0
-        self.found = {condition: Found() for condition in tests}
-
-    def add(self, array: pa.Array) -> None:
-        values = Values(array)
-        for condition, found in list(self.found.items()):
-            if (met := values.meeting(self._tests[condition])) is None:
-                del self.found[condition]
-            elif count := int(np.count_nonzero(met)):
-                if found.count < SAMPLE_ROWS:
-                    first = np.flatnonzero(met)[: SAMPLE_ROWS - found.count].tolist()
-                    found.positions += [self._rows + position for position in first]
-                    found.values += [array[position] for position in first]
-                found.count += count
-        self._rows += len(array)
+# None stands for a condition that only SQL can answer.
+Answers = dict[str, Found | None]
 
 
 def scan_frame(table: pa.Table, tests: Tests) -> dict[str, Found]:
     """What each condition finds, for those that Arrow can answer. The table has rows, and no empty batch."""
-
-    def scan(name: str) -> dict[str, Found]:
-        column = _Column(tests[name])
-        for array in table[name].chunks:
-            column.add(array)
-        return column.found
-
-    plain = [name for name in tests if is_plain(table[name].type)]
-    return _merged(in_order(partial(scan, name) for name in plain) if len(table) > THREADED_ROWS else map(scan, plain))
+    jobs = (
+        partial(_scan, array, tests[name], start)
+        for name in tests
+        if is_plain((column := table[name]).type)
+        for array, start in zip(column.chunks, accumulate(map(len, column.chunks), initial=0), strict=False)
+    )
+    try:
+        return _answered(_merged(in_order(jobs) if len(table) > THREADED_ROWS else (job() for job in jobs)))
+    except pa.ArrowInvalid:  # text that is not UTF-8
+        return {}
 
 
 def scan_parquet(path: Path, tests: Tests) -> dict[str, Found]:
-    """The same for a file's numbers and dates, which every reader takes alike. A fault is left for DuckDB to name."""
+    """The same for the columns of a file that every reader takes alike. A fault is left for DuckDB to name."""
     import pyarrow.parquet as pq
 
-    def scan(names: list[str]) -> dict[str, Found]:
-        columns = {name: _Column(tests[name]) for name in names}
+    def scan(names: list[str], rows: int, group: int, start: int) -> Iterator[Answers]:
         with pq.ParquetFile(path, metadata=footer, pre_buffer=False, buffer_size=1 << 20) as file:
-            for batch in file.iter_batches(BATCH_ROWS, columns=names, use_threads=False):
-                for name, column in columns.items():
-                    column.add(batch[name])
-        return _merged(column.found for column in columns.values())
+            for batch in file.iter_batches(rows, [group], names, use_threads=False):
+                yield from (_scan(batch[name], tests[name], start, trusted=False) for name in names)
+                start += len(batch)
 
     try:
         footer = pq.read_metadata(path)
-        kinds = (pa.int64(), pa.int32(), pa.float64(), pa.date32())
-        names = [each.name for each in footer.schema.to_arrow_schema() if each.name in tests and each.type in kinds]
-        groups = (names[start : start + FILE_COLUMNS] for start in range(0, len(names), FILE_COLUMNS))
-        return _merged(in_order(partial(scan, group) for group in groups)) if footer.num_rows else {}
+        sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
+        jobs = (
+            partial(_merged, scan(names, rows, group, start))
+            for names, rows in _read_together(footer, tests)
+            for group, start in enumerate(accumulate(sizes[:-1], initial=0))
+            if sizes[group]
+        )
+        return _answered(_merged(in_order(jobs))) if footer.num_rows else {}
     except (OSError, pa.ArrowException):
         return {}
+
+
+def _read_together(footer: pq.FileMetaData, wanted: Container[str]) -> Iterator[tuple[list[str], int]]:
+    """Groups of the wanted columns, each with the number of rows to read at a time."""
+    schema, first = footer.schema.to_arrow_schema(), footer.row_group(0)
+    if len(NameSet(schema.names)) < len(schema):
+        return
+    kinds = {each.name: each.type for each in schema if each.name in wanted}
+    fixed = [name for name, kind in kinds.items() if kind in (pa.int64(), pa.int32(), pa.float64(), pa.date32())]
+    yield from ((fixed[start : start + FILE_COLUMNS], BATCH_ROWS) for start in range(0, len(fixed), FILE_COLUMNS))
+    if texts := {name for name, kind in kinds.items() if kind in (pa.string(), pa.large_string())}:
+        for chunk in map(first.column, range(first.num_columns)):
+            # Less than a length for each text means a dictionary, whose values DuckDB tries only once.
+            size = chunk.total_uncompressed_size / max(chunk.num_values, 1)
+            if chunk.path_in_schema in texts and 4 < size <= LONGEST_BYTES:
+                texts.remove(chunk.path_in_schema)
+                yield [chunk.path_in_schema], TEXT_ROWS
+
+
+def _scan(array: pa.Array, tests: Mapping[str, ValueTest], start: int, *, trusted: bool = True) -> Answers:
+    """One batch of a column, whose first row is at `start`. Text that is not `trusted` to be UTF-8 may raise."""
+    shapes = _distinct_shapes(array, tests.values())
+    values = Values(array if shapes is None else shapes.dictionary)
+    if not trusted:
+        values.array.validate(full=True)
+
+    def found(met: np.ndarray) -> Found:
+        if shapes is not None and met.any():
+            met = met.take(numbers(shapes.indices))
+        if not (count := int(np.count_nonzero(met))):
+            return Found()
+        first = np.flatnonzero(met)[:SAMPLE_ROWS].tolist()
+        return Found(count, [start + position for position in first], as_python([array[each] for each in first]) or ())
+
+    return {each: None if (met := values.meeting(test)) is None else found(met) for each, test in tests.items()}
+
+
+def _distinct_shapes(texts: pa.Array, tests: Collection[ValueTest]) -> pa.DictionaryArray | None:
+    """The texts by their shapes, if a pattern makes that worthwhile and no test sees more than the shape."""
+    patterns = [str(test.terms[0]) for test in tests if test.operator == "unlike"]
+    if not patterns or len(texts) < SHAPED_ROWS or any(test.operator in ("in", "not in") for test in tests):
+        return None
+    if PLAIN[texts.type] != STRING or texts.nbytes > LONGEST_BYTES * len(texts) or not (shape := shaper(*patterns)):
+        return None
+    return shape(texts).dictionary_encode(null_encoding="encode")
+
+
+def _merged(batches: Iterable[Answers]) -> Answers:
+    """The answers for a column's batches, which come in their order, as one."""
+    whole: Answers = {}
+    for condition, found in chain.from_iterable(batch.items() for batch in batches):
+        before = whole.setdefault(condition, found)
+        if before is not found:
+            whole[condition] = before and found and before.then(found)
+    return whole
+
+
+def _answered(answers: Answers) -> dict[str, Found]:
+    return {condition: found for condition, found in answers.items() if found}
 
 
 def values_at(column: pa.ChunkedArray, positions: Sequence[int]) -> list[Any] | None:
@@ -112,16 +167,19 @@ def repeating_rows(key: Sequence[pa.ChunkedArray]) -> np.ndarray | None:
     if not all(is_plain(part.type) for part in key):
         return None
     hashes = np.zeros(len(key[0]), np.uint64)
-    for part in key:
-        whole = part.chunk(0) if part.num_chunks == 1 else _joined(part)
-        hashes = (hashes ^ (hashes >> np.uint64(32)) ^ Values(whole).codes()) * _MIXER
-    repeated = repeated_in(hashes.copy())
-    return np.flatnonzero(np.isin(hashes, repeated)) if len(repeated) else repeated
+    try:
+        for part in key:
+            whole = part.chunk(0) if part.num_chunks == 1 else _joined(part)
+            hashes = (hashes ^ (hashes >> np.uint64(32)) ^ Values(whole).codes()) * _MIXER
+    except pa.ArrowInvalid:
+        return None
+    # The upper halves sort twice as fast, and the few that repeat are then compared whole.
+    halves = (hashes >> np.uint64(32)).astype(np.uint32)
+    if not len(repeated := repeated_in(halves.copy())):
+        return repeated
+    suspects = np.flatnonzero(np.isin(halves, repeated))
+    return suspects[np.isin(hashes[suspects], repeated_in(hashes[suspects]))]
 
 
 def _joined(column: pa.ChunkedArray) -> pa.Array:
     return pa.concat_arrays((column.cast(pa.large_string()) if column.type == pa.string() else column).chunks)
-
-
-def _merged(parts: Iterable[Mapping[str, Found]]) -> dict[str, Found]:
-    return {condition: found for part in parts for condition, found in part.items()}

@@ -17,14 +17,11 @@ import pyarrow.compute as pc
 
 from quality_pipeline.contracts.types import DATE, FLOAT, INTEGER, STRING, TIMESTAMP, Value
 from quality_pipeline.engines.duckdb.frames import PLAIN
-from quality_pipeline.engines.duckdb.shapes import LONGEST_BYTES, shaper
 from quality_pipeline.engines.scanner import ValueTest
 
 _COMPARISONS: dict[str, np.ufunc] = {"<": np.less, ">": np.greater, "<=": np.less_equal, ">=": np.greater_equal}
 # No flags, named groups, Unicode classes or quoting.
 _STABLE_PATTERN = re.compile(r"(?:[^\\(]|\((?!\?)|\(\?:|\\[dDsSwWbBtnrx\W])*+")
-# From this many texts on, a pattern is tried on their shapes.
-SHAPED_ROWS = 4_096
 _EPOCH = datetime(1970, 1, 1)
 _TICKS = {"s": timedelta(seconds=1), "ms": timedelta(milliseconds=1), "us": timedelta(microseconds=1)}
 
@@ -45,13 +42,13 @@ class Values:
     @cached_property
     def missing(self) -> np.ndarray:
         array = self.array
-        missing = ~_bits(array, 0) if array.null_count else np.zeros(len(array), bool)
+        missing = ~bits(array, 0) if array.null_count else np.zeros(len(array), bool)
         if self._kind == FLOAT:
             missing |= np.isnan(numbers(array))
         elif self._kind == STRING:
             missing |= self._sizes == 0
             if (spaces := pc.utf8_is_space(array)).true_count:
-                missing |= _bits(spaces, 1)
+                missing |= bits(spaces, 1)
         return missing
 
     def codes(self) -> np.ndarray:
@@ -61,7 +58,7 @@ class Values:
         elif self._kind == FLOAT:
             codes = (numbers(self.array) + 0.0).view(np.int64)  # which makes -0.0 into 0.0
         else:
-            codes = _bits(self.array, 1) if pa.types.is_boolean(self.array.type) else numbers(self.array)
+            codes = bits(self.array, 1) if pa.types.is_boolean(self.array.type) else numbers(self.array)
         return (np.where(self.missing, 0, codes) if self._has_gaps else codes).astype(np.uint64)
 
     @cached_property
@@ -87,7 +84,7 @@ class Values:
 
     def _meeting_as_text(self, test: ValueTest) -> np.ndarray | None:
         if test.operator in ("in", "not in"):
-            listed = _bits(pc.is_in(self.array, _texts(test.terms)), 1)
+            listed = bits(pc.is_in(self.array, _texts(test.terms)), 1)
             return listed if test.operator == "in" else ~listed
         (limit,) = test.terms
         if test.operator == "unlike":
@@ -105,15 +102,10 @@ class Values:
         """Arrow has RE2 as DuckDB does, but maybe another version. So only the syntax that never changed is tried."""
         if not _STABLE_PATTERN.fullmatch(pattern):
             return None
-        texts, shapes = self.array, None
-        if len(texts) >= SHAPED_ROWS and self._sizes.mean() <= LONGEST_BYTES and (shape := shaper(pattern)):
-            shapes = shape(pa.concat_arrays([texts])).dictionary_encode(null_encoding="encode")
-            texts = shapes.dictionary
         try:
-            unlike = ~_bits(pc.match_substring_regex(texts, rf"\A(?:{pattern})\z"), 1)
+            return ~bits(pc.match_substring_regex(self.array, rf"\A(?:{pattern})\z"), 1)
         except pa.ArrowInvalid:
             return None
-        return unlike if shapes is None else unlike.take(numbers(shapes.indices))
 
     def _number(self, term: Value | int) -> np.generic | None:
         """The term as the array holds its values, if it can be held exactly."""
@@ -141,7 +133,8 @@ def from_numbers(values: np.ndarray, kind: pa.DataType) -> pa.Array:
     return pa.Array.from_buffers(kind, len(values), [None, pa.py_buffer(values)])
 
 
-def _bits(array: pa.Array, buffer: int) -> np.ndarray:
+def bits(array: pa.Array, buffer: int) -> np.ndarray:
+    """A buffer as booleans: 0 says which values are not NULL, and 1 has those of a boolean array."""
     first, skipped = divmod(array.offset, 8)
     packed = np.frombuffer(array.buffers()[buffer], np.uint8, offset=first)
     return np.unpackbits(packed, count=skipped + len(array), bitorder="little")[skipped:].view(bool)

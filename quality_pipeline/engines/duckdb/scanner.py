@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from quality_pipeline.engines.engine import Frame, ParquetFiles, Relation
@@ -25,6 +27,13 @@ MAX_SAMPLED_COLUMNS = 100
 MAX_LISTED_ROWS = 200
 
 
+@dataclass(frozen=True)
+class ParquetFile(ParquetFiles):
+    """Exactly the rows and columns of the one file at `path`, which Arrow can therefore read too."""
+
+    path: Path
+
+
 class DuckDBScanner(Scanner):
     """A scanner that takes shortcuts on large frames and Parquet files."""
 
@@ -34,7 +43,7 @@ class DuckDBScanner(Scanner):
         super().__init__(engine, relation, order)
         self.frame = source.table if isinstance(source, Frame) else None
         self.columnar = isinstance(source, ParquetFiles) and source.size > engine.thresholds.large_bytes
-        self._path = getattr(source, "path", None) if self.columnar else None
+        self._path = source.path if isinstance(source, ParquetFile) and self.columnar else None
         # The first rows that meet a condition: their locators, and any values that were at hand.
         self._located: dict[str, list[Row]] = {}
         if self.frame is not None:
@@ -59,7 +68,10 @@ class DuckDBScanner(Scanner):
                 if (self.frame is not None or column.patterns) and self._is_large():
                     from quality_pipeline.engines.duckdb.value_counts import count_by_value
 
-                    self._counts |= count_by_value(self, column)
+                    if self._path:
+                        self._count_in_arrow(column.conditions)
+                    if self._unknown(dict.fromkeys(column.conditions, ())):
+                        self._counts |= count_by_value(self, column)
 
     def prefetch_samples(self, wanted: Conditions) -> None:
         """One scan finds where each condition's first rows are, and another fetches them."""
@@ -107,33 +119,34 @@ class DuckDBScanner(Scanner):
                 tests.setdefault(source, {})[each] = test
         if not tests or not (self.frame or self._path):
             return
-        from quality_pipeline.engines.duckdb.arrow_scans import as_python, scan_frame, scan_parquet
+        from quality_pipeline.engines.duckdb.arrow_scans import scan_frame, scan_parquet
 
         for each, found in (scan_parquet(self._path, tests) if self._path else scan_frame(self.frame, tests)).items():
-            self._counts[each] = found.count
-            if found.count:
+            self._counts[each] = found.rows
+            if found.rows:
                 self._located[each] = self._as_rows(found.positions)
-                for row, value in zip(self._located[each], as_python(found.values) or (), strict=False):
+                for row, value in zip(self._located[each], found.values, strict=False):
                     row[self.tests[each].column] = value
 
     def _count_if_wide(self, conditions: Conditions) -> None:
         """Most conditions on a wide table are met by no row, which its columns' least and greatest values show."""
-        in_arrow = self._path and len(conditions) > self.engine.thresholds.arrow_conditions
-        if in_arrow and not self._is_large():  # reading all of it is quicker than planning the screens
-            self._count_in_arrow(conditions)
-        screens = {each: self.screens[each] for each in self._unknown(conditions) if each in self.screens}
-        met = []
-        if len(screens) > MAX_COMPARED_CONDITIONS:
+        in_arrow = self._path and len(conditions.keys() & self.tests) > self.engine.thresholds.arrow_conditions
+        with suppress(QueryError):
+            if in_arrow and not self._is_large():  # reading all of it is quicker than planning the screens
+                self._count_in_arrow(conditions)
+                in_arrow = False
+        screened, met = [each for each in self._unknown(conditions) if each in self.screens], []
+        if len(screened) > MAX_COMPARED_CONDITIONS:
+            screens = {each: self.screens[each]() for each in screened}
             found = self.aggregate(screens.values())
             self._counts |= {each: 0 for each, screen in screens.items() if found[screen] in (False, None)}
             met = [each for each, screen in screens.items() if found[screen] is True and self.order]
-        if in_arrow and self._is_large():
+        if in_arrow:
             self._count_in_arrow(self._unknown(conditions))
         # These are all but sure to need a sample, so the scan that counts their rows also finds the first.
-        self._count_and_locate([each for each in met if each not in self._counts])
-
-    def _count_and_locate(self, conditions: Sequence[str]) -> None:
-        for each, both in self._aggregate_each(conditions, self._count_and_positions).items():
+        for each, both in self._aggregate_each(
+            [c for c in met if c not in self._counts], self._count_and_positions
+        ).items():
             if not isinstance(both, QueryError):
                 self._counts[each], self._located[each] = both[0], self._as_rows(both[1])
 
@@ -200,7 +213,10 @@ class DuckDBScanner(Scanner):
             return
         positions = [tuple(row[name] for name in self.order) for row in rows]
         every, fetched = set(positions), [*self.order, *columns]
-        listed = ", ".join(f"({', '.join(map(self.engine.dialect.literal, each))})" for each in every)
+        if self.order[1:]:
+            listed = ", ".join(f"({', '.join(map(self.engine.dialect.literal, each))})" for each in every)
+        else:  # one literal is parsed far quicker than thousands
+            listed = f"SELECT unnest(CAST('{[each for (each,) in every]}' AS BIGINT[]))"
         near = f"{self.order[-1]} BETWEEN {min(each[-1] for each in every)} AND {max(each[-1] for each in every)}"
         found = self.engine.fetch(
             f"SELECT {self.engine.names(fetched)} FROM {self.relation.sql} AS t "

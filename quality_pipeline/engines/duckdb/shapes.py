@@ -18,6 +18,8 @@ from quality_pipeline.engines.re2 import TOKEN, literals
 
 # Texts that are longer on average have many shapes, and would take much memory.
 LONGEST_BYTES = 200
+# So many texts are read at a time, as their shapes then fit a processor's cache.
+TEXT_ROWS = 1 << 15
 
 
 @lru_cache(32)
@@ -54,6 +56,8 @@ def _pairs(substitutes: np.ndarray) -> pa.Array:
 
 
 def _shapes(pairs: pa.Array, texts: pa.Array) -> pa.Array:
+    if texts.get_total_buffer_size() > 1.2 * texts.nbytes:  # a slice has all of the buffer
+        texts = pa.concat_arrays([texts])
     missing, offsets, content = texts.buffers()
     even = pa.py_buffer(b"".join((content or b"", b" ")))
     codes = pa.Array.from_buffers(pa.uint16(), len(even) // 2, [None, even])

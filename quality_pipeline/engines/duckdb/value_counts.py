@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quality_pipeline.contracts.types import INTEGER, STRING
-from quality_pipeline.engines.duckdb.shapes import LONGEST_BYTES, shaper
+from quality_pipeline.engines.duckdb.shapes import LONGEST_BYTES, TEXT_ROWS, shaper
 from quality_pipeline.engines.duckdb.spool import Spool
 from quality_pipeline.engines.scanner import ColumnConditions
 from quality_pipeline.engines.threads import in_order
@@ -21,7 +21,6 @@ if TYPE_CHECKING:
     from quality_pipeline.engines.duckdb.scanner import DuckDBScanner
 
 COPIES = "_qp_value_count"
-BATCH_ROWS = 1 << 15
 
 
 def count_by_value(scanner: DuckDBScanner, column: ColumnConditions) -> dict[str, int]:
@@ -34,9 +33,9 @@ def count_by_value(scanner: DuckDBScanner, column: ColumnConditions) -> dict[str
     if not column.patterns or not (shape := shaper(*column.patterns)):
         return {}
     if values is not None and not original and values.type in (pa.string(), pa.large_string()):
-        texts = (pa.concat_arrays([chunk]) for chunk in values.chunks)  # a slice has all of the buffer
+        texts = iter(values.chunks)
     else:
-        texts = (batch.column(0) for batch in engine.stream(engine.pick(scanner.relation, {name: STRING}), BATCH_ROWS))
+        texts = (batch.column(0) for batch in engine.stream(engine.pick(scanner.relation, {name: STRING}), TEXT_ROWS))
     first = next(texts)
     # Parquet keeps few values in a dictionary, and DuckDB then tries each of them once by itself.
     if first.nbytes > LONGEST_BYTES * len(first) or (scanner.columnar and _are_few(engine, pc.unique(first), first)):
