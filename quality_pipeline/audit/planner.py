@@ -120,7 +120,8 @@ class Planner:
     def _among_repeats(self, plan: Plan, key: list[str], values: Sequence[str]) -> Plan:
         """The plan for a rule that compares the rows of one key, of which only those whose hash repeats need be."""
         violation, rows = plan.violation, self._quarantine.scanner.relation.where(plan.violation.judged)
-        if not (repeated := self._table.repeated(rows, key, self._columns.dialect.hash(values))):
+        hashed = self._columns.dialect.key_hash(values, [*map(self._columns.type, key)])
+        if not (repeated := self._table.repeated(rows, key, hashed)):
             return replace(plan, violation=Violation(violation.judged, "FALSE"), marked=None)
         return replace(plan, marked=marked(rows.where(repeated), [violation]))
 

@@ -135,6 +135,10 @@ class Dialect:
         """A 64-bit hash, equal for equal values. NULLs count, and so do their positions."""
         return f"hash({', '.join(values)})"
 
+    def key_hash(self, values: Sequence[str], kinds: Sequence[ColumnType]) -> str:
+        """A hash that is equal for equal keys, and is compared only with itself. `kinds` are their types, if known."""
+        return self.hash(values)
+
     def digest(self, values: Sequence[str]) -> str:
         """An aggregate that is equal for equal rows, in any order."""
         # DuckDB combines columns' hashes almost linearly; hashing again keeps swapped cells from cancelling out.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import zlib
 from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import TYPE_CHECKING, ClassVar
 
 from quality_pipeline.contracts.types import FLOAT, INTEGER, ColumnType
@@ -64,6 +65,12 @@ class PostgresDialect(Dialect):
 
     def hash(self, values: Sequence[str]) -> str:
         return f"hash_record_extended(ROW({', '.join(values)}), 0)"
+
+    def key_hash(self, values: Sequence[str], kinds: Sequence[ColumnType]) -> str:
+        if set(kinds) != {INTEGER}:
+            return self.hash(values)
+        # Each part's hash seeds the next, which spares building a record for every row.
+        return reduce(lambda seed, value: f"hashint8extended(coalesce({value}, 0), {seed})", values, "0")
 
     def digest(self, values: Sequence[str]) -> str:
         # Through text, as the hash of a decimal ignores its sign and that of an integer folds its halves.
