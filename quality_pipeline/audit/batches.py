@@ -9,17 +9,19 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from quality_pipeline.audit.parsing import Parser
-from quality_pipeline.audit.plain_text import quick_parse, spelt_as_cast
-from quality_pipeline.contracts.types import ColumnType
+from quality_pipeline.audit.plain_text import quick_parse, respelt, short_lengths, spelt_as_cast
+from quality_pipeline.contracts.types import FLOAT, TIMESTAMPTZ, ColumnType
 from quality_pipeline.engines.dialect import DUCKDB
 from quality_pipeline.engines.duckdb.engine import DuckDB
 from quality_pipeline.engines.duckdb.spool import Spool
-from quality_pipeline.engines.engine import Relation, Stream
+from quality_pipeline.engines.engine import Relation, Spooled, Stream
 from quality_pipeline.engines.threads import in_order
 from quality_pipeline.sources.rows import LOCATORS
 
 if TYPE_CHECKING:
     from quality_pipeline.audit.conform import Binding
+
+_LENGTH = "_length"
 
 
 def parse_batches(
@@ -40,11 +42,14 @@ def parse_batches(
         others = [binding for binding in present if quick[binding.name] is None]
         columns: dict[str, pa.Array] = quick | (_parsed_in_sql(engine, cells, others, parser) if others else {})
         for binding in present:
+            if binding.type == TIMESTAMPTZ:  # DuckDB labels its own with the session's zone
+                columns[binding.name] = columns[binding.name].cast(pa.timestamp("us", "UTC"))
             typed, values = cells[binding.source], columns[binding.name]
             if values.null_count > typed.null_count:
                 lost.add(binding.name)
             if binding.original and values is quick[binding.name] and spelt_as_cast(typed, values):
                 implied.add(binding.name)
+                columns |= {binding.original + _LENGTH: short_lengths(typed)} if binding.type == FLOAT else {}
             elif binding.original:
                 columns[binding.original] = typed
         columns |= {name: cells[name] for name in LOCATORS if name in cells}
@@ -54,10 +59,10 @@ def parse_batches(
     computed, kept = {binding.name: binding.value for binding in bindings if not binding.source}, spool.schema.names
     for binding in present:
         if binding.original and binding.name in implied:
-            text = f"t.{DUCKDB.name(binding.name)}::VARCHAR"
+            text = respelt(f"t.{DUCKDB.name(binding.name)}", binding.type, binding.original + _LENGTH)
             computed[binding.original] = f"coalesce({binding.original}, {text})" if binding.original in kept else text
     outputs = {name: (computed.get(name, f"t.{DUCKDB.name(name)}"), kind) for name, kind in types.items()}
-    return engine.select(engine.register(spool), outputs), lost
+    return Spooled(engine.select(engine.register(spool), outputs).sql, types, spool, outputs), lost
 
 
 def _parsed_in_sql(

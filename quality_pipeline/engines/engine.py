@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from quality_pipeline.engines.duckdb.engine import DuckDB
+    from quality_pipeline.engines.duckdb.spool import Spool
 
 # Every statement that an engine runs is logged here, at DEBUG level.
 SQL_LOG = logging.getLogger("quality_pipeline.sql")
@@ -58,6 +59,14 @@ class Stream(Relation):
 
     schema: pa.Schema
     jobs: Iterable[Callable[[], pa.RecordBatch]]
+
+
+@dataclass(frozen=True)
+class Spooled(Relation):
+    """The `outputs` of each row of a spool. Each value that rules judge is the spool's column of the same name."""
+
+    spool: Spool
+    outputs: Mapping[str, tuple[str, ColumnType]]
 
 
 @dataclass(frozen=True)

@@ -44,10 +44,10 @@ def test_row_rules_share_one_query_and_many_samples_two(scans, tmp_path, form):
         return {f"c{index}": {"type": "integer", "required": True, "max": most} for index in range(25)}
 
     passed, queries = scans(data, columns=columns(3))
-    assert passed.ok and len(queries) == (0 if form == "frame" else 1)
+    assert passed.ok and len(queries) == (1 if form == "parquet" else 0)
     failed, queries = scans(data, columns=columns(1))
     assert [row["c7"] for row in failed.check("c7_max").sample] == [2, 3]
-    assert len(queries) == (0 if form == "frame" else 3)
+    assert len(queries) == {"frame": 0, "csv": 1, "parquet": 3}[form]
 
 
 def test_a_key_takes_one_scan_and_more_only_to_confirm_and_show_repeats(scans):

@@ -65,6 +65,20 @@ def scan_frame(table: pa.Table, tests: Tests) -> dict[str, Found]:
         return {}
 
 
+def scan_batches(batches: Iterable[pa.RecordBatch], tests: Tests) -> dict[str, Found]:
+    """The same for batches that are read one after another. Each tested column has a plain type."""
+
+    def scan(batch: pa.RecordBatch, start: int) -> Answers:
+        return _merged(_scan(batch[name], own, start) for name, own in tests.items())
+
+    def jobs(start: int = 0) -> Iterator[partial[Answers]]:
+        for batch in filter(len, batches):
+            yield partial(scan, batch, start)
+            start += len(batch)
+
+    return _answered(_merged(in_order(jobs())))
+
+
 def scan_parquet(path: Path, tests: Tests) -> dict[str, Found]:
     """The same for the columns of a file that every reader takes alike. A fault is left for DuckDB to name."""
     import pyarrow.parquet as pq

@@ -22,7 +22,7 @@ from quality_pipeline.engines.duckdb import bit_sets
 from quality_pipeline.engines.duckdb.scanner import DuckDBScanner
 from quality_pipeline.engines.duckdb.settings import GlobalSettings, Thresholds
 from quality_pipeline.engines.duckdb.spill import spill_folder
-from quality_pipeline.engines.engine import SQL_LOG, Engine, Relation, Stream
+from quality_pipeline.engines.engine import SQL_LOG, Engine, Relation, Spooled, Stream
 from quality_pipeline.engines.native import Returned, first_and_count
 from quality_pipeline.engines.threads import interruptibly
 from quality_pipeline.engines.time_limit import TimeLimit
@@ -195,6 +195,10 @@ class DuckDB(Engine):
         return self.stage(self.select(self.feed(batches.schema, batches), typed))
 
     def scanner(self, relation: Relation, order: Sequence[str] = (), source: Relation | None = None) -> DuckDBScanner:
+        if isinstance(relation, Spooled) and order:
+            from quality_pipeline.engines.duckdb.spool_scanner import SpoolScanner
+
+            return SpoolScanner(self, relation, order)
         return DuckDBScanner(self, relation, order, source)
 
     def membership(self, value: str, numbers: str) -> str | None:

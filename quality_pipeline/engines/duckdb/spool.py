@@ -25,8 +25,9 @@ class Spool:
         self._held: list[pa.RecordBatch] = []
         self._spans: list[tuple[int, int]] = []
         self._file: IO[bytes] | None = None
-        self.schema, size = pa.schema([]), 0
+        self.schema, self.rows, size = pa.schema([]), 0, 0
         for batch in batches:
+            self.rows += len(batch)
             if batch.schema != self.schema:
                 self.schema = pa.unify_schemas([self.schema, batch.schema])
             if size < held_bytes or not self._held:
@@ -35,9 +36,11 @@ class Spool:
             else:
                 self._write(batch)
 
+    def __iter__(self) -> Iterator[pa.RecordBatch]:
+        return map(self._whole, self.stored())
+
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
-        batches = map(self._whole, self.stored())
-        return pa.RecordBatchReader.from_batches(self.schema, batches).__arrow_c_stream__(requested_schema)
+        return pa.RecordBatchReader.from_batches(self.schema, iter(self)).__arrow_c_stream__(requested_schema)
 
     def _write(self, batch: pa.RecordBatch) -> None:
         """Without the columns that have no value."""
