@@ -65,7 +65,7 @@ def test_round_trip_gives_the_same_values_and_dtypes(on_store, tmp_path):
             "Id": pd.array([2**63 - 1, -(2**63), None, 0], "Int64"),
             "ratio": [0.1, 1e-300, None, float("inf")],
             "flag": pd.array([True, False, None, True], "boolean"),
-            'odd "name", ü': pd.array(['a,"b"\r\nc', "", None, " NA "], "str"),
+            'odd "name", ü': pd.array(['a,"b"\r\nc', "", None, " NA "], pd.StringDtype(na_value=float("nan"))),
             "at": pd.to_datetime(["2024-02-29 23:59:59.999999", "1900-01-01", None, "2024-01-01"], format="ISO8601"),
             "zoned": pd.to_datetime(["2024-10-27 00:30Z", "2024-10-27 01:30Z", None, "1970-01-01 00:00Z"]),
             "long": [Decimal("12345678901234567890.123456789"), Decimal("-0.000000001"), None, Decimal(0)],
@@ -76,7 +76,8 @@ def test_round_trip_gives_the_same_values_and_dtypes(on_store, tmp_path):
     frame.assign(**extra).to_pickle(tmp_path / "frame.pickle")
     assert frames(on_store, f"pd.read_pickle({str(tmp_path / 'frame.pickle')!r})").outcomes() == {"t": "published"}
 
-    expected = frame.assign(short=[0.07, -1.15, None, 99.99], day=pd.Timestamp("2024-01-02").as_unit("us"))
+    expected = frame.assign(short=[0.07, -1.15, None, 99.99], day=pd.Timestamp("2024-01-02"))
+    expected = expected.astype({"at": "datetime64[us]", "zoned": "datetime64[us, UTC]", "day": "datetime64[us]"})
     pd.testing.assert_frame_equal(
         on_store.store.read("t").sort_values("order", ignore_index=True), expected, check_exact=True
     )
