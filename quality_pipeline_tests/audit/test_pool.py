@@ -1,5 +1,7 @@
 """Frames are validated in a database that is used again, which must change no verdict."""
 
+import gc
+import logging
 import os
 import subprocess
 import sys
@@ -35,6 +37,30 @@ def test_the_database_stays_and_what_an_engine_made_does_not():
         engine.execute("DROP SCHEMA marker")
         assert engine.fetch("SHOW ALL TABLES") == []
         assert engine.fetch("SELECT current_setting('TimeZone')") == [("UTC",)]
+
+
+def test_a_connection_that_serves_again_sees_only_the_new_frames_and_keeps_none(caplog):
+    contract = qp.Contract(columns={"n": {"references": "parent.n"}}, checks=[{"name": "low", "expect": "n < 'c'"}])
+
+    def failing(children, parents):
+        frame, parent = (pa.table({"n": list(letters)}) for letters in (children, parents))
+        result = qp.validate(frame, contract, references={"parent": parent})
+        return [result.check(name).failed_rows for name in ("n_references", "low")]
+
+    assert failing("abc", "a") == [2, 1]
+    gc.collect()
+    held = pa.total_allocated_bytes()
+    with caplog.at_level(logging.DEBUG, "quality_pipeline.sql"):
+        assert [failing("a", "abc"), failing("xyz" * 1000, "x")] == [[0, 0], [2000, 3000]]
+    gc.collect()
+    assert pa.total_allocated_bytes() <= held
+    assert all(sql.startswith("SELECT") for sql in caplog.messages)
+
+
+def test_a_connection_does_not_serve_another_time_zone():
+    for zone in ("Asia/Tokyo", "UTC"):
+        with pooled_duckdb(zone) as engine:
+            assert engine.fetch("SELECT current_setting('TimeZone')") == [(zone,)]
 
 
 def test_each_thread_gets_its_own_verdict():
