@@ -24,6 +24,7 @@ from quality_pipeline.runner.groups import Place
 from quality_pipeline.runner.preparation import is_prepared
 from quality_pipeline.runner.references import key_holders, locked_with, orphans
 from quality_pipeline.runner.staging import Stager
+from quality_pipeline.stores.kept_open import count_use
 from quality_pipeline.stores.transaction import Transaction
 
 
@@ -65,6 +66,7 @@ class Batcher:
                 return
             if not self._may_join(request, last, transaction) or not (attempt := self._stage(request, transaction)):
                 return
+            count_use()
             yield attempt
             if not _is_settled(attempt):
                 return

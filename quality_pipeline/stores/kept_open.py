@@ -57,6 +57,12 @@ def close_kept() -> None:
         kept.close()
 
 
+def count_use() -> None:
+    """Note a step that shares another's use of what is open. It saves an opening too, and so lengthens the gap."""
+    if (kept := _kept.get()) and kept.in_use:
+        kept.uses += 1
+
+
 @contextmanager
 def kept_open(
     key: Hashable, opening: Callable[[], AbstractContextManager[T]], sound: Callable[[T], bool]

@@ -3,7 +3,10 @@
 import logging
 import random
 import re
+import subprocess
+import sys
 import threading
+import time
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from pprint import pformat
@@ -16,8 +19,11 @@ from quality_pipeline.project.graph import load_project
 from quality_pipeline.runner.batches import BatchLimits
 from quality_pipeline.runner.observer import Observer
 from quality_pipeline.runner.runner import Runner
+from quality_pipeline.stores.kept_open import keeping_open
 from quality_pipeline_tests.folders import Folder
 from quality_pipeline_tests.stores.fixtures import fresh_url
+from quality_pipeline_tests.stores.outsiders import query
+from quality_pipeline_tests.stores.test_kept_open import CLIENT
 
 ALONE, UNTIMED = BatchLimits(steps=1), BatchLimits(seconds=3600)
 FIRST, NOW = date(2024, 1, 1), datetime(2024, 6, 1, tzinfo=UTC)
@@ -148,6 +154,24 @@ def test_a_range_takes_as_many_commits_as_its_limits_ask_for(tmp_path, caplog, l
     assert len(folder.rows("t")) == 4
 
 
+@pytest.mark.parametrize("steps", ["partitions", "tables"])
+def test_further_steps_add_no_session_and_no_statement_on_the_records(tmp_path, caplog, steps):
+    def cost(count):
+        chain = {f"t{n}.sql": f"SELECT * FROM t{n - 1}" if n else "SELECT 1 AS n" for n in range(count)}
+        folder = Folder(tmp_path / str(count)).write(simple(count) if steps == "partitions" else chain)
+        run = "\n".join(statements(caplog, lambda: folder.build(limits=UNTIMED)))
+        return [run.count(text) for text in ("current_database()", "_quality_state", "_quality_history")]
+
+    assert all(few := cost(2)) and cost(5) == few
+
+
+def test_a_finding_has_a_query_over_the_published_input(tmp_path):
+    files = {"a.sql": "SELECT -1 AS n", "b.sql": "SELECT * FROM a", "b.yml": "columns: {n: {min: 0}}"}
+    folder = Folder(tmp_path).write(files)
+    sql = folder.build(limits=UNTIMED)["b"].check("n_min").sql
+    assert len(query(folder.url, sql)) == 1
+
+
 def test_a_bad_day_holds_back_only_itself_and_what_reads_it(tmp_path, caplog):
     folder = Folder(tmp_path).write(simple(3) | {"2024-01-02.csv": "day,n\n2024-01-02,-1\n"})
     folder.write({"u.sql": "SELECT * FROM t", "u.yml": daily(3) + "}\ncolumns: {day: {type: date}}"})
@@ -159,10 +183,41 @@ def test_a_bad_day_holds_back_only_itself_and_what_reads_it(tmp_path, caplog):
     assert [day.day for day, _ in folder.rows("u")] == [1, 3]
 
 
-def requests_of(folder):
+def one_after_another(runner, folder):
+    """The outcome of each partition of `t`, as it is built."""
     project = load_project(folder.path)
     table = project.table("t")
-    return [Request(project, table, window.key) for window in table.contract.partitions.complete(NOW)]
+    requests = [Request(project, table, window.key) for window in table.contract.partitions.complete(NOW)]
+    return (runner.build(request, requests[at + 1 :]).result.outcome for at, request in enumerate(requests))
+
+
+def test_an_interrupted_range_keeps_whole_batches_and_goes_on_from_there(folder):
+    class Interrupting(Observer):
+        def started(self, label):
+            if label == "t[2024-01-04]":
+                raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        list(
+            one_after_another(Runner(folder.store, Interrupting(), replace(UNTIMED, steps=2)), folder.write(simple(4)))
+        )
+    assert [day.day for day, _ in folder.rows("t")] == [1, 2]
+    assert list(folder.outcomes().values()) == ["unchanged", "unchanged", "published", "published"]
+
+
+@pytest.mark.slow
+def test_an_outside_client_gets_its_turn_during_a_range(tmp_path):
+    class Slow(Observer):
+        def started(self, label):
+            time.sleep(0.15)
+
+    folder = Folder(tmp_path).write(simple(150))
+    with keeping_open():
+        outcomes = one_after_another(Runner(folder.store, Slow()), folder)
+        next(outcomes)
+        client = subprocess.Popen([sys.executable, "-c", CLIENT, folder.store.path, "60"])
+        got_in = any(client.poll() == 0 for _ in outcomes)
+    assert client.wait() == 0 and got_in
 
 
 def test_a_file_that_changes_before_the_commit_fails_alone(folder):
@@ -172,8 +227,7 @@ def test_a_file_that_changes_before_the_commit_fails_alone(folder):
                 file = folder.path / "2024-01-02.csv"
                 file.write_text(file.read_text() + "2024-01-02,2\n")
 
-    runner, requests = Runner(folder.store, Overwriting(), UNTIMED), requests_of(folder.write(simple(3)))
-    outcomes = [runner.build(request, requests[at + 1 :]).result.outcome for at, request in enumerate(requests)]
+    outcomes = list(one_after_another(Runner(folder.store, Overwriting(), UNTIMED), folder.write(simple(3))))
     assert outcomes == ["published", "crashed", "published"]
     assert [day.day for day, _ in folder.rows("t")] == [1, 3]
 
