@@ -35,6 +35,7 @@ def store(tmp_path):
 def test_the_tables_of_a_build_share_an_opening(tmp_path):
     """A commit is in the write-ahead log until the file is closed."""
     folder = Folder(tmp_path).write({f"t{number}.sql": f"SELECT {number} AS n" for number in range(4)})
+    folder.write({"t0.yml": "publish_with: [t1]", "t2.yml": "publish_with: [t3]"})  # which no batch takes in
     log, sizes, logger = tmp_path / "warehouse.duckdb.wal", [], logging.getLogger("quality_pipeline.sql")
 
     def note(record):
