@@ -102,14 +102,14 @@ def formats(scratch: Path) -> None:
     import openpyxl
 
     contract = written(scratch / "formats", {"payments.yml": COLUMNS}) / "payments.yml"
-    for rows in (SIZES[0], SIZES[1] // 20):
+    for rows in (SIZES[0], SIZES[1] // 40):
         book = openpyxl.Workbook(write_only=True)
         sheet, found = book.create_sheet(), duckdb.sql(payments(rows))
         for row in (found.columns, *found.fetchall()):
             sheet.append(row)
         book.save(file := contract.with_name("payments.xlsx"))
         timed(f"{rows:,} payments: `check` of a workbook", "check", file, "--contract", contract)
-    for rows in (SIZES[0], SIZES[1] // 2):
+    for rows in (SIZES[0], SIZES[1] // 4):
         for kind, name, options in (("JSON lines", "p.jsonl", ""), ("a JSON array", "p.json", "(ARRAY true)")):
             file = deliver(contract.with_name(name), payments(rows), options)
             timed(f"{rows:,} payments: `check` of {kind}", "check", file, "--contract", contract)
@@ -126,8 +126,9 @@ def open_tables(scratch: Path) -> None:
         for day, title in enumerate((None, f"{of} `build`, 1% changed")):
             deliver(folder / "payments.parquet", payments(rows, day))
             timed(title, "build", folder, variables=variables)
-        timed(f"{of} `diff`", "diff", "payments", folder, variables=variables)
-        timed(f"{of} `rollback`", "rollback", "payments", folder, "--reason=timing", variables=variables)
+        if rows == SIZES[1]:  # of few rows, each takes as long as the build: all is imports
+            timed(f"{of} `diff`", "diff", "payments", folder, variables=variables)
+            timed(f"{of} `rollback`", "rollback", "payments", folder, "--reason=timing", variables=variables)
 
 
 def interfaces(scratch: Path) -> None:
