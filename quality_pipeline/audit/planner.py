@@ -115,11 +115,15 @@ class Planner:
             self._table.opposites[all_of(rule.judged(columns))] = [columns.missing(part) for part in rule.parts]
         key = [] if rule.expressions else [columns.binding(part).name for part in rule.parts]
         plan = Plan(rule, violation, show, origin, marked(rows, [violation]))
-        return plan if others else self._among_repeats(plan, key, rule.key_values(columns))
+        # Telling blank text from the rest costs more than hashing it.
+        complete = key and all(self._table.always(columns.present(part)) for part in key)
+        values = [*map(columns.value, key)] if complete else rule.key_values(columns)
+        return plan if others else self._among_repeats(plan, key, values)
 
     def _among_repeats(self, plan: Plan, key: list[str], values: Sequence[str]) -> Plan:
         """The plan for a rule that compares the rows of one key, of which only those whose hash repeats need be."""
-        violation, rows = plan.violation, self._quarantine.scanner.relation.where(plan.violation.judged)
+        violation, rows = plan.violation, self._quarantine.scanner.relation
+        rows = rows if self._table.always(violation.judged) else rows.where(violation.judged)
         hashed = self._columns.dialect.key_hash(values, [*map(self._columns.type, key)])
         if not (repeated := self._table.repeated(rows, key, hashed)):
             return replace(plan, violation=Violation(violation.judged, "FALSE"), marked=None)

@@ -83,6 +83,10 @@ class Scanner:
             raise self._counts[condition]
         return int(self._counts[condition])
 
+    def always(self, condition: str) -> bool:
+        """Whether the counts so far show that every row meets the condition."""
+        return self._opposite(condition) == "FALSE"
+
     def sample(self, condition: str, columns: Sequence[str]) -> list[Row]:
         """The first few rows that meet the condition."""
         sort = self.engine.dialect.reorders(condition)

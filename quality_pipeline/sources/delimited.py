@@ -95,7 +95,7 @@ def _runs(chunks: Iterable[Chunk], size: int) -> Iterator[list[Chunk]]:
         except SourceError as error:
             faults.append(error)
 
-    yield from batched(until_fault(), attrgetter("size"), size * 3 // 4)
+    yield from batched(until_fault(), attrgetter("size"), size // 2)
     if faults:
         raise faults[0]
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from duckdb import DuckDBPyConnection
 
+from quality_pipeline.engines.threads import THREADS
 from quality_pipeline.names import NameSet
 
 MEMORY_BYTES, THREAD_BYTES = 512_000_000, 64_000_000
@@ -67,5 +68,5 @@ class Thresholds:
     most_bit_sets: int = 2_000
     # How much a scratch file holds in memory before it uses the disk.
     held_bytes: int = 8 << 20
-    # The size of a batch of text, and of a batch of hashes.
-    batch_bytes: int = 4 << 20
+    # The size of a batch of text, and of a batch of hashes. Each thread has one in hand, so few can afford larger ones.
+    batch_bytes: int = (16 << 20) // max(THREADS, 2)
