@@ -42,11 +42,20 @@ def interruptibly(call: Callable[[], Result], interrupt: Callable[[], None]) -> 
     if threading.current_thread() is not threading.main_thread():
         with cancellable(interrupt):
             return call()
-    future = _caller(os.getpid()).submit(call)
-    try:
+    future: Future[Result] = Future()
+
+    def run() -> None:
+        if future.set_running_or_notify_cancel():
+            try:
+                future.set_result(call())
+            except BaseException as error:
+                future.set_exception(error)
+
+    try:  # the handler may raise within `submit`, once the call has begun
+        _caller(os.getpid()).submit(run)
         return future.result()
     finally:
-        while not future.done():  # an interrupt between two statements stops neither
+        while not future.cancel() and not future.done():  # an interrupt between two statements stops neither
             interrupt()
             wait([future], 0.05)
 
