@@ -72,7 +72,7 @@ def _to_arrow(values: Any) -> Any:
     if values.dtype == object:
         # Arrow would silently drop the time of a datetime among dates, or the zone of one among naive ones.
         present = values.dropna().to_numpy()
-        kinds = set(map(type, present))
+        kinds = {str if kind is np.str_ else kind for kind in set(map(type, present))}
         zoned = any(hasattr(kind, "tzinfo") for kind in kinds)
         if len(kinds) > 1 or (zoned and len({value.tzinfo is None for value in present}) > 1):
             raise TypeError

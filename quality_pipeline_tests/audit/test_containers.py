@@ -3,6 +3,8 @@
 import json
 from datetime import UTC, datetime
 
+import numpy as np
+import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pyarrow.csv
@@ -96,3 +98,10 @@ def test_a_float_metric_meets_its_bound_but_for_noise(amounts, bound, holds):
 def test_a_far_future_value_does_not_make_a_table_fresh(day, fresh):
     table, checks = pa.table({"at": [datetime(2020, 1, 1), day]}), [{"fresh": {"column": "at", "within": "1h"}}]
     assert bool(flagged(table, timezone="UTC", checks=checks)) != fresh
+
+
+@pytest.mark.parametrize("dtype", [object, None], ids=["as in pandas 2", "inferred"])
+def test_text_from_numpy_is_text_like_any_other(dtype):
+    frame = pd.DataFrame({"n": [np.str_("1"), "2", None]}, dtype=dtype)
+    assert qp.validate(frame, qp.Contract(columns={"n": {"type": "string", "allowed": ["1", "2"]}})).ok
+    assert qp.validate(frame, qp.Contract(columns={"n": {"type": "integer"}})).check("schema").status == "failed"
