@@ -53,8 +53,10 @@ def test_check_by_columns(tmp_path):
 def test_duckdb_does_not_compare_every_pair_of_many_conditions(caplog):
     count = MAX_COMPARED_CONDITIONS + 1
     table = pa.table({f"c{index}": [-1, None, -(index % 2)] for index in range(count)})
+    # With `where`, a rule is left to SQL rather than tried in Arrow.
+    columns = {name: {"min": {"value": 0, "where": f"{name} < 9"}} for name in table.column_names}
     with caplog.at_level(logging.DEBUG, "quality_pipeline.sql"):
-        result = qp.validate(table, bounded(count))
+        result = qp.validate(table, qp.Contract(columns=columns))
     found = [[row["_row"] for row in result.check(f"c{index}_min").sample] for index in range(count)]
     assert found == [[0, 2] if index % 2 else [0] for index in range(count)]
     with duckdb.connect() as replay:
