@@ -5,7 +5,7 @@ from pathlib import Path
 
 import quality_pipeline as qp
 
-_SHORTCUTS = ("engines.duckdb.arrow_scans", "engines.duckdb.value_counts", "audit.arrow_casts", "audit.batches")
+_SHORTCUTS = ("engines.duckdb.arrow_scans", "engines.duckdb.value_counts", "audit.arrow_casts")
 
 
 def declaration(job):
@@ -27,7 +27,9 @@ def prepare(job):
     reader = {"pandas": "frames", "csv": "delimited", "parquet": "parquet", "postgres": "tables"}[job.form]
     for module in (f"sources.{reader}", *_SHORTCUTS):  # imports are timed for no tool
         importlib.import_module(f"quality_pipeline.{module}")
-    if job.form == "parquet":
+    if job.form == "csv":
+        importlib.import_module("quality_pipeline.audit.batches")
+    elif len(job.types) > 100:
         importlib.import_module("pyarrow.parquet")
     data = job.frame() if job.form == "pandas" else qp.open_store(job.url) if job.url else job.path
     references = {"parent": job.parent} if job.parent else None

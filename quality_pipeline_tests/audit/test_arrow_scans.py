@@ -155,9 +155,7 @@ def test_a_wide_file_has_the_samples_of_its_copy(tmp_path, caplog, large_rows):
     assert [found.check(f"{name}_max").failed_rows for name in table.column_names] == (cells > 17).sum(axis=1).tolist()
 
 
-def test_a_file_of_text_that_is_not_utf_8_is_refused_as_without_arrow(tmp_path):
-    texts = pa.array([b"a\xff", *(b"%06d" % row for row in range(SHAPED_ROWS))]).view(pa.string())
-    pq.write_table(pa.table({"c": texts}), path := tmp_path / "t.parquet", write_statistics=False)
-    contract = qp.Contract(columns={"c": {"max_length": 9}})
-    found = validate_with(Thresholds(large_bytes=0, arrow_conditions=0), path, contract)
-    assert found.check("c_max_length").status == "error"
+@pytest.mark.parametrize("name", ["_qp_row", "_qp_line"])
+def test_a_column_may_have_the_name_of_a_locator(name):
+    found = qp.validate(pa.table({name: [7, 8], "n": [1, 2]}), qp.Contract(columns={"n": {"max": 1}})).check("n_max")
+    assert (found.failed_rows, [row["n"] for row in found.sample]) == (1, [2])

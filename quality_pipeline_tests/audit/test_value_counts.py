@@ -77,7 +77,7 @@ def test_a_file_goes_by_shape_unless_it_has_a_dictionary(tmp_path, caplog, disti
         result = validate_with(Thresholds(large_bytes=0), tmp_path, contract)
     assert [result.check(f"code_{rule}").failed_rows for rule in ("required", "pattern", "max_length")] == [2, 2, 1]
     assert [row["code"] for row in result.check("code_pattern").sample] == ["c000001", "C0000001"]
-    assert any("C?[0-9]" in sql and "count(" in sql for sql in caplog.messages) != by_shape
+    assert any(COPIES in sql for sql in caplog.messages) == by_shape
 
 
 @pytest.mark.integration

@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import accumulate, chain
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,13 +15,10 @@ from quality_pipeline.contracts.types import STRING
 from quality_pipeline.engines.duckdb.arrow_values import Values, numbers
 from quality_pipeline.engines.duckdb.frames import BATCH_ROWS, PLAIN, is_plain
 from quality_pipeline.engines.duckdb.repeats import repeated_in
-from quality_pipeline.engines.duckdb.shapes import LONGEST_BYTES, TEXT_ROWS, shaper
+from quality_pipeline.engines.duckdb.shapes import LONGEST_BYTES, shaper
 from quality_pipeline.engines.scanner import SAMPLE_ROWS, ValueTest
 from quality_pipeline.engines.threads import in_order
 from quality_pipeline.names import NameSet
-
-if TYPE_CHECKING:
-    import pyarrow.parquet as pq
 
 # For each column of the input, the tests of its conditions.
 Tests = Mapping[str, Mapping[str, ValueTest]]
@@ -32,6 +29,7 @@ THREADED_ROWS = 20_000
 FILE_COLUMNS = 32
 # From this many texts on, a pattern is tried on their shapes.
 SHAPED_ROWS = 4_096
+_FILE_TYPES = (pa.int64(), pa.int32(), pa.float64(), pa.date32())
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -80,52 +78,37 @@ def scan_batches(batches: Iterable[pa.RecordBatch], tests: Tests) -> dict[str, F
 
 
 def scan_parquet(path: Path, tests: Tests) -> dict[str, Found]:
-    """The same for the columns of a file that every reader takes alike. A fault is left for DuckDB to name."""
+    """The same for a file's numbers and dates, which every reader takes alike. A fault is left for DuckDB to name."""
     import pyarrow.parquet as pq
 
-    def scan(names: list[str], rows: int, group: int, start: int) -> Iterator[Answers]:
+    def scan(names: list[str], group: int, start: int) -> Iterator[Answers]:
         with pq.ParquetFile(path, metadata=footer, pre_buffer=False, buffer_size=1 << 20) as file:
-            for batch in file.iter_batches(rows, [group], names, use_threads=False):
-                yield from (_scan(batch[name], tests[name], start, trusted=False) for name in names)
+            for batch in file.iter_batches(BATCH_ROWS, [group], names, use_threads=False):
+                yield from (_scan(batch[name], tests[name], start) for name in names)
                 start += len(batch)
 
     try:
         footer = pq.read_metadata(path)
+        schema = footer.schema.to_arrow_schema()
+        if len(NameSet(schema.names)) < len(schema):
+            return {}
+        names = [each.name for each in schema if each.name in tests and each.type in _FILE_TYPES]
         sizes = [footer.row_group(group).num_rows for group in range(footer.num_row_groups)]
         jobs = (
-            partial(_merged, scan(names, rows, group, start))
-            for names, rows in _read_together(footer, tests)
-            for group, start in enumerate(accumulate(sizes[:-1], initial=0))
-            if sizes[group]
+            partial(_merged, scan(names[first : first + FILE_COLUMNS], group, start))
+            for first in range(0, len(names), FILE_COLUMNS)
+            for group, (size, start) in enumerate(zip(sizes, accumulate(sizes, initial=0), strict=False))
+            if size
         )
-        return _answered(_merged(in_order(jobs))) if footer.num_rows else {}
+        return _answered(_merged(in_order(jobs)))
     except (OSError, pa.ArrowException):
         return {}
 
 
-def _read_together(footer: pq.FileMetaData, wanted: Container[str]) -> Iterator[tuple[list[str], int]]:
-    """Groups of the wanted columns, each with the number of rows to read at a time."""
-    schema, first = footer.schema.to_arrow_schema(), footer.row_group(0)
-    if len(NameSet(schema.names)) < len(schema):
-        return
-    kinds = {each.name: each.type for each in schema if each.name in wanted}
-    fixed = [name for name, kind in kinds.items() if kind in (pa.int64(), pa.int32(), pa.float64(), pa.date32())]
-    yield from ((fixed[start : start + FILE_COLUMNS], BATCH_ROWS) for start in range(0, len(fixed), FILE_COLUMNS))
-    if texts := {name for name, kind in kinds.items() if kind in (pa.string(), pa.large_string())}:
-        for chunk in map(first.column, range(first.num_columns)):
-            # Less than a length for each text means a dictionary, whose values DuckDB tries only once.
-            size = chunk.total_uncompressed_size / max(chunk.num_values, 1)
-            if chunk.path_in_schema in texts and 4 < size <= LONGEST_BYTES:
-                texts.remove(chunk.path_in_schema)
-                yield [chunk.path_in_schema], TEXT_ROWS
-
-
-def _scan(array: pa.Array, tests: Mapping[str, ValueTest], start: int, *, trusted: bool = True) -> Answers:
-    """One batch of a column, whose first row is at `start`. Text that is not `trusted` to be UTF-8 may raise."""
+def _scan(array: pa.Array, tests: Mapping[str, ValueTest], start: int) -> Answers:
+    """One batch of a column, whose first row is at `start`."""
     shapes = _distinct_shapes(array, tests.values())
     values = Values(array if shapes is None else shapes.dictionary)
-    if not trusted:
-        values.array.validate(full=True)
 
     def found(met: np.ndarray) -> Found:
         if shapes is not None and met.any():

@@ -41,7 +41,10 @@ class DuckDBScanner(Scanner):
 
     def __init__(self, engine: DuckDB, relation: Relation, order: Sequence[str], source: Relation | None) -> None:
         super().__init__(engine, relation, order)
-        self.frame = source.table if isinstance(source, Frame) else None
+        self.frame = None
+        # A column that has a locator's name would leave the rows' positions in doubt.
+        if isinstance(source, Frame) and len(order) == 1 and list(source.columns) == source.table.column_names:
+            self.frame = source.table
         self.columnar = isinstance(source, ParquetFiles) and source.size > engine.thresholds.large_bytes
         self._path = source.path if isinstance(source, ParquetFile) and self.columnar else None
         # The first rows that meet a condition: their locators, and any values that were at hand.
@@ -68,10 +71,7 @@ class DuckDBScanner(Scanner):
                 if (self.frame is not None or column.patterns) and self._is_large():
                     from quality_pipeline.engines.duckdb.value_counts import count_by_value
 
-                    if self._path:
-                        self._count_in_arrow(column.conditions)
-                    if self._unknown(dict.fromkeys(column.conditions, ())):
-                        self._counts |= count_by_value(self, column)
+                    self._counts |= count_by_value(self, column)
 
     def prefetch_samples(self, wanted: Conditions) -> None:
         """One scan finds where each condition's first rows are, and another fetches them."""
@@ -144,9 +144,8 @@ class DuckDBScanner(Scanner):
         if in_arrow:
             self._count_in_arrow(self._unknown(conditions))
         # These are all but sure to need a sample, so the scan that counts their rows also finds the first.
-        for each, both in self._aggregate_each(
-            [c for c in met if c not in self._counts], self._count_and_positions
-        ).items():
+        met = [each for each in met if each not in self._counts]
+        for each, both in self._aggregate_each(met, self._count_and_positions).items():
             if not isinstance(both, QueryError):
                 self._counts[each], self._located[each] = both[0], self._as_rows(both[1])
 

@@ -18,8 +18,6 @@ from quality_pipeline.engines.re2 import TOKEN, literals
 
 # Texts that are longer on average have many shapes, and would take much memory.
 LONGEST_BYTES = 200
-# So many texts are read at a time, as their shapes then fit a processor's cache.
-TEXT_ROWS = 1 << 15
 
 
 @lru_cache(32)

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quality_pipeline.contracts.types import INTEGER, STRING
-from quality_pipeline.engines.duckdb.shapes import LONGEST_BYTES, TEXT_ROWS, shaper
+from quality_pipeline.engines.duckdb.shapes import LONGEST_BYTES, shaper
 from quality_pipeline.engines.duckdb.spool import Spool
 from quality_pipeline.engines.scanner import ColumnConditions
 from quality_pipeline.engines.threads import in_order
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
     from quality_pipeline.engines.duckdb.scanner import DuckDBScanner
 
 COPIES = "_qp_value_count"
+# So many texts are read at a time, as their shapes then fit a processor's cache.
+TEXT_ROWS = 1 << 15
 
 
 def count_by_value(scanner: DuckDBScanner, column: ColumnConditions) -> dict[str, int]:
