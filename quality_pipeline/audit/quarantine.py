@@ -43,9 +43,11 @@ class Quarantine:
         self.plans += plans
         violations = [plan.violation for plan in plans]
         held, compares_rows = f"({self._held} OR {any_of(violations)})", any(each.mark for each in violations)
-        self._held = held if compares_rows else self._positions(self.scanner.relation, held) or held
-        if compares_rows or (self._locators and engine.dialect.reorders(self._held)):
-            # Staged, so that the rows keep their order and every later query agrees on which copy of a key came first.
+        remembered = None if compares_rows else self.scanner.remember(self.scanner.relation.where(held))
+        self._held = remembered or held
+        may_differ = compares_rows or (not remembered and any(plan.rule.is_volatile for plan in plans))
+        if may_differ or (self._locators and engine.dialect.reorders(self._held)):
+            # Staged, so that the rows keep their order, and later queries agree on the time and on a key's first copy.
             rows, flag = marked(self.scanner.relation, violations), f"_qp_held_{len(self.plans)}"
             outputs = {name: (f"t.{engine.dialect.name(name)}", kind) for name, kind in rows.columns.items()}
             ordered = engine.select(rows.sql, outputs | {flag: (held, BOOLEAN)}, _order_by(self._locators))
@@ -62,13 +64,8 @@ class Quarantine:
 
     def _by_position(self, plan: Plan) -> Plan:
         """The plan without its join or window, if the engine can remember where its failing rows are."""
-        positions = plan.marked and self._positions(plan.marked, plan.violation.condition)
+        positions = plan.marked and self.scanner.remember(plan.marked.where(plan.violation.condition))
         return replace(plan, violation=Violation("TRUE", positions), marked=None) if positions else plan
-
-    def _positions(self, rows: Relation, condition: str) -> str | None:
-        if not self._locators:
-            return None
-        return self._engine.remember(rows.where(condition), self.scanner.relation, self._locators)
 
     def _with_reasons(
         self, plans: Sequence[Plan], bindings: Iterable[Binding], locators: Sequence[str], failing: str

@@ -111,6 +111,10 @@ class Scanner:
         """As `Engine.repeated`, for some of the relation's rows. `key` has the hashed columns, if it is just those."""
         return self.engine.repeated(rows, hashed, self.count("TRUE"))
 
+    def remember(self, chosen: Relation) -> str | None:
+        """As `Engine.remember`, for some of the relation's rows."""
+        return self.engine.remember(chosen, self.relation, self.order) if self.order else None
+
     def _opposite(self, condition: str) -> str:
         if not (parts := self.opposites.get(condition)):
             return ""

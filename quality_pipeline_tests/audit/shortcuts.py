@@ -19,6 +19,7 @@ TINY = Thresholds(
     held_bytes=16,
     batch_bytes=24,
     bit_set_rows=3,
+    remembered_rows=0,
 )
 NO_BIT_SETS = replace(TINY, bit_set_range=0, most_bit_sets=0)
 

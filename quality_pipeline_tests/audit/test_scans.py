@@ -60,7 +60,8 @@ def test_quarantine_evaluates_a_pattern_no_more_often_for_a_key(caplog):
     columns = {"id": {"unique": True}, "code": {"pattern": "[a-z]+"}}
     contract = qp.Contract(columns=columns, on_failure="quarantine", max_quarantined="100%")
     with caplog.at_level(logging.DEBUG, "quality_pipeline.sql"):
-        result = qp.validate(pa.table({"id": [1, 1, 2, 2], "code": ["a", "b", "c", "#"]}), contract)
+        rows = pa.table({"id": [1, 1, 2, 2], "code": ["a", "b", "c", "#"]})
+        result = validate_with(Thresholds(remembered_rows=0), rows, contract)
     assert result.quarantined == 3
     assert sum("[a-z]+" in sql for sql in caplog.messages) == 1  # to set aside
 
@@ -123,10 +124,23 @@ def test_quarantine_copies_no_rows_however_many_files_and_rows_there_are(tmp_pat
         pq.write_table(pa.table({"id": values}), tmp_path / f"{name}.parquet")
     contract = qp.Contract(columns={"id": {"min": 0, "unique": True}}, on_failure="quarantine")
     every = [value for name in sorted(ids) for value in ids[name]]
-    with DuckDB(thresholds=Thresholds(bit_set_rows=2)) as engine, caplog.at_level("DEBUG", "quality_pipeline.sql"):
+    with (
+        DuckDB(thresholds=Thresholds(bit_set_rows=2, remembered_rows=0)) as engine,
+        caplog.at_level("DEBUG", "quality_pipeline.sql"),
+    ):
         rows = read_data(engine, str(tmp_path / "*.parquet"), contract, "t")
         found = audit(rows, contract, AuditContext(table="t", parents=None))
         kept = engine.stream(found.accepted).read_all()["id"].to_pylist()
     assert sorted(kept) == sorted(value for value in every if value >= 0 and every.count(value) == 1)
     assert 9 < found.quarantined == len(every) - len(kept)
     assert not [line for line in caplog.messages if line.startswith("CREATE TEMP TABLE") and "AS SELECT *" in line]
+
+
+def test_a_rule_that_gives_another_verdict_each_time_sets_rows_aside_once():
+    contract = qp.Contract(checks=[{"expect": "id < 0 OR random() < 0.5", "name": "luck"}], on_failure="quarantine")
+    with DuckDB() as engine:
+        found = audit(
+            read_frame(engine, pa.table({"id": range(200)}), "t"), contract, AuditContext(table="t", parents=None)
+        )
+        kept, aside = (engine.stream(rows).read_all()["id"].to_pylist() for rows in (found.accepted, found.quarantine))
+    assert sorted(kept + aside) == list(range(200)) and len(aside) == found.quarantined

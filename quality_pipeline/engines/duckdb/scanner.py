@@ -111,6 +111,9 @@ class DuckDBScanner(Scanner):
                 return f"{self._position} IN ({', '.join(map(str, found))})" if len(found) else None
         return super().repeated(rows, key, hashed)
 
+    def remember(self, chosen: Relation) -> str | None:
+        return super().remember(chosen) if self.count("TRUE") > self.engine.thresholds.remembered_rows else None
+
     def _count_in_arrow(self, conditions: Iterable[str]) -> None:
         """Count and locate the rows of those conditions that are value tests on columns of the input."""
         tests: dict[str, dict[str, ValueTest]] = {}
