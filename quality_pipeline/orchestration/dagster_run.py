@@ -116,7 +116,10 @@ class DagsterRuns:
 
 @contextmanager
 def passing_signals_on() -> Iterator[None]:
-    """Raise a signal again after the block. Dagster takes one for the end of a single run, or drops it."""
+    """Raise a signal again after the block. Dagster takes one for the end of a single run, or drops it.
+
+    Dagster also leaves SIGTERM with the handler of SIGINT, which a script's background job ignores.
+    """
     if threading.current_thread() is not threading.main_thread():
         yield
         return
@@ -124,10 +127,11 @@ def passing_signals_on() -> Iterator[None]:
     with listening, writing:
         listening.setblocking(False)
         writing.setblocking(False)
-        before = signal.set_wakeup_fd(writing.fileno())
+        before, on_sigterm = signal.set_wakeup_fd(writing.fileno()), signal.getsignal(signal.SIGTERM)
         try:
             yield
         finally:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL if on_sigterm is None else on_sigterm)
             signal.set_wakeup_fd(before)
             with suppress(BlockingIOError):
                 for number in {*listening.recv(4096)} & {signal.SIGINT, signal.SIGTERM}:
