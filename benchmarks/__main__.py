@@ -6,7 +6,7 @@ import sys
 
 import click
 
-from benchmarks import report, runner
+from benchmarks import environments, report, runner
 from benchmarks.tools import TOOLS
 from benchmarks.workloads import WORKLOADS
 
@@ -19,13 +19,14 @@ from benchmarks.workloads import WORKLOADS
 @click.option("--prepare", is_flag=True, help="Only generate the data.")
 def main(names: tuple[str, ...], only: tuple[str, ...], repeats: int, scale: float, prepare: bool) -> None:
     """Time the named workloads, or all, and print a table. Exits with 1 if a tool miscounts the failing rows."""
+    environments.compile_toolkit()
     rows, miscounted = [], False
     for name in names or WORKLOADS:
         workload = WORKLOADS[name]
 
         def tell(tool: str, run: runner.Run, name: str = name) -> None:
             figures = f"{run.seconds:7.3f} s {run.cpu:7.3f} CPU s {run.peak / 1e6:6.0f} MB"
-            click.echo(f"{name:16}{tool:19}{figures}  {'; '.join(run.wrong)}", err=True)
+            click.echo(f"{name:22}{tool:19}{figures}  {'; '.join(run.wrong)}", err=True)
 
         if not (prepared := runner.prepare(workload, scale)):
             click.echo(f"{name} is skipped: there is no {workload.data}.", err=True)

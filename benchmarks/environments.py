@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import compileall
 import os
 import subprocess
 import sys
@@ -32,6 +33,11 @@ VARIABLES = os.environ | {
     "GX_ANALYTICS_ENABLED": "false",
     "SODA_CORE_TELEMETRY_ENABLED": "false",
 }
+
+
+def compile_toolkit() -> None:
+    """As pip does for the peers. Python itself may be set to keep no bytecode, and would then compile in every run."""
+    compileall.compile_dir(ROOT / "quality_pipeline", quiet=1)
 
 
 def python(environment: str | None) -> Path:

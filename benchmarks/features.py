@@ -20,7 +20,7 @@ import click
 
 from benchmarks import ROOT, lifecycle
 from benchmarks.commands import timed, written
-from benchmarks.environments import VARIABLES
+from benchmarks.environments import VARIABLES, compile_toolkit
 from quality_pipeline_tests.deploy.test_stack import Running
 from quality_pipeline_tests.folders import Folder
 from quality_pipeline_tests.gate.test_online_retail import COLUMNS, DAILY, TOTAL
@@ -131,6 +131,7 @@ PARTS = {
 @click.argument("names", nargs=-1, type=click.Choice(list(PARTS)))
 def main(names: tuple[str, ...]) -> None:
     """Time the named parts, or all, and print a table."""
+    compile_toolkit()
     print("| Work | Seconds | CPU seconds |\n|---|--:|--:|")
     for name in names or PARTS:
         with tempfile.TemporaryDirectory() as scratch:

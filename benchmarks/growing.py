@@ -91,6 +91,7 @@ def main() -> None:
     parser.add_argument("--no-dbt", action="store_true")
     parser.add_argument("--no-tenfold", action="store_true")
     asked = parser.parse_args()
+    environments.compile_toolkit()
     names = ["lineitem.parquet", *([] if asked.no_tenfold else ["tenfold.parquet"])]
     making = f"from benchmarks import data; [data.make(name, {asked.scale}) for name in {names}]"
     subprocess.run([sys.executable, "-c", making], env=environments.VARIABLES, check=True)
