@@ -19,7 +19,7 @@ DELETES = "_qp_deletes"
 class Batch:
     """Rows that have passed their audit, under the table's types.
 
-    rows:    with `DELETES` if the table has a key, and with the locator of their file if they come from several.
+    rows:    staged, with `DELETES`, if the table has a key. Those of several files have the locator of their own.
     offered: of a whole snapshot, the keys of all its rows, the quarantined ones too.
     cursor:  the name of the cursor's column.
     """

@@ -17,6 +17,17 @@ def test_the_first_batch_is_held_to_its_key_too(folder):
     assert (result.outcome, result.rows, folder.rows("t")) == ("published", 4, [(1, 2, "new"), (2, 1, "b")])
 
 
+@slow
+@pytest.mark.parametrize("again", [[], ["7,2,new"]])
+def test_a_large_batch_is_sorted_only_if_a_key_repeats(folder, caplog, again):
+    declare(folder, MERGE)
+    with caplog.at_level("DEBUG", "quality_pipeline.sql"):
+        deliver(folder, *again, *(f"{key},1,old" for key in range(260_000)))
+    rows = folder.rows("t")
+    assert (len(rows), rows[7]) == (260_000, (7, 2, "new") if again else (7, 1, "old"))
+    assert any("_qp_rank" in sql for sql in caplog.messages) == bool(again)
+
+
 @pytest.mark.parametrize(
     ("lines", "failed"),
     [
