@@ -136,6 +136,16 @@ def test_quarantine_copies_no_rows_however_many_files_and_rows_there_are(tmp_pat
     assert not [line for line in caplog.messages if line.startswith("CREATE TEMP TABLE") and "AS SELECT *" in line]
 
 
+@pytest.mark.parametrize(("files", "bit_sets"), [(2, 2), (12, 0)])
+def test_the_rows_of_many_small_files_are_judged_again_rather_than_noted(tmp_path, caplog, files, bit_sets):
+    for number in range(files):
+        pq.write_table(pa.table({"id": [-1, *range(60 // files - 1)]}), tmp_path / f"{number}.parquet")
+    contract = qp.Contract(columns={"id": {"min": 0}}, on_failure="quarantine", max_quarantined="100%")
+    with caplog.at_level("DEBUG", "quality_pipeline.sql"):
+        result = validate_with(Thresholds(remembered_rows=10), str(tmp_path / "*.parquet"), contract)
+    assert (result.quarantined, "".join(caplog.messages).count("SET VARIABLE")) == (files, bit_sets)
+
+
 def test_a_rule_that_gives_another_verdict_each_time_sets_rows_aside_once():
     contract = qp.Contract(checks=[{"expect": "id < 0 OR random() < 0.5", "name": "luck"}], on_failure="quarantine")
     with DuckDB() as engine:

@@ -25,7 +25,7 @@ def of_integers(engine: DuckDB, name: str, value: str, numbers: str) -> str | No
 def of_rows(engine: DuckDB, name: str, locators: Sequence[str], chosen: str, everywhere: str) -> str | None:
     """A bit string for each stretch of a file that has a chosen row. A scan meets them one after another."""
     *files, number = (f"t.{locator}" for locator in locators)
-    ((low, high),) = engine.fetch(f"SELECT min({number}), max({number}) FROM {everywhere} AS t")
+    ((low, high, rows),) = engine.fetch(f"SELECT min({number}), max({number}), count(*) FROM {everywhere} AS t")
     if low is None:
         return None
     width, place = min(high - low + 1, engine.thresholds.bit_set_rows), f"({number} - CAST('{low}' AS BIGINT))"
@@ -37,7 +37,8 @@ def of_rows(engine: DuckDB, name: str, locators: Sequence[str], chosen: str, eve
         f"bitstring_agg({offset}, 0, {width - 1}) AS bits FROM {chosen} AS t GROUP BY {listed};"
         f"SELECT * EXCLUDE (bits) FROM {name} ORDER BY n"
     )
-    usable = len(stretches) <= engine.thresholds.most_bit_sets and not any(None in each for each in stretches)
+    pays = len(stretches) * engine.thresholds.remembered_rows < rows
+    usable = pays and len(stretches) <= engine.thresholds.most_bit_sets and not any(None in each for each in stretches)
     kept = [f"SET VARIABLE {name}_{n} = (SELECT bits FROM {name} WHERE n = {n});" for n, *_ in stretches if usable]
     engine.execute(f"{''.join(kept)}DROP TABLE {name}")
     return _search(keys, [(values, _bit(f"{name}_{n}", offset)) for n, *values in stretches]) if usable else None

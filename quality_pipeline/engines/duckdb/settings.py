@@ -63,7 +63,7 @@ class Thresholds:
     separate_samples: int = 20
     # DuckDB copies a bit set for each vector of rows, so for a wider range of integers a join is quicker.
     bit_set_range: int = 1 << 24
-    # Up to this many rows, judging them again costs less than noting the quarantined ones in bit sets.
+    # Up to this many rows for each bit set, judging them again costs less than noting the quarantined ones.
     remembered_rows: int = 20_000
     # How many of a file's rows share a bit set, and past how many such sets the rows are staged with a flag instead.
     bit_set_rows: int = 1 << 20
