@@ -4,6 +4,7 @@ import logging
 import sys
 from dataclasses import replace
 from datetime import date, datetime
+from decimal import Decimal
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
+from pyarrow import csv
 
 import quality_pipeline as qp
 from quality_pipeline.audit.audit import audit
@@ -27,6 +29,7 @@ pytestmark = pytest.mark.integration
 NAN, INF = float("nan"), float("inf")
 NUMBERS = ["0", "1", "-1", "1.5", "300", "9007199254740993", "9223372036854775807", "-9223372036854775809"]
 MOMENTS = ["2024-01-01", "1969-12-31", "2024-01-01 00:00:00.5", "2024-01-02"]
+AMOUNTS = ["0", "0.01", "-0.01", "1.50", "9999999999999999.99", "-9999999999999999.99"]
 TIMES = [datetime(2024, 1, 1), datetime(1969, 12, 31), datetime(2024, 1, 2)]
 WORDS = ["", " ", "\u3000\x85", " a", "a", "A", "é", "ééé", "ab", "a\n", "a\0"]
 # An Arrow type, its values, the types that a contract may give it, and the terms of its rules.
@@ -37,6 +40,10 @@ COLUMNS = [
     (pa.float64(), [0.0, -0.0, 1.5, NAN, INF, -INF, 2.0**63], ["float", "integer"], NUMBERS),
     (pa.float64(), [0.0, 1.0, -1.0, 2.0**60], ["integer"], NUMBERS),
     (pa.float32(), [0.1, 1.5, NAN], ["float"], ["0.1", "1.5"]),
+    *(
+        (pa.decimal128(digits, 2), [*map(Decimal, AMOUNTS)], [f"decimal({digits},2)"], [*NUMBERS, *AMOUNTS, "0.005"])
+        for digits in (18, 19)
+    ),
     (pa.date32(), [each.date() for each in TIMES] + [date.max], ["date", "timestamp"], MOMENTS),
     *((pa.timestamp(unit), TIMES, ["date", "timestamp"], MOMENTS) for unit in ("s", "ms", "us", "ns")),
     (pa.timestamp("us"), [*TIMES, datetime(2024, 1, 1, 0, 0, 0, 500_000)], ["date", "timestamp"], MOMENTS),
@@ -120,6 +127,21 @@ def test_the_same_characters_are_blank_in_arrow_and_in_sql():
         agrees_with_sql(
             pa.table({"c": characters[start : start + 200_000]}), qp.Contract(columns={"c": {"required": True}})
         )
+
+
+@pytest.mark.parametrize("as_text", [False, True])
+def test_bounds_and_lists_of_decimals_need_no_query(tmp_path, caplog, as_text):
+    prices = ["1.50", "-0.01", "0.00", "0.01", None, "9999999999999999.99"]
+    data = pa.table({"id": range(6), "price": pa.array(prices).cast(pa.decimal128(18, 2))})
+    if as_text:
+        csv.write_csv(data, data := tmp_path / "t.csv")
+    rules = {"type": "decimal(18,2)", "required": True, "above": 0, "max": "1.5", "forbidden": ["0.01", "1.5"]}
+    with caplog.at_level(logging.DEBUG, "quality_pipeline.sql"):
+        result = qp.validate(data, qp.Contract(columns={"price": rules}))
+    failing = [result.check(f"price_{rule}").failed_rows for rule in ("required", "above", "max", "forbidden")]
+    assert failing == [1, 2, 1, 2]
+    assert [row["price"] for row in result.check("price_above").sample] == ["-0.01", "0.00"]
+    assert not [sql for sql in caplog.messages if "count(" in sql]
 
 
 @pytest.mark.parametrize("repeats", [0, 3, 500])

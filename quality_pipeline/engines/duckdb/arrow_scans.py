@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from quality_pipeline.contracts.types import STRING
-from quality_pipeline.engines.duckdb.arrow_values import Values, numbers
+from quality_pipeline.engines.duckdb.arrow_values import Values, is_testable, numbers
 from quality_pipeline.engines.duckdb.frames import BATCH_ROWS, PLAIN, is_plain
 from quality_pipeline.engines.duckdb.repeats import repeated_in
 from quality_pipeline.engines.duckdb.shapes import LONGEST_BYTES, shaper
@@ -54,7 +54,7 @@ def scan_frame(table: pa.Table, tests: Tests) -> dict[str, Found]:
     jobs = (
         partial(_scan, array, tests[name], start)
         for name in tests
-        if is_plain((column := table[name]).type)
+        if is_testable((column := table[name]).type)
         for array, start in zip(column.chunks, accumulate(map(len, column.chunks), initial=0), strict=False)
     )
     try:
@@ -64,7 +64,7 @@ def scan_frame(table: pa.Table, tests: Tests) -> dict[str, Found]:
 
 
 def scan_batches(batches: Iterable[pa.RecordBatch], tests: Tests) -> dict[str, Found]:
-    """The same for batches that are read one after another. Each tested column has a plain type."""
+    """The same for batches that are read one after another. Each tested column's type `is_testable`."""
 
     def scan(batch: pa.RecordBatch, start: int) -> Answers:
         return _merged(_scan(batch[name], own, start) for name, own in tests.items())
@@ -126,7 +126,7 @@ def _distinct_shapes(texts: pa.Array, tests: Collection[ValueTest]) -> pa.Dictio
     patterns = [str(test.terms[0]) for test in tests if test.operator == "unlike"]
     if not patterns or len(texts) < SHAPED_ROWS or any(test.operator in ("in", "not in") for test in tests):
         return None
-    if PLAIN[texts.type] != STRING or texts.nbytes > LONGEST_BYTES * len(texts) or not (shape := shaper(*patterns)):
+    if PLAIN.get(texts.type) != STRING or texts.nbytes > LONGEST_BYTES * len(texts) or not (shape := shaper(*patterns)):
         return None
     return shape(texts).dictionary_encode(null_encoding="encode")
 

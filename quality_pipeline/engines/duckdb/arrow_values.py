@@ -9,6 +9,7 @@ import re
 from collections.abc import Sequence
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from fractions import Fraction
 from functools import cached_property
 
 import numpy as np
@@ -16,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from quality_pipeline.contracts.types import DATE, FLOAT, INTEGER, STRING, TIMESTAMP, Value
-from quality_pipeline.engines.duckdb.frames import PLAIN
+from quality_pipeline.engines.duckdb.frames import PLAIN, is_plain
 from quality_pipeline.engines.scanner import ValueTest
 
 _COMPARISONS: dict[str, np.ufunc] = {"<": np.less, ">": np.greater, "<=": np.less_equal, ">=": np.greater_equal}
@@ -26,11 +27,16 @@ _EPOCH = datetime(1970, 1, 1)
 _TICKS = {"s": timedelta(seconds=1), "ms": timedelta(milliseconds=1), "us": timedelta(microseconds=1)}
 
 
+def is_testable(kind: pa.DataType) -> bool:
+    """Whether `Values` takes arrays of this type: a plain one, or a decimal whose digits fit 64 bits."""
+    return is_plain(kind) or (pa.types.is_decimal128(kind) and 0 <= kind.scale <= kind.precision <= 18)
+
+
 class Values:
-    """One array of a plain type."""
+    """One array of a type that `is_testable`."""
 
     def __init__(self, array: pa.Array) -> None:
-        self.array, self._kind = array, PLAIN[array.type]
+        self.array, self._kind = array, PLAIN.get(array.type)
 
     def meeting(self, test: ValueTest) -> np.ndarray | None:
         """Which values meet the test. None if only SQL can tell."""
@@ -113,6 +119,9 @@ class Values:
             return np.float64(term)
         if self._kind == INTEGER and isinstance(term, Decimal) and term == int(term) and abs(term) < 2**63:
             return np.int64(int(term))
+        if pa.types.is_decimal(self.array.type) and isinstance(term, Decimal) and abs(term) < 10**18:
+            units = Fraction(term) * 10**self.array.type.scale
+            return np.int64(int(units)) if units.denominator == 1 and abs(units) < 2**63 else None
         if self._kind == DATE and type(term) is date:
             return np.int64((term - _EPOCH.date()).days)
         if self._kind == TIMESTAMP and isinstance(term, datetime) and not term.tzinfo:
@@ -122,8 +131,10 @@ class Values:
 
 
 def numbers(array: pa.Array) -> np.ndarray:
-    """A view of fixed-width values. Where one is NULL it holds any number."""
+    """A view of fixed-width values, and of a narrow decimal's digits. Where one is NULL it holds any number."""
     kind = array.type
+    if pa.types.is_decimal128(kind):
+        return np.frombuffer(array.buffers()[1], "<i8", 2 * len(array), 16 * array.offset)[::2]
     letter = "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
     return np.frombuffer(array.buffers()[1], f"{letter}{kind.byte_width}", len(array), array.offset * kind.byte_width)
 

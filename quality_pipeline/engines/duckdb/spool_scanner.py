@@ -9,8 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from quality_pipeline.engines.duckdb.arrow_scans import scan_batches
-from quality_pipeline.engines.duckdb.arrow_values import from_numbers, numbers
-from quality_pipeline.engines.duckdb.frames import is_plain
+from quality_pipeline.engines.duckdb.arrow_values import from_numbers, is_testable, numbers
 from quality_pipeline.engines.duckdb.scanner import DuckDBScanner
 from quality_pipeline.engines.engine import Spooled
 from quality_pipeline.engines.scanner import ColumnConditions, Conditions, Row, ValueTest
@@ -37,10 +36,10 @@ class SpoolScanner(DuckDBScanner):
         super().prefetch_counts(conditions, likely if self._unknown(conditions) else None)
 
     def _count_in_arrow(self, conditions: Iterable[str]) -> None:
-        plain = {field.name for field in self._spool.schema if is_plain(field.type)}
+        testable = {field.name for field in self._spool.schema if is_testable(field.type)}
         tests: dict[str, dict[str, ValueTest]] = {}
         for each in conditions:
-            if (test := self.tests.get(each)) and test.column in plain and each not in self._tried:
+            if (test := self.tests.get(each)) and test.column in testable and each not in self._tried:
                 tests.setdefault(test.column, {})[each] = test
                 self._tried.add(each)
         if not tests or not self._spool.rows:
