@@ -7,6 +7,7 @@ programs. CPU seconds leave out a server's.
 from __future__ import annotations
 
 import json
+import signal
 import socket
 import statistics
 import subprocess
@@ -14,6 +15,7 @@ import sys
 import tempfile
 import time
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import click
@@ -80,7 +82,9 @@ def from_the_ui(scratch: Path) -> None:
     variables = VARIABLES | {"DAGSTER_HOME": str(home), "QUALITY_PIPELINE_STORE": f"duckdb:///{home}/ui.duckdb"}
     command = [sys.executable, "-m", "dagster", "dev", "--host=127.0.0.1", f"--port={port}"]
     start, quiet = time.perf_counter(), {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, cwd=ROOT, env=variables, **quiet) as process:
+    # Dagster ignores SIGTERM if it inherits an ignored SIGINT, as a script's background job does.
+    hear = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, cwd=ROOT, env=variables, preexec_fn=hear, **quiet) as process:
         dagster = Running(process, home, port)
 
         def loaded() -> list[dict]:
