@@ -38,6 +38,8 @@ class CsvSession(FolderSession):
         return OutsideTable(files=files) if files and not self._types(files[0]) else super().outside(name, typed)
 
     def _read(self, files: Sequence[Path]) -> Relation:
+        # DuckDB takes a file that it has not sniffed for 42 rows, and would hold all of it to find a few keys.
+        self.engine.keep_join_sides()
         groups = [self._read_alike(list(alike), types) for types, alike in groupby(files, self._types)]
         return self.engine.relation(f"({' UNION ALL BY NAME '.join(f'SELECT * FROM {group}' for group in groups)})")
 

@@ -4,7 +4,9 @@ from pathlib import Path
 
 import pytest
 
+from quality_pipeline.engines.matching import has_key
 from quality_pipeline.pipelines import orders
+from quality_pipeline_tests.folders import Folder
 from quality_pipeline_tests.growing.feeds import COLUMNS, declare, deliver, failures
 
 MERGE = "{merge: [id], newest: at, delete: \"name = 'gone'\"}"
@@ -136,3 +138,16 @@ def test_the_shipped_change_feed(materialize):
     shipments = materialize(Path(orders.__file__).parent, "shipments")["shipments"]
     assert sorted(shipments["shipment_id"]) == [number for number in range(1, 21) if number % 7]
     assert set(shipments["status"]) == {"delivered"}
+
+
+@slow
+def test_a_csv_table_is_not_held_in_memory_to_find_a_batchs_keys(tmp_path):
+    folder = declare(Folder(tmp_path / "pipeline", f"csv:///{tmp_path}/store"), MERGE)
+    deliver(folder, "1,1,a")
+    with folder.store.session(read_only=True) as session:
+        engine, table = session.engine, session.table("t")
+        keys = engine.stage(engine.relation("(SELECT range AS id FROM range(5000))"))
+        with engine.without_optimizers("common_aggregate"):
+            pass
+        ((_, plan),) = engine.fetch(f"EXPLAIN FROM {table.where(has_key(engine.dialect, keys, ['id'])).sql}")
+    assert "Join Type: SEMI" in plan  # not RIGHT_SEMI

@@ -120,18 +120,23 @@ class DuckDB(Engine):
         if self._private:
             self.execute("SET parquet_metadata_cache = true")
 
+    def keep_join_sides(self) -> None:
+        """Hold a join's right side in memory, whatever the estimates. Only in a database that ends with this engine."""
+        if self._private:
+            self.execute("SET disabled_optimizers = 'build_side_probe_side'")
+
     @contextmanager
     def without_optimizers(self, *names: str) -> Iterator[None]:
         """The setting holds for the whole database, so one that others have open keeps its optimizers."""
         ((before,),) = self.fetch("FROM (SELECT current_setting('disabled_optimizers'))")
-        if before or not self._settings:
+        if (before and not self._private) or not self._settings:
             yield
             return
-        self.execute(f"SET disabled_optimizers = {DUCKDB.text(','.join(names))}")
+        self.execute(f"SET disabled_optimizers = {DUCKDB.text(','.join(filter(None, (before, *names))))}")
         try:
             yield
         finally:
-            self.execute("RESET disabled_optimizers")
+            self.execute(f"SET disabled_optimizers = {DUCKDB.text(before)}")
 
     def sibling(self, timezone: str | None = None) -> DuckDB:
         """Another connection to the same database, for another thread."""
